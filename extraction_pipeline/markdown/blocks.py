@@ -38,9 +38,11 @@ def characters(lines: list[MarkdownLine], start: int, stop: int) -> int:
 # Split Markdown into blocks that may not be cut, such as a card, a list item or a table row.
 # --------------------------------------------------------------------------------------------------
 
-# Anything longer is a section of the page, and its own parts are looked at instead.
+# A "unit" is the lines of one repeated element, such as a card. A longer element is taken for a
+# section of the page, and only its children can be units.
 MAX_UNIT_CHARACTERS = 3_000
 
+# The line under a table's head, such as "| --- | :---: |".
 _TABLE_RULE = re.compile(r"\|? *:?-{3,}[-:| ]*")
 _ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
 
@@ -86,7 +88,7 @@ def _records_among(siblings: list[Child]) -> list[Child]:
     ):
         return []
     *others, longest = sorted(siblings, key=lambda child: child.stop - child.start)
-    # One that dwarfs the rest is the listing itself, beside an introduction or the like.
+    # A sibling with over four times the lines of any other is the listing itself, not a record.
     dwarfs = longest.stop - longest.start > 4 * (others[-1].stop - others[-1].start)
     return others if dwarfs else siblings
 
@@ -108,13 +110,13 @@ def html_blocks(
                 lines[stop].gap = True
         text = "\n".join("\n" * line.gap + line.prefix + line.text for line in lines[start:stop])
         text = text if start else text.lstrip("\n")
-        elements = _elements(lines[start:stop], outline) if outline else []
+        elements = _element_indexes(lines[start:stop], outline) if outline else []
         blocks.append(Block(text, lines[start].header, tuple(elements[-text.count("\n") - 1 :])))
         start = stop
     return blocks
 
 
-def _elements(lines: list[MarkdownLine], outline: Outline) -> list[int]:
+def _element_indexes(lines: list[MarkdownLine], outline: Outline) -> list[int]:
     indexes = []
     for line in lines:
         node = line.node
@@ -126,9 +128,10 @@ def _elements(lines: list[MarkdownLine], outline: Outline) -> list[int]:
 
 
 def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int, int]) -> int:
-    """Return where the block at `start` ends, keeping a short section with its heading.
+    """Return where the block at `start` ends. A section of up to 12 lines stays whole.
 
-    Some listings have no element around a record.
+    In some listings, a record is just a heading and the lines below it, with no element around
+    them.
     """
     stop = start + 1
     if not lines[start].text.startswith("#"):

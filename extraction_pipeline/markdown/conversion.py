@@ -25,7 +25,7 @@ MAX_VALUE_CHARACTERS = 200
 MAX_ITEMS = 8
 MAX_DEPTH = 4
 
-# These describe the site or repeat its text.
+# Skip schema.org types that describe the site or repeat the page's text.
 _SITE_TYPES = re.compile(
     r"Web(?:Site|Page)|ItemPage|CollectionPage|FAQPage|BreadcrumbList|ItemList|ListItem|WP\w+|"
     r"SiteNavigationElement|Organization|Corporation|OnlineStore|ImageObject|VideoObject|Review|"
@@ -36,6 +36,7 @@ _WORDY_PROPERTIES = re.compile(
     r"is(?:Related|Similar)To|isPartOf|mainEntityOfPage|recipeInstructions|hasMerchantReturnPolicy|"
     r"shippingDetails|(?:best|worst)Rating|image|logo"
 )
+# The meta tags to keep, such as "og:price:amount" and "article:published_time".
 _META = re.compile(
     r"(?:og|product):(?:(?:sale_)?price:(?:amount|currency)|availability)|article:\w+_time"
 )
@@ -47,7 +48,7 @@ def facts_block(page: Page) -> str:
     """Return the page's metadata as a short Markdown section, or "" if it has none."""
     kept: dict[str, None] = {}
     room = MAX_CHARACTERS
-    for line in _lines(page):
+    for line in _fact_lines(page):
         if line not in kept:
             room -= len(line)
             if room < 0:
@@ -56,7 +57,7 @@ def facts_block(page: Page) -> str:
     return "\n".join([f"{FACTS_HEADING}\n", *kept]) if kept else ""
 
 
-def _lines(page: Page) -> Iterator[str]:
+def _fact_lines(page: Page) -> Iterator[str]:
     structured = page.data
     meta = {name: value for name, value in structured.meta.items() if _META.fullmatch(name)}
     if facts := _describe(meta, 0):
@@ -146,7 +147,7 @@ def markup_bytes(content: Markup) -> tuple[bytes, str | None]:
     if isinstance(content, bytes | bytearray):
         return bytes(content), None
     if not isinstance(content, str):
-        from bs4 import Tag  # whoever has a tree has imported it already
+        from bs4 import Tag  # cheap: a caller who passes a tree has already imported bs4
 
         if not isinstance(content, Tag):
             raise SourceError(

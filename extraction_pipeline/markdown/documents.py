@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 from extraction_pipeline.common.values import clean_text
 
-# Turn a text file or a Markdown file into one line for each paragraph.
-# --------------------------------------------------------------------------------------------------
-# Where a line ends is the editor's choice, so a paragraph that is only wrapped anew must not
-# differ.
+# Rewrapping a paragraph must not count as a change. A line with a length in this range is assumed
+# to be hard-wrapped, so the next line continues it.
 
 # A line of this length was ended by the editor. A shorter or a longer one ended with its words.
 WRAPPED_LENGTHS = range(50, 101)
 
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _FENCE = re.compile(r"\s*(?:```|~~~)")
+# A heading, a table row, or a rule such as "---".
 _STANDS_ALONE = re.compile(r"#{1,6} |\||[-=*_~]{3,}$")
+# A list or quote marker, such as "- ", "> ", "1. ", "2.3) ", "(a) " or "iv. ".
 _OPENS_ITEM = re.compile(r"(?:[-*+•>]|\(?(?:\d{1,3}(?:\.\d{1,3})*|[a-z]|[ivx]{2,4})[.)]) ")
 
 
@@ -66,6 +66,7 @@ MARGIN_LINES = 2  # at each end of a page, which may be a running head or a page
 
 _NUMBER = re.compile(r"\d+")
 _SENTENCE_END = re.compile(r"[.!?:。][\"')”’]?$")
+# A word that is hyphenated at the end of a line.
 _BROKEN_WORD = re.compile(r"[^\W\d]-$")
 
 
@@ -101,6 +102,7 @@ def _without_margins(pages: list[list[_Line]]) -> list[_Line]:
     """Leave out what stands at the same height on most pages, with only its numbers changing."""
 
     def pattern(line: _Line) -> tuple[str, int]:
+        # Round the vertical position to 4 points, so that small shifts still match.
         return _NUMBER.sub("0", line.text), round(line.top / 4)
 
     margins = [{*lines[:MARGIN_LINES], *lines[-MARGIN_LINES:]} for lines in pages]
@@ -116,7 +118,8 @@ def _without_margins(pages: list[list[_Line]]) -> list[_Line]:
 def _paragraphs(lines: list[_Line]) -> list[str]:
     body_size = mode(line.size for line in lines for _ in line.text)
     steps = [round(b.top - a.top) for a, b in pairwise(lines) if a.page == b.page and b.top > a.top]
-    # If every paragraph has one line, the commonest step is that between paragraphs.
+    # `step` is the usual line spacing. Cap it, because if every paragraph has one line, the
+    # commonest distance is the gap between paragraphs.
     step = min(mode(steps), 1.8 * body_size) if steps else body_size
     right = max(line.right for line in lines)
     paragraphs: list[str] = []

@@ -19,7 +19,7 @@ from extraction_pipeline.page.dom.visibility import style_of
 
 Attributes = Mapping[str, str | None]
 
-# Scripts move these into `src`, which holds a placeholder until then.
+# Lazy-loading scripts copy these attributes to `src`, which has a placeholder until then.
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-echo")
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
@@ -81,7 +81,7 @@ _NOT_TEXT = _tags(
     "audio canvas datalist embed iframe link map meta object rp rt svg textarea video"
 )
 _MAX_KNOWN = 20_000
-_MAX_KNOWN_LENGTH = 500  # a style may hold a whole picture
+_MAX_KNOWN_LENGTH = 500  # characters of class and style; a style may embed an image
 
 
 class Display(Enum):
@@ -106,8 +106,9 @@ class ElementTraits(Struct, frozen=True, gc=False):
     suspect: bool = False  # may be a menu or the like
 
 
-# The pages of a site have thousands of elements each, and share a few hundred ways to write them.
-_known: dict[tuple[object, ...], ElementTraits] = {}
+# A cache. A site's pages have thousands of elements, but only a few hundred combinations of tag,
+# class and style.
+_traits_cache: dict[tuple[object, ...], ElementTraits] = {}
 
 
 def traits_of(node: LexborNode, attributes: Attributes) -> ElementTraits:
@@ -117,22 +118,23 @@ def traits_of(node: LexborNode, attributes: Attributes) -> ElementTraits:
     # An attribute such as `data-strike="true"` may be all that sets a former price apart.
     is_flagged = "true" in attributes.values() and strikes_content(node)
     key = (node.tag, classes, style, "hidden" in attributes, is_flagged)
-    traits = _known.get(key)
+    traits = _traits_cache.get(key)
     if traits is None:
-        traits = _judge(node, node.tag or "", classes or "")
-        if len(_known) >= _MAX_KNOWN:
-            _known.clear()
+        traits = _compute_traits(node, node.tag or "", classes or "")
+        if len(_traits_cache) >= _MAX_KNOWN:
+            _traits_cache.clear()
         if len(classes or "") + len(style or "") <= _MAX_KNOWN_LENGTH:
-            _known[key] = traits
+            _traits_cache[key] = traits
     return traits
 
 
-def _judge(node: LexborNode, tag: str, classes: str) -> ElementTraits:
+def _compute_traits(node: LexborNode, tag: str, classes: str) -> ElementTraits:
     if tag in _NOT_TEXT or hides_content(node):
         return ElementTraits(tag, Display.NONE)
     if tag in _LEAVES:
         return ElementTraits(tag, Display.LEAF)
-    # A style sheet strikes a former price through.
+    # Assume that CSS strikes through a class such as "old-price". The test for "rice" is a quick
+    # filter that matches both "price" and "Price".
     struck = strikes_content(node) or (
         "rice" in classes and is_named(spell_out(classes), "former_price_markup")
     )
@@ -178,7 +180,7 @@ def closed_panels(page: Page) -> set[int]:
 
 
 def is_in_closed_panel(page: Page, node: LexborNode) -> bool:
-    """Return True if only such panels keep the node from being the page's main content."""
+    """Return True if the node is main content, except that it is in a closed tab or panel."""
     panels, is_inside = page.part(closed_panels), False
     current: LexborNode | None = node
     while panels and current is not None and current.tag != "body":
@@ -210,10 +212,14 @@ _CONTROLS = "button, input, select, textarea"
 
 
 def is_document_section(element: LexborNode) -> bool:
-    """Return True for a section or a note that is only named like side matter, as "Cookies" is."""
+    """Return True for real content whose markup only looks like a banner or sidebar.
+
+    An example is the section with id="cookies" in a privacy policy.
+    """
     if element.tag in _STATED_TAGS or element.attrs.get("role") or element.css_first(_CONTROLS):
         return False
     linked = sum(len(link.text(strip=True)) for link in element.css("a[href]"))
+    # Over a third of the text is in links, as in a menu.
     if 3 * linked > (length := len(element.text(strip=True))):
         return False
     around = element.parent

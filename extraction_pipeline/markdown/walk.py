@@ -72,7 +72,7 @@ class MarkdownTable:
         width = max(map(len, grid))
         firsts = (next(c.span.start for c in row if c.span.stop > c.span.start) for row in rows)
         nodes = [lines[first].node for first in firsts]
-        names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
+        names = grid.pop(0) if all(_is_header_or_empty(cell) for cell in rows[0]) else []
         header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
         end = lines[start - 1].end if start else 0
         made = [MarkdownLine(header, end, gap=True, node=nodes[0])]
@@ -84,7 +84,7 @@ class MarkdownTable:
         return True
 
 
-def _heads(cell: CellLines) -> bool:
+def _is_header_or_empty(cell: CellLines) -> bool:
     return cell.is_head or cell.span.start == cell.span.stop
 
 
@@ -117,7 +117,8 @@ def _row(texts: list[str]) -> str:
 # --------------------------------------------------------------------------------------------------
 
 MAX_OPTIONS = 30
-# Judging an element reads all of it, so deeper ones are taken for content.
+# Furniture is the site's menus, header and footer. Checking an element for that reads its whole
+# subtree, so elements nested deeper than this are treated as content.
 MAX_FURNITURE_DEPTH = 40
 
 _BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
@@ -198,6 +199,7 @@ class DomWalker:
         Some pages mark a mere introduction as <main>, or leave their title outside it.
         """
         has_title = main.css_first("h1") or not self._tree.css_first("h1")
+        # <main> has at least a tenth of the body's elements.
         sizeable = len(main.css("*")) * 10 >= len(self._tree.css("body *"))
         return bool(has_title and sizeable and main.text(strip=True)) and not is_hidden(main)
 

@@ -12,13 +12,15 @@ from extraction_pipeline.page.dom.superscripts import WHOLE_UNITS, is_styled_as_
 # Join the text of many nodes into one line, and escape it for Markdown.
 # --------------------------------------------------------------------------------------------------
 
-# Marks in a line under construction. Unicode sets these aside for such private use.
-EDGE = "\ufdd0"  # of an element that a style sheet may set apart from its neighbour
-SOFT_EDGE = "\ufdd1"  # of emphasis, which may start inside a word
+# Placeholders in a line that is being built. Unicode reserves these code points for internal use.
+EDGE = "\ufdd0"  # the start or end of an inline element, where CSS may add space
+SOFT_EDGE = "\ufdd1"  # the start or end of emphasis, which may be inside a word
 STRIKE_START = "\ufdd2"
 STRIKE_END = "\ufdd3"
 
 _MAY_BE_SYNTAX = re.compile("[\\\\<\\]~`\ufdd0-\ufdd3]")
+# What Markdown would interpret: a backslash escape, "<a", "](", "~~" or a backtick. It also matches
+# our placeholders.
 _SYNTAX = re.compile(r"\\(?=[^\w\s]|$)|<(?=[A-Za-z/!?])|\](?=[(\[:])|~(?=~)|[`\ufdd0-\ufdd3]")
 _LINE_SYNTAX = re.compile(r"#{1,6}(?: |$)|>|[-=*_]{3,}$|\|")
 _STRIKES_MEET = re.compile(f"{STRIKE_END}([\\s{EDGE}{SOFT_EDGE}]*+){STRIKE_START}")
@@ -58,11 +60,11 @@ def finish_line(pieces: list[str]) -> str:
         apart = EDGE * 2
         text = text.replace(STRIKE_START, f"{apart}~~").replace(STRIKE_END, f"~~{apart}")
     if EDGE in text or SOFT_EDGE in text:
-        text = _JOINT.sub(_joint, text).replace(EDGE, "").replace(SOFT_EDGE, "")
+        text = _JOINT.sub(_separator, text).replace(EDGE, "").replace(SOFT_EDGE, "")
     return clean_text(text)
 
 
-def _joint(edges: re.Match[str]) -> str:
+def _separator(edges: re.Match[str]) -> str:
     """Return a space, or nothing, to put between two texts that touch in the markup."""
     text, start = edges.string, edges.start()
     left, right = text[start - 1], text[edges.end()]
@@ -70,7 +72,7 @@ def _joint(edges: re.Match[str]) -> str:
     if left.isdigit() and (right.isdigit() or right in _LEADING_SIGNS):
         return " "
     if left in _LEADING_SIGNS and right.isdigit():
-        # The sign may close the number before it: "12 €" and "15 €".
+        # The currency sign may belong to the previous number, as in "12 €" followed by "15 €".
         closes = (
             text[max(start - 8, 0) : start - 1].rstrip(f" \xa0{EDGE}{SOFT_EDGE}")[-1:].isdigit()
         )
@@ -93,6 +95,8 @@ def _joint(edges: re.Match[str]) -> str:
 # Rejoin prices whose cents stand in an element of their own.
 # --------------------------------------------------------------------------------------------------
 
+# A text node with only cents, such as "99", ",99 €" or "99 kr.". The groups are the separator, the
+# two digits and the currency.
 CENTS = re.compile(r"\s*+([.,€])?\s*+([0-9]{2})\s*+([$€£¥₹₽₺₴]|[^\W\d]{1,3}\.?)?\s*+")
 
 _SIGNS = tuple("$€£¥₹")
@@ -105,9 +109,9 @@ _LOOK_BACK = 24  # pieces of the line
 
 
 def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str | None:
-    """Add the cents to the number that ends the line, if they are its own.
+    """Append cents to the number that ends the line, if they belong to it.
 
-    Returns the rest of their text, such as a currency sign; None if they stay as they are.
+    Return the text after the cents, such as a currency sign, or None if nothing was joined.
     """
     tail = "".join(pieces[-_LOOK_BACK:])
     whole = _WHOLE_UNITS.search(tail, max(len(tail) - 80, 0))
@@ -118,7 +122,8 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     )
     before = _MARK_RUNS.sub("", tail[: whole.start()]).rstrip()
     mark = cents[1] or whole[2]
-    # "March 3, <b>24</b>" has a mark too, and "Size 12 <b>€99</b>" a sign.
+    # A separator alone is not enough: "March 3, <b>24</b>" and "Size 12 <b>€99</b>" have no cents.
+    # It must be a point or comma that is in the cents' own node, or has no space next to it.
     has_point = mark in (".", ",") and (cents[1] or touching)
     if not (has_point or _styled_as_cents(node, before, touching)):
         return None
@@ -213,7 +218,7 @@ class MarkdownWriter:
 
     def image(self, alt: str, target: str) -> None:
         """Add an image. Inside a link, it is held back until the link is written."""
-        markup = f" ![{_label(escape(clean_text(alt)))}]({target}) "
+        markup = f" ![{_escape_brackets(escape(clean_text(alt)))}]({target}) "
         (self._images if self._link else self.pieces).append(markup)
 
     def open_link(self, target: str | None) -> None:
@@ -231,14 +236,14 @@ class MarkdownWriter:
             name = node.attrs.get("aria-label") or node.attrs.get("title")
             name = name or (picture.attrs.get("alt") if picture else "")
             if name or self._images or node.css_first("img"):
-                self._write_link(_label(escape(clean_text(name or ""))))
+                self._write_link(_escape_brackets(escape(clean_text(name or ""))))
             self._link = None
 
     def _label_link(self) -> None:
         """Write the open link around its text so far, so that it goes on the first of its lines."""
         if self._link and (label := finish_line(self.pieces[self._link_start :])):
             del self.pieces[self._link_start :]
-            self._write_link(_label(label))
+            self._write_link(_escape_brackets(label))
 
     def _write_link(self, label: str) -> None:
         self.pieces += [*self._images, f"[{label}]({self._link})"]
@@ -309,5 +314,5 @@ class MarkdownWriter:
         self._gap = False
 
 
-def _label(text: str) -> str:
+def _escape_brackets(text: str) -> str:
     return _BRACKET.sub(lambda match: match[0] if len(match[0]) == 2 else f"\\{match[0]}", text)

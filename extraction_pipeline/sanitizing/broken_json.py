@@ -14,8 +14,10 @@ _REPAIRED_AT_ONCE = 4_000
 
 _THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 _FENCE = re.compile(r"```(?:json\w*)?\s*(?=[\[{])", re.IGNORECASE)
-# Not the "[1]" or "[see below]" of the prose around it.
+# Where the JSON starts. It does not match a "[1]" or "[see below]" in the prose before it.
 _OPENING = re.compile(r"\{|\[\s*(?:[\[\]{\"']|$)")
+# A quoted string (group `text`), a bracket or a comma. The group `closed` is missing if a
+# double-quoted string is cut off.
 _TOKEN = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*+(?P<closed>")?|(?<=[\s\[{,:])'(?:[^'\\\n]|\\.)*+')|[\[\]{},]""",
     re.DOTALL,
@@ -95,7 +97,8 @@ def _complete_part(text: str) -> tuple[int, str]:
             before = text[max(end, token.start() - 80) : token.start()]
             is_value = open_brackets[-1] == "]" or before.rstrip().endswith(":")
             closed = token["closed"] or mark[0] == "'"
-            # An unescaped quote, as in 27" screen, makes a whole text look unfinished.
+            # An unescaped quote, as in 27" screen, makes complete JSON look cut off. Treat it as
+            # complete if it ends with the outermost closing bracket.
             if not closed and mark.rstrip().endswith(open_brackets[0]):
                 return len(text), ""
             if not (is_value and closed):

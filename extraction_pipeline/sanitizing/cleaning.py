@@ -69,6 +69,8 @@ def sanitize_records(
     """Return the raw records in canonical form, and what was dropped from them.
 
     An invalid optional field is left out, and null stays null.
+
+    Canonical form is how values are stored, whatever the page's language and number format.
     """
     cleaner = Cleaner(Drops(url), locale)
     records = []
@@ -192,7 +194,10 @@ class Checker(Cleaner):
 
 
 def _joint_currency(currencies: list[str | None]) -> str | None:
-    """Return the most exact of the currencies, or raise InvalidValue if they conflict."""
+    """Return the most exact currency, such as "CAD" over "$".
+
+    Raise InvalidValue if they conflict.
+    """
     exact = max(filter(None, currencies), key=str.isupper, default=None)
     if not all(same_currency(exact, currency) for currency in currencies):
         raise InvalidValue("names different currencies")
@@ -221,7 +226,7 @@ def _is_only_placeholders(lowered: str) -> bool:
     if lowered[:1].isalnum() and not (
         LEXICON["stand_in"].match(lowered) or LEXICON["unfilled_template"].match(lowered)
     ):
-        return False  # its first word would be left
+        return False  # it starts with a real word
     rest = LEXICON["stand_in"].sub("", LEXICON["unfilled_template"].sub("", lowered))
     return rest != lowered and not _WORD.search(rest)
 

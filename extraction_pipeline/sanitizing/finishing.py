@@ -38,11 +38,11 @@ def record_key(schema: Schema, record: Record) -> str | None:
         value = record.values.get(schema.key[0])
         if type(value) is str and value.isascii() and value.isalnum() and field.type == "text":
             return value.lower()  # a plain code, as in most long tables
-        return _spelling(field, value) or None
+        return _key_text(field, value) or None
     parts = []
     for name in schema.key:
         field = schema.fields[name]
-        part = _spelling(field, record.values.get(name))
+        part = _key_text(field, record.values.get(name))
         if not part and field.required:
             return None
         parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
@@ -66,14 +66,14 @@ def keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
     return [replace(each, key=f"{each.key} ({code})" if code else each.key) for each, code in pairs]
 
 
-def _spelling(field: Field, value: Any) -> str:
+def _key_text(field: Field, value: Any) -> str:
     """Return the normalized text that stands for a value in a key."""
     if isinstance(value, str):
         return str(field.datatype.identity(value))
     if value is None:
         return ""
     if isinstance(value, list):
-        return json.dumps(sorted(_spelling(field, item) for item in value), ensure_ascii=False)
+        return json.dumps(sorted(_key_text(field, item) for item in value), ensure_ascii=False)
     if type(value) is int:
         return str(value)
     return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")
@@ -90,8 +90,10 @@ def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
     """
     merged = Record(records[0].url, {}, key=records[0].key)
     merged.traits = next((each.traits for each in records if each.traits), None)
-    links = _further_addresses(schema, records)
-    for record in sorted(records, key=lambda each: [_brevity(each, name) for name in links]):
+    links = _links_that_may_differ(schema, records)
+    for record in sorted(
+        records, key=lambda each: [_shortest_link_key(each, name) for name in links]
+    ):
         for name, value in record.values.items():
             if name in links and merged.values.get(name):
                 continue
@@ -106,18 +108,18 @@ def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
     return merged
 
 
-def _further_addresses(schema: Schema, records: list[Record]) -> list[str]:
+def _links_that_may_differ(schema: Schema, records: list[Record]) -> list[str]:
     """Return the link fields that may differ without a conflict.
 
-    They may if every record is from a different page, since each category can link to the same item
-    by its own address.
+    Links may differ if every record is from a different page, since each category page can link to
+    the same item by its own URL.
     """
     if len({record.url for record in records}) < len(records):
         return []
     return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
 
 
-def _brevity(record: Record, name: str) -> tuple[int, str]:
+def _shortest_link_key(record: Record, name: str) -> tuple[int, str]:
     link = str(record.values.get(name) or "")
     return len(link), link
 
@@ -133,7 +135,7 @@ def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
     elif name in schema.key or (
         field.datatype.is_text and not field.many and fold(value) == fold(held)
     ):
-        return bool(value < held)  # any fixed choice, so that a shuffle is not a change
+        return bool(value < held)  # pick by sort order, so that the records' order does not matter
     raise InvalidValue(
         f"records with this key differ in `{name}` ({shown(held)} and {shown(value)}); "
         "add a field that tells them apart to `key`, or a part of the address to `keep_parameters`"
@@ -149,8 +151,8 @@ class Finished(NamedTuple):
 
     records: list[Record]  # keyed, and unique
     rejections: list[Rejection]
-    held_keys: set[str]  # on the page but set aside, and so not to be removed
-    unkeyed: list[Values]  # set aside without a key, so each could be any known record
+    held_keys: set[str]  # keys of rejected records, which must not count as removed
+    unkeyed: list[Values]  # rejected records with no key; each could be any stored record
 
 
 def finish_records(schema: Schema, records: list[Record]) -> Finished:
@@ -184,7 +186,10 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
 
 @garbage_collection_paused()
 def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
-    """Key a long table's records as they are packed, and note if nothing else is left to do."""
+    """Set the keys of a long table's records while packing them.
+
+    If all are valid and unique, mark the result so that `finish_records` can skip it.
+    """
     screen, keys = _QuickCheck(schema), set[str | None]()
 
     def keyed(record: Record) -> Record:

@@ -86,7 +86,9 @@ def _takes_a_list(annotation: Any) -> bool:
 
 class _JsonCleaner(Cleaner):
     def read_scalar(self, field: Field, raw: object) -> ParsedValue:
-        # JSON carries decimals as strings, so "1.234" is clear. As a price it could be a quote.
+        # With no language given, read a decimal such as "1.234" as JSON would (`machine`). This
+        # does not apply to a price, which may be copied from a page where the point groups
+        # thousands.
         plain = not self.locale.language and field.datatype.is_fractional
         machine = plain and isinstance(raw, str) and bool(_JSON_DECIMAL.fullmatch(raw))
         return field.datatype.parse(raw, self.locale, machine=machine)

@@ -46,9 +46,9 @@ def _python_value(field: Field, value: Any) -> Any:
 
 
 def canonical_values(fields: Mapping[str, Field], instance: Any, before: Values) -> Values:
-    """Return `before`, updated with what the class's validators made of it.
+    """Return `before`, updated with the values that the class's validators produced.
 
-    The class's defaults are not data, and stay out.
+    The class's defaults are left out, since they are not extracted data.
     """
     values = dict(before)
     for name in instance.model_fields_set & fields.keys():
@@ -112,15 +112,15 @@ class Recovery:
             if self._read is None:
                 with suppress(InvalidValue):  # most data is valid, and needs no walk
                     return self._validated(annotation, raw)
-            return self._validated(annotation, self._kept(annotation, raw, path))
+            return self._validated(annotation, self._valid_parts(annotation, raw, path))
         except RecursionError:
             raise InvalidValue("is nested too deeply") from None
 
-    def _kept(self, annotation: Any, raw: Any, path: str) -> Any:
+    def _valid_parts(self, annotation: Any, raw: Any, path: str) -> Any:
         """Return `raw` without its invalid parts, or raise InvalidValue if that is not enough."""
         structure, parts, members = layer_of(annotation)
         if structure == "wrapper":
-            raw = self._kept(parts[0], raw, path)
+            raw = self._valid_parts(parts[0], raw, path)
         elif structure == "union":
             raw = self._best_member(annotation, parts, raw, path)
         elif structure == "scalar":
@@ -135,7 +135,7 @@ class Recovery:
             )
             raw = [value for kept in items for value in kept]
         elif structure == "list" and not is_blank(raw):
-            raw = [self._kept(parts[0], raw, path)]
+            raw = [self._valid_parts(parts[0], raw, path)]
         elif structure == "tuple" and isinstance(raw, list | tuple) and len(raw) == len(parts):
             raw = [self._or_null(parts[n], v, child_path(path, n)) for n, v in enumerate(raw)]
         self._validated(annotation, raw)
@@ -145,7 +145,7 @@ class Recovery:
         """Return the value in a list of one, or record its rejection and return []."""
         noted = len(self._drops.rejections)
         try:
-            return [self._kept(annotation, raw, path)]
+            return [self._valid_parts(annotation, raw, path)]
         except InvalidValue as error:
             del self._drops.rejections[noted:]
             self._drops.add(path, raw, str(error))
@@ -155,7 +155,7 @@ class Recovery:
         """Clean a value that cannot be left out, using None for an invalid one if allowed."""
         if self._accepts(annotation, None):
             return next(iter(self._clean_or_drop(annotation, raw, path)), None)
-        return self._kept(annotation, raw, path)
+        return self._valid_parts(annotation, raw, path)
 
     def _scalar(self, annotation: Any, raw: Any) -> Any:
         if self._read is None or annotation in (Any, object):
@@ -163,7 +163,7 @@ class Recovery:
         if annotation not in self._fields:
             self._fields[annotation] = field_of(FieldInfo.from_annotation(annotation))
         field = self._fields[annotation]
-        # A UUID, a time or a choice that pydantic takes needs no reading of ours.
+        # Skip our own parser for a UUID, a time or a choice that Pydantic already accepts.
         if field.datatype.is_verbatim and annotation is not str and self._accepts(annotation, raw):
             return raw
         return field.datatype.to_python(self._read(field, raw).value)
@@ -270,7 +270,7 @@ class Recovery:
         if key not in self._tried:
             noted = len(rejections)
             try:
-                self._tried[key] = self._kept(kind, raw, path), rejections[noted:]
+                self._tried[key] = self._valid_parts(kind, raw, path), rejections[noted:]
             except InvalidValue as error:
                 self._tried[key] = error
             del rejections[noted:]

@@ -63,7 +63,7 @@ def parse_keywords(typed: str, *, are_patterns: bool) -> Keywords:
                 f"`{term['bare']}` is unclear. Write `a or b but not c`, and put a phrase in quotes"
             )
         words = term["quoted"] or term["single"] or term["bare"]
-        terms.append(_whole_words(words) if words else _checked(term["pattern"]))
+        terms.append(_whole_words(words) if words else _checked_pattern(term["pattern"]))
         if term["excluding"]:
             terms = excluded
         position = term.end()
@@ -79,7 +79,7 @@ def _whole_words(words: str) -> str:
     return f"(?V1){before}{body}{after}"
 
 
-def _checked(pattern: str) -> str:
+def _checked_pattern(pattern: str) -> str:
     """Return the pattern, or raise ValueError if it is invalid or too costly to compile."""
     # The regex library expands counted repeats when it compiles, so nested ones multiply.
     repeats = 1

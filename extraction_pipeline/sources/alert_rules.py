@@ -31,7 +31,7 @@ MAX_RULE_LENGTH = 300
 class AlertRule:
     """Hold one parsed rule: the event that it waits for, and its field and value."""
 
-    text: str  # as typed; it heads the rule's part of a digest
+    text: str  # as typed; the heading of this rule's section in a digest
     event: Event
     field: str | None = None
     value: str = ""  # an amount, a level, a number of days, what the field became, or a topic
@@ -66,12 +66,15 @@ FIELD_RULES = "FIELD fell by 10%, FIELD rose by 5, FIELD fell below 20, FIELD ro
 FIELD_RULES += "FIELD changed, FIELD became VALUE, FIELD contains WORD, FIELD matches /PATTERN/, "
 FIELD_RULES += "FIELD is the lowest in 30 days, about: TOPIC"
 TOPIC_RULE = re.compile(r"(?i)about ?: ?(.*\w.*)")
+# Such as "title contains sale". It does not match "status became contains nuts".
 KEYWORD_RULE = re.compile(r"(?i)((?:(?! becomes? | became ).)+?) (contains|matches) (.+)")
 PERIOD = r"(?:in (?:the last )?(?P<days>[1-9]\d{0,3}) days?|ever)"
+# Such as "lowest price in 30 days" and "price is the lowest ever".
 LOWEST_RULES = [
     re.compile(rf"(?i)(?:the )?lowest (?P<field>.+?) {PERIOD}"),
     re.compile(rf"(?i)(?P<field>.+?) (?:is )?(?:the |at its )?lowest {PERIOD}"),
 ]
+# Such as "a rival is cheaper" and "any competitor is cheaper than me by 5%".
 RIVAL_RULE = re.compile(
     r"(?i)(?:an?y? )?(?:rival|competitor) is (?:now )?cheaper(?: than (?:me|my shop))?(?: by (.+))?"
 )
@@ -213,7 +216,7 @@ def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Al
 def _default_rules(fields: Mapping[str, Field]) -> list[str]:
     prices = [name for name, spec in fields.items() if _is_money(spec)]
     if "price" in fields and _is_numeric(fields["price"]):
-        prices = ["price"]  # a lower list price is no bargain
+        prices = ["price"]  # do not alert when only `list_price` falls
     watched = [f"{name} fell by 10%" for name in prices]
     if _stock_field(fields):
         watched.append("back in stock")

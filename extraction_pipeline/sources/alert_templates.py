@@ -14,7 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from extraction_pipeline.sources.yaml_file import suggestion
 
 MAX_TEMPLATE_LENGTH = 2000
-# What a template may use besides the record's fields. A field hides a variable of its name.
+# Variables that a template may use besides the record's fields. A field with the same name takes
+# precedence.
 VARIABLES = (
     *("name", "link", "summary", "record", "source", "key", "rule"),
     *("field", "old", "new", "percent", "rival", "rival_price", "rival_link"),

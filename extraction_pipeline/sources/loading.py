@@ -78,7 +78,7 @@ def schema_of(
     key = tuple(key) or _default_key(merged, many, variants)
     _check_key(key, merged)
     _check_examples(examples, merged)
-    # A product without variants is still a record.
+    # Key fields are required, except `variant`: a product without variants is still a record.
     for name in set(key) - ({"variant"} if variants else set()):
         merged[name] = merged[name].model_copy(update={"required": True})
     return Schema(
@@ -179,14 +179,17 @@ def _check_examples(examples: Sequence[Example], fields: Mapping[str, Field]) ->
 # Load the source files of a data folder. A broken one never hides the others.
 # --------------------------------------------------------------------------------------------------
 
+# A source's name: up to 100 letters, digits, "_", "-" and single dots.
 NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SUFFIXES = (".yaml", ".yml")
+# These two recognize a source file by its keys: one such as `urls`, and `fields` or `preset`.
 JSON_SOURCE = re.compile(
     rb'(?s)\W*\{(?=.*"(?:urls|url_lists|sitemaps)"\s*:\s*[\["])(?=.*"(?:fields|preset)"\s*:)'
 )
 YAML_SOURCE = re.compile(
     rb"(?ms)(?=.*^\W*(?:urls|url_lists|sitemaps):)(?=.*^\W*(?:fields|preset):)"
 )
+# The start of a Windows path, such as C:\ or \\server.
 WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\\w")
 
 
@@ -370,7 +373,7 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
     """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
-    # The lists of URL parameters reach the readers as two more concepts of the lexicon.
+    # Pass the URL parameter lists to the readers as two extra entries of the lexicon.
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
     phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
     shared = {"context": options.context, "phrases": phrases, "csv": options.csv}

@@ -278,7 +278,7 @@ def _auto(value: Any) -> Any:
         return {"auto": True}
     if isinstance(value, str):
         raise ValueError("takes `auto`, or keys such as `next: a.next`")
-    # A block that only tunes the paging, and names no way on, leaves the way to be found.
+    # A block with no key that says how to reach the next page implies `auto`.
     if isinstance(value, dict) and value and value.keys() <= {"total", "more", "max_loads"}:
         return {"auto": True} | value
     return None if value is False else value
@@ -397,7 +397,7 @@ class LlmOptions(Options):
             return settings
         model = self.model or settings.model
         providers = {name.partition("/")[0].lower() for name in (model, settings.model) if name}
-        # The usual server and its key belong to the usual provider.
+        # Do not use the default server's URL and API key for another provider or server.
         if len(providers) > 1 or self.url:
             settings = replace(settings, model_url=self.url, model_key=None)
         return replace(settings, model=model)
@@ -420,11 +420,11 @@ class HoldOptions(Options):
 # --------------------------------------------------------------------------------------------------
 
 
-def _known(concept: str) -> str:
+def _checked_concept(concept: str) -> str:
     if concept not in concepts():
         raise ValueError(f"is not a concept of the lexicon. {suggestion(concept, concepts())}")
     return concept
 
 
-Concept = Annotated[str, AfterValidator(_known)]
+Concept = Annotated[str, AfterValidator(_checked_concept)]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]

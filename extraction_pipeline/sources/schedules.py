@@ -1,6 +1,6 @@
 """Parse and evaluate schedules: a cron expression, perhaps followed by a time zone.
 
-Dagster fires the schedules, so where crons differ, these functions do as it does.
+Dagster runs the schedules, so where cron implementations differ, these functions follow Dagster.
 """
 
 import re
@@ -27,6 +27,7 @@ DAYS = {
     "weekday": "mon-fri",
     "weekend": "sat,sun",
 }
+# Such as "daily", "on mondays at 6:30 pm" or "every 6 hours".
 IN_WORDS = re.compile(
     rf"^(?:@?(?P<adverb>{'|'.join(ADVERBS)})"
     rf"|(?:every |on )?(?P<day>{'|'.join(DAYS)})s?"
@@ -34,7 +35,9 @@ IN_WORDS = re.compile(
     r"(?: at (?P<hour>\d\d?)(?::(?P<minute>\d\d))?(?: ?(?P<half>[ap]m))?)?(?= |$)",
     re.IGNORECASE,
 )
+# Such as "6h" or "every 30 min".
 SHORT_UNIT = re.compile(r"^(?:every )?(\d+) ?(?:(h|hrs?|hours?)|m|mins?|minutes?)\b", re.I)
+# A step with no end ("1/2"), a range of one value ("3-3"), or "0-7".
 AMBIGUOUS_FIELD = re.compile(r"(?:^|,)(?:\w+/|(\w+)-\1\b|0-7)", re.IGNORECASE)
 LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
@@ -52,7 +55,10 @@ def next_tick(schedule: str, after: datetime) -> datetime:
 
 
 def is_stale(schedule: str | None, last_good_visit: datetime | None, now: datetime) -> bool:
-    """Return True if two scheduled visits in a row are missing, or two days with no schedule."""
+    """Return True if two scheduled visits in a row were missed.
+
+    With no schedule, return True if the last good visit was over two days ago.
+    """
     if last_good_visit is None:
         return True
     if schedule is None:
@@ -80,7 +86,8 @@ def _alternatives(cron: str) -> list[str]:
 
 def _next_in_zone(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
     after = after.astimezone(UTC)
-    # When the clocks go back, a later time on the wall can be the earlier moment.
+    # When daylight saving ends, a later local time can be an earlier UTC time. So search with the
+    # UTC offsets from both sides of a possible clock change.
     offsets = [
         (after + shift).astimezone(zone).utcoffset() or timedelta()
         for shift in (-LONGEST_CLOCK_CHANGE, LONGEST_CLOCK_CHANGE)
@@ -117,7 +124,7 @@ def _valid_schedule(text: str) -> str:
         'or words such as "daily", "daily at 6:30" or "every 6 hours"'
     )
     has_zone = len(parts) == 6 and parts[5][0].isalpha()
-    # Dagster knows neither the last weekday of a month nor its last Friday.
+    # Dagster does not support "LW" (a month's last weekday) or "5L" (its last Friday).
     if len(parts) != (6 if has_zone else 5) or re.search(
         r"\dL|LW", " ".join(parts[:5]), re.IGNORECASE
     ):
@@ -167,7 +174,7 @@ def _as_cron(words: re.Match[str]) -> str:
     if words["day"]:
         parts[4] = DAYS[words["day"].lower()]
     if count != 1:
-        # Cron counts anew each hour and each day, so other steps would leave uneven gaps.
+        # Cron restarts its count every hour and every day, so a step must divide 60 or 24.
         place, whole = {"minute": (0, 60), "hour": (1, 24)}.get(period, (0, 1))
         if not count or whole % count:
             raise ValueError(

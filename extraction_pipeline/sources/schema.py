@@ -32,7 +32,7 @@ TypeName = Literal[
     "choice",
     "object",
 ]
-# What other languages call them.
+# Type names from programming languages and SQL, which are accepted too.
 TYPE_ALIASES = {
     **dict.fromkeys(("string", "str", "varchar"), "text"),
     **dict.fromkeys(("int", "bigint"), "integer"),
@@ -266,9 +266,9 @@ class Schema:
     context: Mapping[str, Any] = field(default_factory=dict)
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     path: str | None = None  # to the records, in a page's data
-    infer: bool = False  # the page's main list teaches the selectors
+    infer: bool = False  # learn the selectors from the page's main list
     csv: CsvOptions = field(default_factory=CsvOptions)
-    listed: frozenset[str] = frozenset()  # the fields that the list of addresses fills
+    listed: frozenset[str] = frozenset()  # the fields filled from columns of the `url_lists`
     compare_by: str | None = None  # the field that has the user's own code for a product
 
     @cached_property

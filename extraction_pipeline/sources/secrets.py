@@ -8,7 +8,9 @@ from extraction_pipeline.errors import SourceError
 
 SECRET = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
+# The password in "https://user:password@host".
 _PASSWORD = re.compile(r"(?P<before>^\w+://[^/?#:]*:)(?P<value>[^/?#]+)(?=@)")
+# A query parameter that may be a credential, such as "?api_key=..." or "&token=...".
 _KEY_PARAMETER = re.compile(
     r"(?P<before>[?&](?P<name>"
     r"(?:x[-_])?(?:api|access|auth|app|client|consumer|private|secret|subscription)"
@@ -24,7 +26,7 @@ _PLAIN_WORDS = re.compile(
     r"[^\W\d_]{1,15}(?:[-+_ ,./']+[^\W\d_]{1,15}){0,3}|\d{1,8}(?:[-+_ ,./:]+\d{1,8}){0,3}"
 )
 
-# The credentials that source files spell out, under the names that stand for them.
+# Credentials that are written literally in source files, by the name generated for each.
 _masked_values: dict[str, str] = {}
 
 

@@ -18,13 +18,16 @@ FILE_SUFFIXES = (
 HEAD_BYTES = 16_000
 
 _WEB = re.compile(r"https?://", re.IGNORECASE)
+# A URL with no scheme, such as "shop.example/kettles" or "localhost:8000".
 _HOST = re.compile(
     r"(?P<host>(?P<local>localhost|\d+(?:\.\d+){3})|(?:[\w-]+\.)+[a-z]{2,})(?::\d+)?(?:[/?]|$)",
     re.IGNORECASE,
 )
 # Bullets, quotes and link markup that get pasted from a word processor, a mail or Markdown.
 _BULLET = re.compile(r"(?<!\S)(?:[•·–—]|\d{1,4}[.)](?= ))")
+# An address written as “url”, <url> or [label](url).
 _ENCLOSED = re.compile(r"(?<!\S)(?:[“„‘«<](\S+)[”“’»>]|\[[^\[\]]*\]\((\S+)\))(?=[,;]?(?!\S))")
+# Such as "htp://", "https:/" or "http//".
 MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE)
 
 
@@ -103,7 +106,7 @@ def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
         is_one_column = suffix == ".txt" or not re.search("[,;\t]", "".join(lines[:1]))
         has_only_addresses = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
         return bool(rows) and is_one_column and has_only_addresses
-    has_many_pages = sum(map(_names_a_page, rows)) > len(rows) / 4
+    has_many_pages = sum(map(_has_page_url, rows)) > len(rows) / 4
     return len(lines) > 2 and has_many_pages and not _heads_only_pictures(lines[0])
 
 
@@ -115,17 +118,18 @@ def _is_list_workbook(path: Path, options: SourceFile) -> bool:
         ]
         heads = (book.open(name).read(WORKBOOK_HEAD_BYTES) for name in parts)
         xml = b"".join(heads).decode(errors="ignore")
+    # The cells' texts (<t> elements) and the targets of hyperlinks.
     texts = re.findall(r'(?:<(?:\w+:)?t(?: [^>]*)?>|Target=")([^<"]+)', xml)
     headings = {re.sub(r"\W+", "_", text.lower().partition("(")[0].strip()) for text in texts}
     asks_for_columns = (
         options.records == "many" and options.fields and headings >= set(options.fields)
     )
     short = " ".join(text for text in texts if len(text) < 30 and not _WEB.match(text))
-    has_pages = any(map(_names_a_page, texts)) and not _heads_only_pictures(short)
+    has_pages = any(map(_has_page_url, texts)) and not _heads_only_pictures(short)
     return has_pages and not (options.path or asks_for_columns)
 
 
-def _names_a_page(text: str) -> bool:
+def _has_page_url(text: str) -> bool:
     return any(not _PICTURE.search(address) for address in _ADDRESS.findall(text))
 
 

@@ -94,7 +94,7 @@ def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> 
     derived = DERIVED in metadata
     many = get_origin(annotation) in COLLECTIONS or annotation in COLLECTIONS
     if many:
-        # The list's own bounds are left to the class; a Field's apply to each item.
+        # A Field's bounds apply to each item, so leave the list's own bounds to the user's class.
         annotation, _, metadata = _unwrap(next(iter(get_args(annotation)), str))
     declared = _kind(annotation, name, within)
     if derived or DERIVED in metadata:
@@ -122,7 +122,7 @@ def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
         return inner, nullable, [*metadata, *arguments[1:]]
     if union_members(annotation):
         members = [member for member in arguments if member is not NoneType]
-        # Of several types, take the widest; the class itself has the last word.
+        # Take the widest type of a union. The user's class still validates the value later.
         widest = next((kind for kind in (str, Decimal, float) if kind in members), members[0])
         inner, _, metadata = _unwrap(widest)
         return inner, NoneType in arguments, metadata
@@ -177,7 +177,7 @@ class Layer(NamedTuple):
 
     structure: Structure
     parts: tuple[Any, ...] = ()  # the annotations inside it
-    members: Mapping[str, FieldInfo] = {}  # a record's
+    members: Mapping[str, FieldInfo] = {}  # the fields, if it is a record
 
 
 def layer_of(annotation: Any) -> Layer:
@@ -214,6 +214,7 @@ def _is_scalar(kind: type) -> bool:
 def _members(kind: Any) -> dict[str, FieldInfo]:
     optional = {*getattr(kind, "__optional_keys__", ()), *getattr(kind, "_field_defaults", ())}
     for each in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+        # The field has a default or a default factory.
         if not each.default is each.default_factory is dataclasses.MISSING:
             optional.add(each.name)
     return {

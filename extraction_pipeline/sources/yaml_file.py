@@ -25,12 +25,15 @@ _TEXT_STARTS = [
     ("css|click|wait", rf"\[|[\w.][^\n#{{}},\[]*{_ATTRIBUTE}"),
     ("path", r"@|\[[\]*?\d]|[\w.]+\["),
 ]
+# A value in block style, up to a " # comment" or the end of the line.
 _IN_BLOCK = re.compile(r" +(.+?)(?= +#\s| *\r?$)", re.MULTILINE)
+# A value inside {braces}, up to a comma, a closing brace, a comment or the end of the line.
 _IN_FLOW = re.compile(
     rf" +((?:{_ATTRIBUTE}|\([^()\n]*\)|[^,\[\]{{}}\n])+?)(?= *(?:[,}}]|\r?$| #\s))", re.M
 )
 _PLACEHOLDER = re.compile(r" +(\{(?:page|cursor|date)\})")
-# In brackets, a `?` or a `{` would end an address, and a comma may be part of its query.
+# A URL inside [brackets] or {braces}, such as "https://a.example/?ids=1,2&p={page}". Plain YAML
+# would end it at the `?`, the `{` or the comma.
 _ADDRESS = re.compile(
     r"(?=[^\s,\]}]*[?{])(?:https?://|\$(?=\{)|[\w.-]+(?::\d+)?/)"
     r"(?:\{\w+\}|\[\w*\]|,(?![\s\]}]|https?://|\w+: )|[^\s,\[\]{}])+(?=[ ]*[,\]}\r\n])"
@@ -39,6 +42,7 @@ _ADDRESS = re.compile(
 _WINDOWS_PATH = re.compile(
     r'"((?![^"\n]*\\(?:[\\"/]|u[\da-fA-F]{4}|x[\da-fA-F]{2}))[^"\n]*\\[^"\n]*\.\w{2,5})"'
 )
+# Captures the indentation of the next line that is neither blank nor a comment.
 _NEXT_INDENT = re.compile(r"[^\n]*\n(?:[ ]*(?:#.*)?\r?\n)*( *)")
 
 
@@ -80,7 +84,8 @@ class LenientLoader(yaml.SafeLoader):
             return None
         if self.flow_level:
             return _IN_FLOW.match(self.buffer, self.pointer)
-        # A field may have one of these names, with a comment after it and its keys below.
+        # A user's field may itself be called `next` or `path`. If indented keys follow, the "#"
+        # after it starts a real comment.
         below = _NEXT_INDENT.match(self.buffer, self.pointer)
         has_block = below and key.start_mark and len(below[1]) > key.start_mark.column
         return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
@@ -100,7 +105,7 @@ MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 500_000  # after aliases are expanded
 
-# The one place where a number must stay a number, since a server reads it.
+# Only under `fetch.body` do numbers keep their type, since they are sent to a server as JSON.
 TYPED_BLOCK = ("fetch", "body")
 JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 
@@ -164,6 +169,7 @@ class YamlFile:
         if isinstance(node, yaml.MappingNode):
             return self._build_mapping(node, place)
         is_plain = isinstance(node, yaml.ScalarNode) and not node.style
+        # The value is nested inside `fetch.body`, and is an unquoted number or boolean.
         if place[:-1][:2] == TYPED_BLOCK and is_plain and JSON_SCALAR.fullmatch(node.value):
             return json.loads(node.value)
         return None if node.tag.endswith(":null") else node.value

@@ -70,7 +70,8 @@ def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
             )
         elif not schema.fields[name].many:
             merged.grounded[name] = found
-    # The subject's own value failed, so one from further down the page is likely another's.
+    # The leading chunk's value was rejected, so one from another chunk probably belongs to a
+    # different item.
     for name in leader.rejected if leader.grounded else ():
         if not schema.fields[name].many:
             merged.grounded.pop(name, None)
@@ -176,7 +177,10 @@ class PreviousRecords:
         )
 
     def _shows(self, place: Mention, record: Record) -> bool:
-        """Return True if a place is no mere mention: it stands apart, or has the values by it."""
+        """Return True if a place shows the record itself, and does not just mention it.
+
+        Either no text is within three characters of the name, or its element has another value.
+        """
         before, after = place.around
         if not any(map(str.isalnum, before[-3:] + after[:3])):
             return True
@@ -242,14 +246,14 @@ class RecordBuilder:
 
     @garbage_collection_paused()
     def reading(self, answers: Sequence[ChunkReply]) -> Reading:
-        """Return the page's records, with the rejected values and any reason to doubt the whole."""
+        """Return the page's records, the rejected values, and why it may be incomplete."""
         problems = [answer.problem for answer in answers if answer.problem]
         drafts = [draft for each in enumerate(answers) for draft in self._drafts(*each)]
         found = self._listing(drafts) if self._schema.many else self._single(drafts)
         finished = (self._finish(partial, read_in_full=not problems) for partial in found)
         records = [record for record in finished if record]
         if not problems:
-            problems = self._doubts(records)
+            problems = self._reasons_incomplete(records)
         return Reading(
             self._page.url,
             records,
@@ -362,7 +366,8 @@ class RecordBuilder:
             if doubt := self._doubt_of_absence(name, partial, before, read_in_full):
                 self._unread.setdefault(name, f"{doubt}. {ADVICE}")
             elif name in partial.empty and read_in_full:
-                # "Unknown" is no value, but a value that was derived from an earlier text must go.
+                # Leave an unknown derived field unset. If it had a value before, set it to null,
+                # since that value came from older text.
                 if is_derived(spec) and not (before and name in before.values):
                     continue
                 record.values.update(values_by_column(name, spec, None, None))
@@ -418,7 +423,7 @@ class RecordBuilder:
             return "The model gave no value, but the last one is still on the page"
         return ""
 
-    def _doubts(self, records: list[Record]) -> list[str]:
+    def _reasons_incomplete(self, records: list[Record]) -> list[str]:
         """Return why records may be missing, though the model read the whole page."""
         anchors, bounds = self._anchors, self._bounds
         if not (anchors and bounds):

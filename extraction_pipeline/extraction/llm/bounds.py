@@ -27,17 +27,17 @@ _CANDIDATES = 16  # places tried for a name that many records share
 
 
 class _Signs(NamedTuple):
-    """Hold the signs that a place is a record's own and no mere mention."""
+    """Hold the evidence that a place is the record itself, and not just a mention of it."""
 
     values_beside: int  # how many of the record's fields stand near it
     is_main: bool
-    is_usual: bool  # all the records that are named only once have the same setting
-    is_no_entry: bool  # of a table of contents
+    is_usual: bool  # same markup and preceding word as all records whose name appears once
+    is_no_entry: bool  # it is not a link in a table of contents
     is_heading: bool
 
 
 def identity_field(schema: Schema) -> str | None:
-    """Return the field that tells best where a record stands."""
+    """Return the field that best locates a record on the page, usually its name or key."""
     fields = schema.fields
     copied = [name for name, field in fields.items() if not is_derived(field) and not field.many]
     return min(
@@ -53,7 +53,10 @@ def identity_field(schema: Schema) -> str | None:
 
 
 class Anchors:
-    """Choose a place for each record of a list, among those that show its name."""
+    """Choose a place for each record of a list, among those that show its name.
+
+    That place is the record's anchor. A draft is a record as the model gave it, not yet checked.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Anchors:
 
     def is_taken(self, place: Mention) -> bool:
         """Return True if a place overlaps some record's anchor."""
-        return bool(self._holders(place))
+        return bool(self._overlapping_anchors(place))
 
     def rivals(self, number: int) -> list[Mention]:
         """Return the free places that might as well be a record's anchor.
@@ -92,9 +95,10 @@ class Anchors:
         return [place for place, signs in others if signs == own or not all(map(ge, own, signs))]
 
     def _anchor_all(self) -> None:
-        landmarks = [self._landmarks(values) for values, _ in self._drafts]
+        landmarks = [self._possible_anchors(values) for values, _ in self._drafts]
         last: dict[int, int] = {}
-        # Surer records choose first, so that "Kettle" does not settle inside "Steel Kettle".
+        # Records with the fewest matches choose first, so that "Kettle" is not anchored inside
+        # "Steel Kettle".
         for number in sorted(range(len(landmarks)), key=lambda number: len(landmarks[number])):
             values, chunk = self._drafts[number]
             if not (places := landmarks[number]):
@@ -107,11 +111,13 @@ class Anchors:
                 first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
                 first = max(0, min(first - _CANDIDATES // 2, len(places) - _CANDIDATES))
                 self._candidates[number] = places[first : first + _CANDIDATES]
-                anchor = max(self._candidates[number], key=partial(self._merit, values, chunk))
+                anchor = max(
+                    self._candidates[number], key=partial(self._anchor_rank, values, chunk)
+                )
             self.places[number], last[id(places)] = anchor, anchor.start
             self._taken[anchor.element].append((anchor, chunk))
 
-    def _landmarks(self, values: Values) -> list[Mention]:
+    def _possible_anchors(self, values: Values) -> list[Mention]:
         """Return the places of the record's identity, or of a rarer value if many share it."""
         fields = self._schema.fields
         identity = self._identity or ""
@@ -129,7 +135,7 @@ class Anchors:
             return []  # It will be dropped, and must not claim part of a real record.
         return min(filter(None, map(places_of, fields)), key=len, default=[])
 
-    def _holders(self, place: Mention) -> list[tuple[Mention, int]]:
+    def _overlapping_anchors(self, place: Mention) -> list[tuple[Mention, int]]:
         """Return the anchors already chosen that overlap a place, each with its chunk's number."""
         return [
             (other, chunk)
@@ -137,10 +143,12 @@ class Anchors:
             if other.overlaps(place)
         ]
 
-    def _merit(self, values: Values, chunk: int, place: Mention) -> tuple[int, ...]:
+    def _anchor_rank(self, values: Values, chunk: int, place: Mention) -> tuple[int, ...]:
         """Return a sort key that is highest for the place most likely to be a record's anchor."""
         # The same words from another chunk are the same record, read twice in the overlap.
-        is_free = all(other == place and read != chunk for other, read in self._holders(place))
+        is_free = all(
+            other == place and read != chunk for other, read in self._overlapping_anchors(place)
+        )
         signs, size = self._signs(place, values)
         alike = self._settings[self._mentions.setting(place)]
         return (
@@ -158,7 +166,7 @@ class Anchors:
     def _signs(self, place: Mention, values: Values) -> tuple[_Signs, int]:
         """Return a place's signs, and the size of the smallest element with the values near it."""
         near = [up for up in place.element.upwards() if self._index.length(up) <= LONGEST_CARD]
-        beside = [self._standing(values, Area([up])) for up in near]
+        beside = [self._count_fields_in(values, Area([up])) for up in near]
         most = max(beside, default=0)
         is_entry = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
         is_heading = any(up.tag in HEADINGS for up in place.element.upwards(3))
@@ -171,7 +179,7 @@ class Anchors:
         )
         return signs, near[beside.index(most)].size if near else LONGEST_CARD
 
-    def _standing(self, values: Values, area: Area) -> int:
+    def _count_fields_in(self, values: Values, area: Area) -> int:
         """Count the record's fields that have a value in an area."""
         find = self._mentions.find
         fields = self._schema.fields.items()
@@ -186,6 +194,8 @@ class Anchors:
 # A record's fields stand in the same element as its anchor, or else on the same side of the anchor
 # as they do for the other records.
 
+# Where a field is: in the record's own element, after or before it, or "shared" among records, in a
+# heading or above the first record.
 Side = Literal["own", "after", "before", "shared"]
 
 _SHARED_HEADINGS = 3
@@ -224,6 +234,7 @@ class RecordBounds:
         if "before" not in sides and not (own and name):
             own += self._areas(anchor, "after")
         if name is None:
+            # The last shared area is the text above the first record. The others are headings.
             own += self._areas(anchor, "shared")[:-1][-1:]  # the nearest heading
         further = (
             area for side in sorted(sides) if side != "own" for area in self._areas(anchor, side)

@@ -77,6 +77,7 @@ def split_into_chunks(
     """
     pieces = [piece for block in blocks for piece in _fitted(Piece(block.text, block.header), room)]
     target = min(room, comfortable or room)
+    # `fresh` is the first piece that no chunk has yet. Those from `start` up to it are the overlap.
     chunks, start, fresh = [], 0, 0
     while fresh < len(pieces):
         end, filled = start, len(pieces[start].header)
@@ -114,14 +115,20 @@ def _wrapped(line: str, width: int) -> Iterator[str]:
 
 
 def _before_heading(pieces: Sequence[Piece], start: int, end: int) -> int:
-    """Return a cut near `end` that keeps a heading with the lines under it, its record."""
+    """Move a cut back to just before a heading, so that the heading stays with its text.
+
+    Look at 12 pieces at most, and only in the second half of the chunk.
+    """
     floor = max((start + end) // 2, end - 12)
     headings = (n for n in range(end, floor, -1) if pieces[n].text.lstrip().startswith("#"))
     return next(headings, end)
 
 
 def _overlap_start(pieces: Sequence[Piece], start: int, end: int, wanted: int, spare: int) -> int:
-    """Return the next chunk's start: `wanted` characters back, or one piece within `spare`."""
+    """Return the index of the next chunk's first piece, so that it overlaps this chunk.
+
+    The overlap is up to `wanted` characters, or one longer piece, and never more than `spare`.
+    """
     first, filled = end, 0
     while first - 1 > start:
         piece = pieces[first - 1]

@@ -75,7 +75,7 @@ class Proposal(NamedTuple):
 
 
 class JudgementReply(ReplyShape):
-    summary: str  # first, so that the model has read the change by the time that it decides
+    summary: str  # comes first, so that the model describes the change before it decides
     relevant: Literal["yes", "no"]
 
 
@@ -184,7 +184,7 @@ class LlmExtractor:
         changes = earlier and PageChanges(texts, schema, question, earlier)
         builder = partial(RecordBuilder, page, schema, view, previous)
         reading = None
-        # Another model may read what the last one could not.
+        # Reuse the earlier answer, unless it left fields unread and the model has changed since.
         if changes and earlier and not (earlier.model != model and earlier.reading.unread):
             reading = read_excerpt(changes, page.url, partial(ask, FIRST_VISIT), builder)
             if reading and not reading.whole:

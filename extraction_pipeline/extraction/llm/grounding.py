@@ -41,7 +41,8 @@ from extraction_pipeline.sources import Field, currency_column
 # Judge whether a place on the page has the region and the price role that a field asks for.
 # --------------------------------------------------------------------------------------------------
 
-# These are never what is asked for an item, whereas a plan may cost nothing but a sum per month.
+# Amounts in these roles are never an item's own price. Other roles can be: a plan's only price may
+# be per month.
 _BESIDE_A_PRICE = (PriceRole.FORMER, PriceRole.LOWEST, PriceRole.SHIPPING, PriceRole.SAVING)
 
 
@@ -73,7 +74,7 @@ class Expectations:
         is_allowed = was_shown or self._may_stand_in(wanted, found)
         number = self._number(wanted, value)
         amounts = [] if number is None else [a for a in page.amounts.at(node) if a.number == number]
-        roles = [self._foreign_role(wanted, amount) for amount in amounts]
+        roles = [self._unwanted_role(wanted, amount) for amount in amounts]
         if datatype.is_money and not amounts:
             cue = cue_before(without_marks(place.around[0]).lower(), page.lexicon)
             is_foreign = cue and not cue.is_relative and cue.role not in self._roles(wanted)
@@ -126,7 +127,7 @@ class Expectations:
             roles.add(PriceRole.FORMER)
         return roles
 
-    def _foreign_role(self, wanted: WantedField, amount: Amount) -> PriceRole | None:
+    def _unwanted_role(self, wanted: WantedField, amount: Amount) -> PriceRole | None:
         """Return the amount's role, if the field is not for that."""
         roles = self._roles(wanted)
         if amount.role in roles:
@@ -288,8 +289,10 @@ class Grounding:
             return self._object(path, wanted, value, scope)
         place, fault = self.locate(wanted, value, scope)
         if place:
-            return self._from(place, field, value, currency, Evidence("model", place.snippet))
-        if elsewhere := self._off_page(field, value):
+            return self._with_page_spelling(
+                place, field, value, currency, Evidence("model", place.snippet)
+            )
+        if elsewhere := self._from_url_or_context(field, value):
             return elsewhere
         if fault:
             self.reject(path, value, f"is on the page only {fault}")
@@ -301,7 +304,7 @@ class Grounding:
             )
         return None
 
-    def _from(
+    def _with_page_spelling(
         self, place: Mention, field: Field, value: Any, currency: str | None, evidence: Evidence
     ) -> GroundedValue:
         """Return the value as the page spells it, with the page's currency."""
@@ -342,7 +345,7 @@ class Grounding:
             evidence = Evidence("model", note="derived")
         return GroundedValue(kept, evidence) if evidence else None
 
-    def _off_page(self, field: Field, value: Any) -> GroundedValue | None:
+    def _from_url_or_context(self, field: Field, value: Any) -> GroundedValue | None:
         """Look for a value in the page's URL and in the source's context."""
         if field.datatype.is_address and value in self._addresses:
             return GroundedValue(value, Evidence("model", value[:200], "the page's own URL"))
@@ -352,7 +355,9 @@ class Grounding:
                 value, Evidence("model", self.page.url[:200], "found in the page's URL")
             )
         for place in self._context.find(field, value):
-            return self._from(place, field, value, None, Evidence("context", place.snippet))
+            return self._with_page_spelling(
+                place, field, value, None, Evidence("context", place.snippet)
+            )
         return None
 
     @cached_property
@@ -439,7 +444,7 @@ def cite(
 
 
 def _cited(grounding: Grounding, name: str, quote: str, scope: Scope) -> str:
-    """Return a quotation as the page has it, or the longest part of one that leaves words out."""
+    """Return a quotation as the page spells it, or "". With "...", use its longest part."""
     longest = max(_ELLIPSIS.split(quote), key=len).strip(" .\"'“”")
     place = grounding.locate(WantedField(name, TEXT), longest, scope)[0] if longest else None
     return place.found.shown[:SNIPPET_CHARACTERS] if place else ""

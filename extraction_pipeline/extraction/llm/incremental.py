@@ -42,7 +42,11 @@ def read_excerpt(
     ask: Callable[[list[Block]], list[ChunkReply]],
     builder: Callable[[Collection[str | None], Scope], RecordBuilder],
 ) -> Reading | None:
-    """Have the model read what changed. Return None if it has to read the whole page."""
+    """Have the model read what changed. Return None if it has to read the whole page.
+
+    `ask` sends blocks of Markdown to the model. `builder` takes the keys of the unchanged records
+    and the part of the page that was sent, and returns the builder that checks the replies.
+    """
     if (recalled := changes.recalled(url)).whole:
         return recalled
     if (excerpt := changes.excerpt()) is None:
@@ -86,7 +90,7 @@ class Update:
         return fresh
 
     def _distrust_excerpt(self) -> None:
-        """Give up on an excerpt. The reading of a whole page is the best that there is."""
+        """Raise _NeedsWholePage if only an excerpt was read. Otherwise do nothing."""
         if self._excerpt is not None:
             raise _NeedsWholePage
 
@@ -105,6 +109,8 @@ class Update:
             elif now is None or now != before:
                 lines = None if name in item.lost else item.shared.get(name)
                 is_unchanged = before is None or bool(lines and lines.isdisjoint(changed))
+                # Expect no value if the field's lines are unchanged, and a new value if they
+                # changed. Anything else needs the whole page.
                 if is_unchanged != (now is None):
                     raise _NeedsWholePage
                 if is_unchanged:
@@ -132,14 +138,15 @@ class Update:
         listed: dict[RecordNode, Values] = {}  # each item, with what the model now says of it
         for item in said:
             same = kept.match(item)
+            # A new item must be on the page, in the same markup as a known item.
             if not (same or (item.place and self._markup_of([item]) <= usual)):
-                self._distrust_excerpt()  # out of its context, any line may pass for a record
+                self._distrust_excerpt()  # in an excerpt, any line may look like a record
             # Two items with one key are left for sanitizing to merge or set aside.
             listed[item if same is None or same in listed else same] = item.values
         skipped = [item for item in known.kept if item not in listed]
         skipped += self._left_out(name, [*listed, *skipped])
         if self._excerpt is None:
-            return self._confirmed(name, _inserted(list(listed), skipped), listed)
+            return self._confirmed(name, _with_skipped_items(list(listed), skipped), listed)
         new = [item for item in said if item in listed]
         return self._confirmed(name, sorted([*new, *known.kept], key=_position), listed)
 
@@ -149,7 +156,7 @@ class Update:
         given = _Matcher(self._texts, known.schema, listed)
         missing = [item for item in known.changed if not given.match(item)]
         if missing:
-            self._distrust_excerpt()  # a removal takes a second look
+            self._distrust_excerpt()  # confirm a removal on the whole page
         if name == LISTING:
             return []  # a record that is left out makes the reading incomplete instead
         usual = {setting(item.place) for item in listed if item.place}
@@ -182,6 +189,7 @@ class Update:
                     self._update_page_wide(item.values, fresh)
                 confirmed[now] = item.values
                 continue
+            # A changed item needs a new answer, and all its lines must have been in the excerpt.
             if not (fresh and now.anchor and now.lines <= (self._excerpt or set())):
                 self._distrust_excerpt()
             if item in kept and not fresh:
@@ -253,7 +261,7 @@ def _position(item: RecordNode) -> int:
     return item.position
 
 
-def _inserted(given: list[RecordNode], skipped: list[RecordNode]) -> list[RecordNode]:
+def _with_skipped_items(given: list[RecordNode], skipped: list[RecordNode]) -> list[RecordNode]:
     """Return the items in the model's order, with those that it skipped where the page has them."""
     waiting = deque(sorted(skipped, key=_position))
     items = []
@@ -274,7 +282,7 @@ def _derived_names(fields: Mapping[str, Field]) -> set[str]:
 
 
 def _step(value: Any, step: str) -> Any:
-    """Go one step down a path. A single object stands there as the first of its kind."""
+    """Follow one step of a path such as "fixes/3". A single nested object has the index 0."""
     if isinstance(value, list):
         return value[int(step)]
     return value if step == "0" and step not in value else value[step]

@@ -1,6 +1,6 @@
-"""Find the exact places where a value stands on any kind of page, or within a part of it.
+"""Find the exact places where a value appears on any kind of page, or within a part of it.
 
-Positions are offsets into the page's letters, as `TextIndex` has them.
+Positions are offsets into `TextIndex.letters`: the page's text, reduced to letters and digits.
 """
 
 import html
@@ -36,10 +36,11 @@ from extraction_pipeline.sources import Field
 SNIPPET_CHARACTERS = 200
 TEXT = Field()
 
+# What follows a match that is only the start of a code or number, such as "-XL" or ".5".
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
 _WORD = re.compile(r"[^\W\d]+")
 _TEXTS_IN_A_LINE = 12
-_SHORT = 5  # letters and digits; in so short a text, every mark counts
+_SHORT = 5  # A value with at most this many letters and digits must match in its punctuation too.
 
 
 class Mention(NamedTuple):
@@ -101,11 +102,11 @@ class Mentions:
     def find(self, field: Field, value: Any, scope: Scope = None) -> list[Mention]:
         """Return the places within `scope` that show a value of the field's type."""
         if scope is None:
-            return self._in(field, value, ())
+            return self._cached_mentions(field, value, ())
         return [
             place
             for elements, stretch in scope
-            for place in (self._in(field, value, elements) if elements else ())
+            for place in (self._cached_mentions(field, value, elements) if elements else ())
             if stretch is None or place.start in stretch
         ]
 
@@ -116,19 +117,24 @@ class Mentions:
         return not any(map(str.isalpha, self.index.letters[start : place.start]))
 
     def setting(self, place: Mention) -> tuple[int, str]:
-        """Return a place's markup and the word before it, which the records of a list share."""
+        """Return a place's tag path and the word before it on its line.
+
+        This pair is called its setting. The records of one list usually share it.
+        """
         words = [] if self.opens_line(place) else _WORD.findall(place.around[0])
         return self.index.tag_paths[place.element.index], "".join(words[-1:])
 
-    def _in(self, field: Field, value: Any, elements: Sequence[Element]) -> list[Mention]:
+    def _cached_mentions(
+        self, field: Field, value: Any, elements: Sequence[Element]
+    ) -> list[Mention]:
         key = field.datatype.name, value, *elements[:1], *elements[-1:]
         if key in self._known:
             return self._known[key]
-        # A record's name was looked for on the whole page before it is in the record's element.
+        # Reuse an earlier search of the whole page if its only match is inside this element.
         only = self._known.get(key[:2], ())
         if len(only) == len(elements) == 1 and elements[0].holds(only[0].element):
             return list(only)
-        found = map(self._placed, self._occurrences(field, value, elements))
+        found = map(self._mention_of, self._occurrences(field, value, elements))
         places = self._known[key] = sorted(found, key=lambda place: place.start)
         return places
 
@@ -138,14 +144,17 @@ class Mentions:
         found = self.page.find(value, field, nodes)
         if datatype.is_address:  # which may also be written out
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
-        if datatype.is_flag:  # a phrase's own element says where it stands, and none around it
+        if datatype.is_flag:  # keep only the innermost elements that match
             outer = {
                 up for each in found for up in each.element.upwards() if up is not each.element
             }
             return [each for each in found if each.element not in outer]
-        # The finder names elements. One that is a long text may hold many records.
+        # `page.find` returns elements, but one long text may contain many records. So search each
+        # element's text for every occurrence.
         texts = [each.element for each in found if each.span and not each.attribute]
-        texts += [each for each in self._long if not within or any(r.holds(each) for r in within)]
+        texts += [
+            each for each in self._long_elements if not within or any(r.holds(each) for r in within)
+        ]
         found = [each for each in found if each.attribute or not each.span]
         found += [o for each in dict.fromkeys(texts) for o in self._in_text(field, value, each)]
         if not datatype.is_verbatim:
@@ -195,15 +204,16 @@ class Mentions:
         return sorted(starts)
 
     @cached_property
-    def _long(self) -> list[Element]:
+    def _long_elements(self) -> list[Element]:
         """Return the elements with so much text of their own that the finder skips them."""
         own: Counter[Element] = Counter()
         for text in self.index.outline.texts:
             own[text.element] += len(text.text)
         length = self.index.length
+        # Keep long elements with over a quarter of their text directly inside them.
         return [e for e in own if length(e) > LONGEST_CONTEXT and 4 * own[e] > length(e)]
 
-    def _placed(self, found: Occurrence) -> Mention:
+    def _mention_of(self, found: Occurrence) -> Mention:
         stretch = self.index.span(found.element)
         if found.attribute or not found.span:
             return Mention(found, stretch.start, stretch.stop)
@@ -238,14 +248,14 @@ def as_html(page: Page) -> Page:
         return of_lines(page, page.text.splitlines())
     from markdown_it import MarkdownIt  # a run with no model starts without it
 
-    return _like(page, MarkdownIt("js-default", {"breaks": True}).render(page.text))
+    return _html_page(page, MarkdownIt("js-default", {"breaks": True}).render(page.text))
 
 
 def of_lines(page: Page, lines: Iterable[str]) -> Page:
     """Return a page with one paragraph for each line, in the language of `page`."""
-    return _like(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
+    return _html_page(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
 
 
-def _like(page: Page, body: str) -> Page:
+def _html_page(page: Page, body: str) -> Page:
     markup = f"<html lang='{html.escape(page.locale.language)}'><body>{body}"
     return replace(page, body=markup.encode(errors="replace"), encoding="utf-8", kind="html")

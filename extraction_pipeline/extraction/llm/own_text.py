@@ -40,8 +40,9 @@ class RecordNode:
     children: dict[str, list["RecordNode"]] = field(default_factory=dict)
     digest: str = ""
     place: Mention | None = None  # where it most likely stands
-    position: int = 0  # its anchor's among the page's letters, or else the last item's position
-    lost: set[str] = field(default_factory=set)  # the fields with a value that the page lacks
+    # The offset of its anchor in the page's letters. With no anchor, that of the previous item.
+    position: int = 0
+    lost: set[str] = field(default_factory=set)  # fields whose value is not found on the page
 
     @property
     def lines(self) -> set[int]:
@@ -84,7 +85,8 @@ class OwnTexts:
         self._grounding = Grounding(page, view, is_listing=schema.many)
         self.mentions = self._grounding.mentions
         self._index, self.lines = self.mentions.index, PromptLines(view, self.mentions)
-        # Menus and shelves of other items change by themselves, unless they are what is asked for.
+        # Ignore menus (FURNITURE) and boxes of related items (SHELF), which change on their own,
+        # unless the source asks for them.
         self._regions = {Region.MAIN, Region.SIDEBAR, Region.COMMENTS, Region.HIDDEN}
         if view.options.header_footer:
             self._regions.add(Region.FURNITURE)
@@ -178,7 +180,7 @@ class OwnTexts:
                 item.body = self._between_anchors(places, anchor_lines) & parent.body
             elif anchor and bodies[anchor]:
                 item.anchor, item.body = anchor, bodies[anchor]
-                # A heading like its own is that of a record which is not known yet.
+                # A heading with the same markup as the item's own belongs to another, new record.
                 item.headings += tuple(
                     heading
                     for heading in trails[min(item.body)]
@@ -223,6 +225,7 @@ class OwnTexts:
         for name, spec in item.fields.items():
             value = item.values.get(name)
             schema = item_schema(spec)
+            # True for a top-level list in a page's one record, whose items are tracked one by one.
             is_unit = schema and not (self._schema.many or lineage)
             if schema and value and (is_unit or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
@@ -265,7 +268,7 @@ class OwnTexts:
         cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
         cores = self._cores(anchors, cards)
         gaps = [later.start > earlier.stop for earlier, later in pairwise(cores)]
-        has_gaps = 2 * sum(gaps) > len(gaps)  # so a record is more than its element
+        has_gaps = 2 * sum(gaps) > len(gaps)  # mostly gaps: records extend past their elements
         bodies, content = [], parent.body & self.content
         goes_back = bounds.has_values_before_anchors
         for number, (anchor, card, core) in enumerate(zip(anchors, cards, cores, strict=True)):
@@ -329,5 +332,5 @@ class OwnTexts:
         return self.lines.lines[number].level
 
     def _up_to_heading(self, numbers: Iterable[int], level: int) -> list[int]:
-        """Return the lines before the first heading that is not below `level`, if that is set."""
+        """Return the lines before the first heading of `level` or higher rank. 0 means any."""
         return list(takewhile(lambda n: not 0 < self._level(n) <= (level or 6), numbers))

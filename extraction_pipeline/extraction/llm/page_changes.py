@@ -82,7 +82,7 @@ def _path(name: str) -> str:
 
 # When more than this share of a page's lines changed, the model reads all of it.
 LARGEST_EXCERPT = 0.7
-LISTING = ""  # the name of the list of a listing's records
+LISTING = ""  # Used in place of a field name for the top-level list of a listing's records.
 
 
 @dataclass
@@ -91,7 +91,7 @@ class KnownList:
 
     schema: Schema
     kept: list[RecordNode]  # their own text is unchanged
-    changed: list[RecordNode]  # the others that the page still names
+    changed: list[RecordNode]  # their text changed, but their name or key is still on the page
 
 
 def question_of(schema: Schema, prompt: str, markdown: str) -> Question:
@@ -137,7 +137,7 @@ class PageChanges:
         is_same_question = earlier.question.whole == question.whole
         self.records = deepcopy(earlier.reading.records) if is_same_question else []
         self._compare(doubted=set())
-        if strays := self._strays():
+        if strays := self._suspect_anchors():
             self._compare(doubted=strays)
 
     def recalled(self, url: str) -> Reading:
@@ -168,7 +168,7 @@ class PageChanges:
         lines = self._with_neighbours(self.new_lines).union(*(item.lines for item in items))
         if lines:
             lines |= self._shared_lines
-        lines = lines.union(*(self._trails[number] for number in lines))
+        lines = lines.union(*(self._heading_lines[number] for number in lines))
         return lines if len(lines) <= LARGEST_EXCERPT * len(self.texts.lines.lines) else None
 
     def unread_in(self, records: Sequence[Record]) -> dict[str, str]:
@@ -201,6 +201,7 @@ class PageChanges:
             name
             for name, spec in self.schema.fields.items()
             if not is_derived(spec) and name not in self.schema.key
+            # No record has a value, or some record's value is outside its own lines and headings.
             if all(item.values.get(name) is None for item in self.items)
             or any(item.shared.get(name, set()) - set(item.headings) for item in self.items)
         }
@@ -222,10 +223,10 @@ class PageChanges:
             for name, (schema, items) in lists_of(self.schema, self.items).items()
         }
 
-    def _strays(self) -> set[Mention]:
-        """Return the anchors of changed items that are set unlike those of the unchanged ones.
+    def _suspect_anchors(self) -> set[Mention]:
+        """Return the anchors of changed items whose markup or preceding word is unusual.
 
-        Such an item may be gone, and its anchor a mention of it in another item's new text.
+        Such an item may have been removed, and its name only mentioned in another item's new text.
         """
         strays, setting = set(), self.texts.mentions.setting
         for known in self.lists.values():
@@ -239,7 +240,7 @@ class PageChanges:
         return _outside(self.texts, _list_items(self.schema, self.items))
 
     @cached_property
-    def _trails(self) -> list[tuple[int, ...]]:
+    def _heading_lines(self) -> list[tuple[int, ...]]:
         """Return, for each line, the numbers of the title and the headings above it."""
         lines = self.texts.lines
         owned = _owned_lines(_list_items(self.schema, self.items))

@@ -21,6 +21,7 @@ from extraction_pipeline.sources.options import MarkdownOptions
 
 LONGEST_URL = 60  # characters
 
+# The end of a Markdown link or image: `](url)` or `](url "title")`.
 _TARGET = re.compile(
     r"""\]\((?P<target>(?:\\.|[^\s()\\]|\([^\s()]*+\))*+)(?: "[^"\n]{0,300}")?\)"""
 )
@@ -71,7 +72,7 @@ class PromptPage:
             return 0
         texts = [without_targets(block.text).lstrip() for block in self.blocks]
         holding = [number for number, text in enumerate(texts) if title in letters_and_digits(text)]
-        # A breadcrumb may say it first.
+        # Prefer a heading, since a breadcrumb may show the title earlier.
         return min(holding, key=lambda number: not texts[number].startswith("#"), default=0)
 
     @cached_property
@@ -150,7 +151,7 @@ class PromptLines:
         self._view, self._mentions = view, mentions
         blocks = view.blocks
         has_facts = bool(blocks) and blocks[-1].text.startswith(FACTS_HEADING)
-        self.lines = list(self._placed(blocks[: len(blocks) - has_facts]))
+        self.lines = list(self._located_lines(blocks[: len(blocks) - has_facts]))
         self._starts = [line.start for line in self.lines]
         end = len(mentions.index.letters) + 1
         for row, text in enumerate(blocks[-1].text.split("\n") if has_facts else ()):
@@ -228,11 +229,11 @@ class PromptLines:
             last_header = block.header
         return blocks
 
-    def _placed(self, blocks: list[Block]) -> Iterator[PromptLine]:
+    def _located_lines(self, blocks: list[Block]) -> Iterator[PromptLine]:
         """Yield the lines of the blocks, each located among the page's letters."""
         index, page = self._mentions.index, self._mentions.page
-        # Markdown adds a little text of its own, so a line may not be found to the letter. The next
-        # one is then looked for further on, by at most the length of those that were not.
+        # Markdown adds some text of its own, so a line may have no exact match on the page. `slack`
+        # adds up the lengths of such lines, and widens the search for the next one.
         position = slack = 0
         is_code = False
         for number, block in enumerate(blocks):

@@ -1,7 +1,7 @@
 """Write every prompt that is sent to a model.
 
-Field descriptions stand in the prompt because local servers enforce a schema without showing it.
-Earlier values never do: given one, a model repeats it instead of reading the page.
+Field descriptions go into the prompt, because local servers enforce a schema without showing it to
+the model. Earlier values are left out, because a model repeats them instead of reading the page.
 """
 
 import json
@@ -16,7 +16,8 @@ from extraction_pipeline.extraction.llm.client.replies import RECORDS, is_derive
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.sources import Field, Schema
 
-# The briefing has this room whatever it holds, so that it never moves the edges of a chunk.
+# Always reserve this much for the note about the last visit, so that its length never changes where
+# the page is split into chunks.
 BRIEFING_CHARACTERS = 400
 
 _CLOSING_TAG = re.compile(r"<\s*/\s*page\s*>", re.IGNORECASE)

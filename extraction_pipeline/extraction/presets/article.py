@@ -63,7 +63,7 @@ def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
         candidates.append(Candidate(title, {"declared": True}, origin))
     candidates += _headings(page, titles)
     if titles:
-        # What stands beside a bar is the site's or a section's name.
+        # In "Headline | Site", the shorter parts name the site or a section.
         title = max(titles[0].split(" | "), key=len)
         features = {"page_title": True, "site_name": is_site_name(page, title)}
         candidates.append(Candidate(title, features, Finding(title, titles[0], "the page's title")))
@@ -72,7 +72,7 @@ def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
 
 def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
     outline, own = page.outline, own_paths(page)
-    # Without a heading's tag, a text is one only by being the page's title.
+    # Other elements count only if they are the page's main heading or repeat its title.
     others = [outline.element_of(page.heading)]
     others += [text.element for text in outline.texts if text.text in titles]
     plain = (each for each in others if each and not link_around(each))
@@ -81,11 +81,13 @@ def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
         if not 0 < len(text) <= MAX_TITLE_LENGTH:
             continue
         path = linked_path(page, element)
+        # The heading and up to two ancestors that add at most three text nodes to it.
         around = list(element.upwards(3, element.size + 3))
         features = {
             "h1": element.tag == "h1",
             "h2": element.tag == "h2",
             "like_title": title_similarity(text, titles),
+            # "Named" refers to markup, as in class="headline".
             "named_headline": any(each.is_named("headline_markup") for each in around),
             "links_here": bool(path) and path in own,
             "links_elsewhere": path is not None and path not in own and bool(own),
@@ -114,9 +116,12 @@ def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
 # --------------------------------------------------------------------------------------------------
 
 _TIME, _DAY = Field(type="datetime"), Field(type="date")
+# A quick filter before parsing. It matches "2024", "3.5.24" or "6年".
 _MAY_HOLD_A_DATE = re.compile(r"\d{4}|\d[./-]\d\d?[./-]\d|\d ?年")
+# A date in a URL, such as 2024/05/03 or 2024-5-3.
 _DAY_IN_ADDRESS = re.compile(r"(?<!\d)((?:19|20)\d\d)([/-])(\d\d?)\2(\d\d?)(?!\d)")
-# Dublin Core, Highwire, Parse.ly, Sailthru and others each have their own.
+# Meta tags with the publication date, such as "dc.date", "citation_publication_date" or
+# "parsely-pub-date".
 _META_NAME = re.compile(
     r"(?:.+[.:_-])?(?:date|pub(?:lish(?:ed)?|lication)?[_-]?(?:date|time|at)|date[_-]?published"
     r"|issued|created)"
@@ -139,7 +144,8 @@ def read_dates(body: TextBody, stated: Dates) -> Dates:
     )
     if isinstance(stated.published, Finding):
         return Dates(
-            _checked(stated.published, stated.modified, rank(shown, "published")), modified
+            _declared_or_abstention(stated.published, stated.modified, rank(shown, "published")),
+            modified,
         )
     for candidate in shown:
         confirmed = any(other.value == candidate.value for other in hints)
@@ -147,7 +153,9 @@ def read_dates(body: TextBody, stated: Dates) -> Dates:
     return Dates(_most_exact(rank([*shown, *hints], "published")), modified)
 
 
-def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> Answer:
+def _declared_or_abstention(
+    published: Finding, modified: Answer, shown: Decision[Finding]
+) -> Answer:
     """Accept the declared date, unless the byline has another day that is not the last change."""
     byline = shown.best
     if not byline or byline.score < weights("published")["contradicts"]:
@@ -208,6 +216,7 @@ def _in_text(body: TextBody) -> Iterator[Candidate[Finding]]:
 
 
 def _features(body: TextBody, line: VisibleLine, element: Element, before: str) -> dict[str, float]:
+    """Return a date's ranking features. `before` is the text in front of it on its line."""
     lexicon = body.page.lexicon
     around = list(element.upwards(3, element.size + 2))
     label = (before or body.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
@@ -271,7 +280,7 @@ _FULL_LENGTH, _LONG = 1000, 3000  # characters of prose
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
     """Return the page's article or, for a listing, those that its schema.org data describes."""
     if schema.many:
-        return records_of_items(_described(page), "article")
+        return records_of_items(_schema_org_articles(page), "article")
     return [page.part(ArticlePage).read()]
 
 
@@ -288,7 +297,7 @@ class ArticlePage:
 
     def __init__(self, page: Page) -> None:
         self._page = page
-        self._item = main_item(_described(page), page, "article") or {}
+        self._item = main_item(_schema_org_articles(page), page, "article") or {}
         tags = {name: page.data.meta.get(tag) for name, tag in _META_TAGS.items()}
         from_tags = _article(tags, page, "meta tags")
         self._stated = {name: self._item.get(name) or tag for name, tag in from_tags.items()}
@@ -296,7 +305,7 @@ class ArticlePage:
     def read(self) -> Findings:
         """Return the article's fields. Raises Unrecognized if the page is no article."""
         if not self.is_recognized:
-            hint = " For a list, set `records: many`." if _described(self._page) else ""
+            hint = " For a list, set `records: many`." if _schema_org_articles(self._page) else ""
             raise Unrecognized(f"The page shows no article of its own.{hint}")
         stated = self._stated
         return stated | {
@@ -321,7 +330,7 @@ class ArticlePage:
         is_brief = len(headline.value.split()) <= 4
         length = sum(len(line.text) for line in body.prose)
         features = {
-            # Many sites call every page an article, but give a time only to those that are.
+            # Many sites set og:type to "article" everywhere, but date only their real articles.
             "declared": bool(self._item or (kind == "article" and self._stated["published"])),
             "called_article": kind == "article",
             "prose": min(length / _FULL_LENGTH, 1),
@@ -397,7 +406,7 @@ def _has_buy_button(page: Page) -> bool:
     )
 
 
-def _described(page: Page) -> list[tuple[Findings, bool]]:
+def _schema_org_articles(page: Page) -> list[tuple[Findings, bool]]:
     return [
         (_article(item, page, syntax), in_list)
         for syntax, item, in_list in page.schema_org.items

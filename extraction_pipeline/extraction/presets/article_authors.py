@@ -25,9 +25,10 @@ from extraction_pipeline.page.dom.outline import HEADINGS
 
 MAX_NAME_WORDS = 5
 
-# A sign, a number, or the label of something else.
+# Where the names end: at punctuation such as "|", at a number, or at a label such as "Photo:".
 _END = re.compile(r"[|·•/\\–—»›()\[\]@;©\"“”„、。，]| - |(?<!\S)(?:\d|[^\s:：]*[:：])")
 _WORD = re.compile(r"[^\s,]+|,|\n")
+# Initials and short titles, such as "J.", "J.-P." or "Prof.".
 _ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
 
 
@@ -41,6 +42,7 @@ def person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> lis
         text = text[: date.start]
     tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]
     second = tokens[min(1, len(tokens) - 1)]
+    # A lower-case first word counts as a user name only if no other word of a name follows.
     is_handle = any_case and (
         second in ",\n" or bool(locale.lexicon["not_a_name"].fullmatch(second))
     )
@@ -79,6 +81,7 @@ def _is_name_word(word: str, locale: Locale, any_case: bool) -> bool:
 
 
 def _name(words: list[str], locale: Locale) -> str:
+    """Join words into a name, up to a sentence's full stop. Return "" if there are too many."""
     for number, word in enumerate(words, 1):
         if word.endswith(".") and not (_ABBREVIATION.fullmatch(word) and words[number:]):
             words = [*words[: number - 1], word if len(word) == 2 else word[:-1]]
@@ -100,14 +103,21 @@ _META_TAGS = (
     *("parsely-author", "sailthru.author"),
 )
 _CUES = ("written_by", "by")
-_REACH = 12  # lines from the headline, within which a name may stand with nothing to say so
+# A name with no cue or author markup counts only within this many lines of the headline.
+_REACH = 12
 
 
 def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
-    """Rank the author names from schema.org data, meta tags and the visible page."""
+    """Rank the author names from schema.org data, meta tags and the visible page.
+
+    `declared` has the authors from schema.org data. A candidate's `value` is only a comparison key,
+    made from its first author's name. The list of names is in `origin.value`.
+    """
     page = body.page
-    stated = list(_stated(page, declared))
-    shown = _with_coauthors(body, [each for line in body.lines.all for each in _in(body, line)])
+    stated = list(_declared_candidates(page, declared))
+    shown = _with_coauthors(
+        body, [each for line in body.lines.all for each in _byline_candidates(body, line)]
+    )
     mentions = Counter(each.value for each in shown)
     captions = "\n".join(fold(image.attribute("alt")) for image in page.outline.by_kind["image"])
     for candidate in shown:
@@ -119,10 +129,13 @@ def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
             "pictured": candidate.value in captions,
         }
         if twin:
+            # Give both the same key, so that they do not compete. Use the declared names unless the
+            # byline has more of them.
             candidate.value = twin.value
             if len(twin.origin.value) >= len(candidate.origin.value):
                 candidate.origin = twin.origin
     for candidate in stated:
+        # Declared candidates that agree share the key of the first of them.
         candidate.value = next(other for other in stated if _agree(candidate, other)).value
     for candidate in (*stated, *shown):
         name = candidate.origin.value[0]
@@ -139,7 +152,7 @@ def is_credited(bylines: Decision[Finding]) -> bool:
 
 
 def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
-    """Return True if several people have a byline in the same markup, as in a forum."""
+    """Return True if over three people have a byline in the same markup, as in a forum."""
     outline = body.page.outline
     likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
     elements = [(each, outline.element_of(each.node)) for each in likely]
@@ -147,7 +160,7 @@ def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
     return len({name for name, shape in shapes if shape == shapes[0][1]}) > 3
 
 
-def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]]:
+def _declared_candidates(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]]:
     """Yield the authors that schema.org data and meta tags declare."""
     if declared:
         yield _candidate(declared, {"declared": True})
@@ -158,17 +171,17 @@ def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]
             return
 
 
-def _in(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
+def _byline_candidates(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
     """Yield a candidate for each place in a line where names may be a byline."""
     if is_body_line(line) and len(line.parts) < 4:
         return
     page, read_up_to = body.page, 0
-    for offset, cue in _starts(body, line):
+    for offset, cue in _name_offsets(body, line):
         if offset < read_up_to:
             continue
         element = line.element_at(offset)
-        marks = _marks(page, element)
-        text = _parted(line, offset)
+        marks = _author_markup_features(page, element)
+        text = _text_with_breaks(line, offset)
         is_told = bool(cue) or any(marks.values())
         if not is_told and not _may_be_a_bare_name(body, line, element):
             continue
@@ -193,7 +206,7 @@ def _in(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
         yield candidate
 
 
-def _starts(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
+def _name_offsets(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
     """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
     lexicon, text = body.page.lexicon, line.text.lower()
     starts = dict.fromkeys(line.offsets, "")
@@ -206,21 +219,25 @@ def _starts(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
             if rest:
                 starts[len(line.text) - len(rest)] = cue
             starts.pop(match.start(), None)
+    # A name may also follow a date, as in "3 May 2024 | Ann Lee".
     if dash := re.search(r"\d [-–|·•] ", text):
         starts.setdefault(dash.end(), "")
     return sorted(starts.items())
 
 
-def _marks(page: Page, element: Element) -> dict[str, float]:
+def _author_markup_features(page: Page, element: Element) -> dict[str, float]:
     """Return the features of the markup that says an element holds an author."""
     link = link_around(element)
     is_profile = link is not None and (
         "author" in link.attribute("rel").split()
         or bool(page.lexicon["author_path"].search(link.attribute("href").lower()))
     )
+    # Check the element and up to three ancestors, as long as they contain at most 12 text nodes.
     named = [each for each in element.upwards(4, 12) if each.is_named("author_markup")]
     return {
         "author_link": is_profile,
+        # "Named" refers to markup, as in class="author". Up to three text nodes are taken for the
+        # name itself, and more for a box about the author.
         "named_author": bool(named) and named[0].size <= 3,
         "in_author_box": bool(named) and named[0].size > 3,
     }
@@ -236,6 +253,7 @@ def _is_full_name(name: str, text: str) -> bool:
 
 
 def _credits_another(body: TextBody, line: VisibleLine, offset: int) -> bool:
+    """Return True if the three words before a name credit other work, such as a photo."""
     before = line.text[:offset] or body.lines.before(line)[:30]
     return bool(body.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
 
@@ -246,8 +264,8 @@ def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) 
     return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4
 
 
-def _parted(line: VisibleLine, offset: int) -> str:
-    """Return the line from an offset on, with a line end between its parts."""
+def _text_with_breaks(line: VisibleLine, offset: int) -> str:
+    """Return up to 15 text nodes of a line, from an offset on, joined by newlines."""
     cuts = [offset, *(at for at in line.offsets if at > offset), len(line.text)][:16]
     return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
 
@@ -264,7 +282,7 @@ def _with_coauthors(body: TextBody, found: list[Candidate[Finding]]) -> list[Can
             names = list(dict.fromkeys(first.origin.value + candidate.origin.value))
             first.origin = replace(first.origin, value=names)
         else:
-            # What follows a name in other markup is mostly its bearer's role.
+            # Text in different markup right after a name is usually that person's job title.
             follows = bool(element and last and 0 <= element.start - last.end <= 1)
             is_cued = any(candidate.features.get(cue) for cue in _CUES)
             candidate.features = {**candidate.features, "follows_name": follows and not is_cued}
@@ -274,6 +292,7 @@ def _with_coauthors(body: TextBody, found: list[Candidate[Finding]]) -> list[Can
 
 
 def _are_alike(first: Element, second: Element) -> bool:
+    """Return True if two elements have the same markup and are at most four text nodes apart."""
     return 0 <= second.start - first.end <= 4 and markup_path(first) == markup_path(second)
 
 
@@ -282,5 +301,6 @@ def _candidate(found: Finding, features: dict[str, float]) -> Candidate[Finding]
 
 
 def _agree(first: Candidate[Finding], second: Candidate[Finding]) -> bool:
+    """Return True if all the words of one candidate's names are among the other's."""
     ours, theirs = (set(re.findall(r"\w+", fold(each.snippet))) for each in (first, second))
     return ours <= theirs or theirs <= ours

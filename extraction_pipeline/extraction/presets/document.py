@@ -23,7 +23,7 @@ def read_documents(schema: Schema, page: Page) -> list[Findings]:
     """Return the page's title and main text as one record, or raise Unrecognized."""
     if page.format in ("json", "feed", "excel"):
         raise Unrecognized("it holds data, and no document; leave out `preset`")
-    # Any page has some text, so a notice that stands in for the document would pass for it.
+    # Reject error pages and login walls here, or their text would be stored as the document.
     if page.health.likely_fault:
         raise Unrecognized("it shows a notice or a wall in place of a document")
     if not (text := page.part(main_markdown)):

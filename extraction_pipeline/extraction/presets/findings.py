@@ -26,7 +26,7 @@ class Finding:
     snippet: str
     note: str  # where it was found, and what it overruled
     currency: str | None = None
-    place: int = 0  # of an amount that the page shows
+    place: int = 0  # for a visible amount, a hash of its element's path
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,11 @@ class Unrecognized(Exception):
 
 
 def parse_finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | None:
-    """Parse a value from markup meant for programs. Return None if it is missing or invalid."""
+    """Parse a value from markup meant for programs. Return None if it is missing or invalid.
+
+    `note` says where it was found. `machine=True` tells the parser to expect a machine format, such
+    as "1299.00", and not the page's local one.
+    """
     try:
         value, currency = field.datatype.parse(raw, locale, machine=True)
     except InvalidValue:
@@ -80,6 +84,7 @@ def page_address(page: Page) -> Finding | None:
     locale = page.locale
     link = page.tree.css_first("link[rel=canonical]")
     canonical = parse_finding(URL, link and link.attrs.get("href"), locale, "canonical link")
+    # Nothing follows the host, so the link points to the home page.
     if canonical and not canonical.value.split("/", 3)[-1]:
         canonical = None
     own = page.url and Finding(clean_url(page.url), page.url, "the page's address")

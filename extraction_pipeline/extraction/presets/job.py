@@ -74,7 +74,7 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
         last = sums[number + 1]
     before, after = lower[: first.start][-_REACH:].strip(), lower[last.end :][:_REACH].strip()
     low, high = abs(Decimal(first.value)), abs(Decimal(last.value))
-    # In "60-70k", the scale is that of both.
+    # In "60-70k", the "k" applies to both numbers.
     scale = next((n for sign, n in _SCALES.items() if sign in lower[last.start : last.end]), 1)
     low = low * scale if low * scale <= high else low
     if low > high:
@@ -102,12 +102,14 @@ def _are_joined(text: str, first: FoundValue, second: FoundValue, locale: Locale
     between = text[first.end : second.start]
     for period in _PERIODS:  # "$20/hr - $25/hr"
         between = locale.lexicon[f"per_{period}"].sub("", between)
+    # Drop the ",-" that stands for zero cents, as in "4.200,- bis 4.800,-".
     between = re.sub(r"^[,.]-+ ", "", between).strip()
     joiners = (locale.lexicon["range"], locale.lexicon["and"])
     return not between or any(joiner.fullmatch(between) for joiner in joiners)
 
 
 def _qualifies(concept: str, before: str, after: str, locale: Locale) -> bool:
+    """Return True if a phrase such as "up to" comes right before or after the amount."""
     words = locale.lexicon[concept]
     ends = (match.end() for match in words.finditer(before))
     return len(before.rstrip(" .:")) in ends or bool(words.match(after))
@@ -206,7 +208,7 @@ def read_terms(posting: Posting) -> Findings:
     facts += [
         f"{pair.label}: {pair.value}" for pair in pairs if len(pair.value) <= MAX_LABEL_LENGTH
     ]
-    # A sentence may mention what the job is not.
+    # Keep values of at most four words. A longer sentence may say what the job is not.
     facts = [fact for fact in facts if len(fact.rpartition(":")[2].split()) <= 4]
 
     def saying(concept: str) -> list[str]:
@@ -305,7 +307,10 @@ def _salary(posting: Posting) -> Findings:
 
 
 def _is_other_money(posting: Posting, text: str) -> bool:
-    """Return True if a text's sum is not the pay. That of "$90,000 plus bonus" still is."""
+    """Return True if a text's amount is not the pay, such as a bonus.
+
+    In "$90,000 plus bonus", the amount is still the pay.
+    """
     lexicon, lower = posting.page.lexicon, text.lower()
     other = lexicon["not_pay"].search(lower)
     if other is None:
@@ -330,6 +335,7 @@ def _labelled_dates(posting: Posting, label: str) -> Iterator[Candidate[Finding]
             caption = line.text[start : day.start] or posting.lines.caption_of(line)
             caption, start = caption.lower().strip(" :：,.|·•-"), day.end
             is_closing = bool(page.lexicon["closing_label"].search(caption))
+            # A closing label such as "Apply by" fits only the closing date, never the posting date.
             words = page.lexicon[label].match(caption) if not is_closing else label != "published"
             if words and len(caption) <= MAX_LABEL_LENGTH and posting.body.is_own(line.element):
                 origin = Finding(day.value, line.text, "the posting")
@@ -339,6 +345,7 @@ def _labelled_dates(posting: Posting, label: str) -> Iterator[Candidate[Finding]
 # Read a job's fields from schema.org data and the visible posting.
 # --------------------------------------------------------------------------------------------------
 
+# Such as "Leipzig, DE".
 _TOWN_AND_CODE = re.compile(r"([^,;]+), [A-Z]{2}")
 
 
@@ -360,7 +367,7 @@ def read_jobs(schema: Schema, page: Page) -> list[Findings]:
     }
     if not declared:
         return [shown]
-    job = _completed(declared, shown)
+    job = _with_gaps_filled(declared, shown)
     return [job | {"location": _as_shown(job["location"], posting)}]
 
 
@@ -386,7 +393,7 @@ def is_job(page: Page) -> bool:
     return declared is not None or _looks_like_a_job(page.part(Posting))
 
 
-def _completed(declared: Findings, shown: Findings) -> Findings:
+def _with_gaps_filled(declared: Findings, shown: Findings) -> Findings:
     """Fill the gaps in the declared job from the visible posting, if that is the same job."""
     ours, theirs = declared["title"], shown["title"]
     is_same = isinstance(ours, Finding) and isinstance(theirs, Finding)
@@ -396,7 +403,7 @@ def _completed(declared: Findings, shown: Findings) -> Findings:
     stated, seen = (
         {_figure(each[name]) for name in SALARY_FIELDS[:2]} for each in (declared, shown)
     )
-    # Markup has one figure where the page says "$95,000+".
+    # Prefer the page's open range, such as "$95,000+", if the markup has only that one figure.
     is_bound = len(stated) == 1 and seen == stated | {None}
     salary = shown if stated == {None} or is_bound else declared
     period = declared["salary_period"] or (

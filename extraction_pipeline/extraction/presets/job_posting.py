@@ -61,8 +61,9 @@ def _places(language: str) -> frozenset[str]:
 MAX_FACT_LENGTH = 80
 EMPLOYMENT_TYPES = ("contractor", "full_time", "intern", "part_time", "temporary")
 WORKING_TERMS = (*EMPLOYMENT_TYPES, "remote", "on_site")
-_ABOVE, _BELOW = 4, 20  # lines around the title that may sum the job up
+_ABOVE, _BELOW = 4, 20  # lines above and below the title that are searched for facts
 _SEPARATOR = re.compile(r" ?[·•|] ?| [–—](?: |$)")
+# A leading bullet or emoji, as in "📍 Berlin".
 _SIGNS_FIRST = re.compile(r"^\W+ ")
 
 
@@ -204,13 +205,17 @@ def read_employer(posting: Posting) -> Answer:
     """Return the name that the page's labels, links, titles and text support best."""
     mentions = [
         (feature, name)
-        for feature, text in (*_shown(posting), *_in_titles(posting), *_introduced(posting))
+        for feature, text in (
+            *_names_on_page(posting),
+            *_in_titles(posting),
+            *_names_in_phrases(posting),
+        )
         if _may_be_a_name(posting, name := text.strip(" ?!:,"))
     ]
     text = "\n".join(line.text for line in posting.body.prose)
     candidates: dict[str, Candidate[Finding]] = {}
     for feature, name in mentions:
-        # "Acme" and "Acme Ltd" are one, under the form that the surest sign has.
+        # Merge "Acme" and "Acme Ltd". Keep the first spelling, as the surest evidence comes first.
         words = f"{fold(name)} ".replace(",", "")
         key = next((k for k in candidates if k.startswith(words) or words.startswith(k)), words)
         if key not in candidates:
@@ -223,7 +228,7 @@ def read_employer(posting: Posting) -> Answer:
     return finding_from_ranking(rank(candidates.values(), "employer"))
 
 
-def _shown(posting: Posting) -> Iterator[Mention]:
+def _names_on_page(posting: Posting) -> Iterator[Mention]:
     """Yield the names in labelled facts, in the summary and in links to company pages."""
     lexicon, body = posting.page.lexicon, posting.body
     yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
@@ -267,7 +272,7 @@ def _in_titles(posting: Posting) -> Iterator[Mention]:
             yield "logo", _LOGO.sub("", image.attribute("alt"))
 
 
-def _introduced(posting: Posting) -> Iterator[Mention]:
+def _names_in_phrases(posting: Posting) -> Iterator[Mention]:
     """Yield the names in phrases such as "About Acme", "At Acme, we" and "Acme is a"."""
     lexicon = posting.page.lexicon
     for line in posting.lines.all[posting.body.top :]:
@@ -285,6 +290,7 @@ def _introduced(posting: Posting) -> Iterator[Mention]:
 
 def _may_be_a_name(posting: Posting, name: str) -> bool:
     words, best = name.split(), posting.titles.best
+    # Reject a text that is empty, too long, or mostly lower-case words.
     if not 0 < len(words) <= _MAX_WORDS or 2 * sum(map(str.islower, words)) > len(words):
         return False
     is_title = best is not None and fold(best.value) in fold(name)

@@ -97,28 +97,28 @@ def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> A
     return replace(answer, value=values if declared.many else values[0])
 
 
-# Read many pages by a preset. Product pages that share a template are read in part.
-# --------------------------------------------------------------------------------------------------
-# The same rules read the part and the whole. The reading of a part is trusted only if an earlier
-# one of its kind matched the reading of its whole page. Any other page is read whole, and shows
-# which parts of the template matter.
+# To save time, we parse only the parts of a page that held product data on other pages of its
+# template. Such a partial reading is trusted only if an earlier one that found the same fields in
+# the same way matched a reading of its whole page. Otherwise we read the whole page, and learn from
+# it which parts matter.
 
-CHECKED_ONE_IN = 25  # pages that are read both ways though nothing is unusual about them
-_DETAILS = re.compile(r"\d+| \(.*")  # of a note on how a value was found
+CHECKED_ONE_IN = 25  # one page in this many is read both ways, as a spot check
+_DETAILS = re.compile(r"\d+| \(.*")  # the numbers and the bracketed explanation in an evidence note
 MAX_MISMATCHES = 5  # after which a template's pages are all read whole
 
 
 @dataclass
 class _TemplateState:
     layout: TemplateUsage = dataclasses.field(default_factory=TemplateUsage)
-    proven: set[object] = dataclasses.field(default_factory=set)  # kinds of reading
+    # The `_kind_of` each partial reading that matched the reading of its whole page.
+    proven: set[object] = dataclasses.field(default_factory=set)
     mismatches: int = 0
 
 
 class _PageReading(NamedTuple):
     reading: Reading
     rests_on: object = None  # the template, if the page was read in part
-    refutes: object = None  # the template, if a proven kind of reading came out wrong
+    refutes: object = None  # the template, if a trusted kind of partial reading was wrong here
 
 
 class PresetReader:

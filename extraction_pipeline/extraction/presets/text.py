@@ -38,7 +38,7 @@ class VisibleLine:
 
 
 class VisibleLines:
-    """Hold all the visible lines of a page. Get it by `page.part(Lines)`."""
+    """Hold all the visible lines of a page. Get it by `page.part(VisibleLines)`."""
 
     def __init__(self, page: Page) -> None:
         self.all: list[VisibleLine] = []
@@ -113,7 +113,7 @@ def path_of(address: str) -> str:
 # --------------------------------------------------------------------------------------------------
 
 MAX_BYLINE_LENGTH = 160  # bytes, which count scripts without spaces fairly; a longer line is prose
-_NEAR = 8  # lines
+_NEAR = 8  # the distance in lines at which `_nearness` is 0.5
 
 
 class TextBody:
@@ -154,12 +154,13 @@ class TextBody:
     def placement(self, element: Element) -> dict[str, float]:
         """Return the ranking features that any value gets by standing in this element."""
         number = self.lines.of(element).number
+        # The element and up to three ancestors, as long as they contain at most 20 text nodes.
         around = list(element.upwards(4, 20))
         distance = number - self.top
         past_end = number - self.prose[-1].number if self.prose else -1
         in_article = bool(self.container and self.container.holds(element))
         features = {
-            # What precedes a headline is the site's sooner than what follows it.
+            # Distance above the headline counts double, as text there is often the site's header.
             "near_headline": _nearness(distance if distance >= 0 else -2 * distance),
             "near_end": _nearness(past_end) if past_end >= 0 else 0,
             "in_article": in_article,
@@ -169,7 +170,7 @@ class TextBody:
             "in_comments": self._is_in_a_comment(element),
             **page_features(self.page, element.node),
         }
-        # An article's own header and footer are often named as the site's are.
+        # An article's own header and footer often have the same markup as the site's ("furniture").
         if in_article or 0 <= distance <= _NEAR / 2:
             features["in_furniture"] = False
         if 0 <= distance <= _NEAR / 2:
@@ -208,7 +209,7 @@ class TextBody:
         return any(each.index in self._teasers for each in element.upwards())
 
     def _is_in_a_comment(self, element: Element) -> bool:
-        # A byline may hold a link to the comments, named for them.
+        # Skip elements of up to three text nodes, such as a byline's link with class="comments".
         boxes = (each for each in element.upwards(8) if each.size > 3)
         apart = (each for each in boxes if not (self.headline and each.holds(self.headline)))
         return any(each.is_named("comment_markup") for each in apart)

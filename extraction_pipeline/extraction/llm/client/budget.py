@@ -22,7 +22,8 @@ from extraction_pipeline.sources.options import Allowance, LlmOptions, parse_all
 
 FORMAT_VERSION = 1
 SHARED_BUDGET = "EXTRACTION_BUDGET_PER_DAY"
-KEPT = timedelta(days=7)  # after an account's last use; longer than any run
+# How long an account stays in the ledger after its last use. It is longer than any run.
+KEPT = timedelta(days=7)
 
 
 class Spend(NamedTuple):
@@ -41,7 +42,7 @@ class Reservation:
 
 class _Limit(NamedTuple):
     setting: str  # as the user wrote it
-    account: str  # may hold {day}
+    account: str  # the ledger key, which may contain the placeholder {day}
     allowance: Allowance
 
 
@@ -87,7 +88,8 @@ class Budget:
             return
         today = datetime.now(UTC).date()
         with self._settled:
-            # Calls in flight hold their worst case, and most of that comes back.
+            # Running calls have reserved their highest possible cost and will usually refund most
+            # of it, so wait for them before giving up.
             while shortfall := self._take(worst, today):
                 if not self._in_flight:
                     raise ModelUnavailable(shortfall)

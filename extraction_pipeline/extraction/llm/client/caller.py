@@ -40,7 +40,8 @@ from extraction_pipeline.extraction.llm.client.replies import is_unfinished, par
 from extraction_pipeline.sources.options import LlmOptions
 
 MAX_OUTPUT_TOKENS = 8_192
-THINKING_TOKENS = 16_384  # added to that, once a model has spent a reply on thinking
+# Added to MAX_OUTPUT_TOKENS once a model has used up a whole reply on reasoning.
+THINKING_TOKENS = 16_384
 TRIES = 4
 TRIES_AFTER_TIMEOUT = 2
 LONGEST_WAIT = 60  # seconds; a server that asks for more is left alone until the next run
@@ -132,7 +133,7 @@ class ModelCaller:
         self._store(request, _Cached(too_long=True))
 
     def _cached(self, request: ModelRequest) -> _Cached | None:
-        with suppress(FileNotFoundError):  # which a damaged file raises too
+        with suppress(FileNotFoundError):  # a damaged file raises this too
             return self._archive.load(self._path(request), _Cached) if self._archive else None
         return None
 
@@ -153,7 +154,7 @@ class ModelCaller:
         )
         try:
             answer = retrying(self._attempt, request, read)
-        except (TooLong, Refusal):  # which say nothing of the next page
+        except (TooLong, Refusal):  # specific to this page, so not counted as failures
             raise
         except (RequestFailed, ModelUnavailable) as error:
             if verdict := self._give_up(error):
@@ -194,7 +195,9 @@ class ModelCaller:
         if self._unavailable:
             raise ModelUnavailable(self._unavailable)
         provider = self._provider()
-        while True:  # each further round has a parameter less, or room for thinking
+        # Try again without a parameter that the server rejected, or with more tokens for a model
+        # that turned out to reason before it answers.
+        while True:
             thinks = provider.thinks
             try:
                 return self._validated_reply(provider, request, read)
@@ -208,10 +211,14 @@ class ModelCaller:
     def _validated_reply(
         self, provider: Provider, request: ModelRequest, read: Callable[[Any], T]
     ) -> tuple[str, T]:
-        """Return the reply that Pydantic accepts, or else the last of which `read` can use part."""
+        """Return the text of a valid reply, and the result of `read` for it.
+
+        If no reply passes validation, use the latest one from which `read` can get anything.
+        """
         replies: list[Reply] = []
         limit = self.max_output_tokens
         if provider.thinks:
+            # Overestimate the prompt's tokens, so that the reply still fits the window.
             free = self._model.window - request.characters // (CHARACTERS_PER_TOKEN - 1)
             limit = max(limit, min(limit + THINKING_TOKENS, free))
         limit = min(limit, provider.most_tokens or limit)
@@ -253,13 +260,13 @@ class ModelCaller:
             reply.input_tokens or request.characters // CHARACTERS_PER_TOKEN,
             reply.output_tokens or len(reply.text) // CHARACTERS_PER_TOKEN,
         )
-        fault = self._fault(request, reply, replies)
+        fault = self._reply_error(request, reply, replies)
         self._record(request, tokens, error=str(fault or ""))
         if fault:
             raise fault
         replies.append(reply)
 
-    def _fault(
+    def _reply_error(
         self, request: ModelRequest, reply: Reply, earlier: list[Reply]
     ) -> RequestFailed | None:
         """Return the error for a reply that is refused, cut off or based on a cut prompt."""
@@ -318,14 +325,17 @@ def _has_tried_enough(state: RetryCallState) -> bool:
 
 
 def _was_cut(reply: Reply, characters: int, model: Model) -> bool:
-    """Return True if the server dropped part of the prompt, and answered as if it had read it all.
+    """Return True if a self-hosted server silently truncated the prompt.
 
-    The count it reports is then the window, or far too small for the text. Ollama may also keep
-    half of its window and a few opening tokens. Its window may not be the one we assume, but is
-    then a round number.
+    The only evidence is the number of input tokens that the server reports.
     """
     reported = reply.input_tokens
+    # The count fills the window to within 2 tokens, or is too small for the text: over 8 characters
+    # per token, where about 4 are usual.
     lost = 0 <= model.window - reported <= 2 or characters > 8 * reported
     if reply.from_ollama:
+        # Ollama's real window may differ from the one we assume, so suspect any count from 2 below
+        # to 3 above a multiple of 1,024. It may also keep only half of its window, plus up to 12
+        # opening tokens.
         lost = lost or (reported + 2) % 1024 <= 5 or 0 <= reported - model.window // 2 <= 12
     return model.own_server and reported > 1000 and lost

@@ -143,7 +143,8 @@ OLLAMA_WINDOW = 4_096
 OWN_SERVER_WINDOW = 8_192
 HOSTED_WINDOW = 128_000
 
-# The SDKs look for one another in `sys.modules`, and trip over one that is half imported.
+# Import one SDK at a time: they look for one another in `sys.modules`, and fail on one that another
+# thread has half imported.
 IMPORTING = threading.RLock()
 
 
@@ -187,7 +188,8 @@ class Model:
         if url and _is_azure(provider, url, query) and urlsplit(url).path == "/v1":
             path = f"deployments/{name}" if "api-version=" in query else "v1"
             url = f"{url.removesuffix('/v1')}/openai/{path}"
-        # The stated window is that of the usual server, and the prices those of the usual model.
+        # EXTRACTION_MODEL_CONTEXT applies only to the provider in EXTRACTION_MODEL, and
+        # EXTRACTION_MODEL_PRICES only to that exact model. A source may choose another.
         usual = os.environ.get("EXTRACTION_MODEL") or settings.model
         is_usual_server = usual.partition("/")[0] == settings.model.partition("/")[0]
         window = _stated_window() if is_usual_server else None
@@ -271,11 +273,14 @@ class Model:
 
     @cached_property
     def own_server(self) -> bool:
-        """Return True for an open model behind a URL, and False for a provider's, even by proxy."""
+        """Return True for a self-hosted or open model.
+
+        Return False for a model of OpenAI, Anthropic, Google or Azure, even behind a proxy.
+        """
         if self.is_azure:
             return False
         if self.provider in HOSTED_PROVIDERS:
-            return bool(self.url) and self._listed(by_url=False) is None
+            return bool(self.url) and self._price_entry(by_url=False) is None
         return True
 
     @cached_property
@@ -285,7 +290,7 @@ class Model:
             return self.stated_window
         if self.provider == "ollama":
             return OLLAMA_WINDOW
-        listed = self._listed(by_url=self.own_server)
+        listed = self._price_entry(by_url=self.own_server)
         guess = OWN_SERVER_WINDOW if self.own_server else HOSTED_WINDOW
         return (listed and listed.model.context_window) or guess
 
@@ -295,7 +300,7 @@ class Model:
             return (input_tokens * prices[0] + output_tokens * prices[1]) / 1e6
         if self.provider == "ollama":
             return None
-        listed = self._listed(input_tokens, output_tokens, by_url=bool(self.url))
+        listed = self._price_entry(input_tokens, output_tokens, by_url=bool(self.url))
         return float(listed.total_price) if listed else None
 
     def redact(self, text: str) -> str:
@@ -305,7 +310,7 @@ class Model:
             text = text.replace(secret, "***")
         return text
 
-    def _listed(
+    def _price_entry(
         self, input_tokens: int = 0, output_tokens: int = 0, *, by_url: bool
     ) -> "PriceCalculation | None":
         """Return the entry in the price list that ships with genai-prices."""

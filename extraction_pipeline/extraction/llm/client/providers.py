@@ -32,13 +32,16 @@ from extraction_pipeline.extraction.llm.client.replies import final_json, split_
 
 # Local servers take no key, but the SDKs insist on one.
 NO_KEY = "none"
-SHORTEST_LIMIT = 500  # tokens of a reply; a smaller number in an error is its status
+# The smallest number in an error message that we take for a limit on the reply's tokens. A smaller
+# one is probably the HTTP status, such as 400.
+SHORTEST_LIMIT = 500
 
 _REPLY_LIMIT = re.compile(r"(max|completion|output).?tokens", re.IGNORECASE)
 
 Ending = Literal["done", "cut", "refused"]
 
-# instructor logs errors that we report ourselves. The filter spares a host program's own use of it.
+# Silence instructor's error log during our own requests, since we report those errors ourselves. It
+# still logs for any other code in the process.
 _sending = ContextVar("sending", default=False)
 logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
 
@@ -54,7 +57,7 @@ class Reply(NamedTuple):
     from_ollama: bool = False
 
 
-# Makes one request on the wire, by calling its argument, and accounts for it.
+# A callback that is given a function which sends one request. It calls it and records the cost.
 Meter = Callable[[Callable[[], Reply]], None]
 
 
@@ -62,7 +65,8 @@ class Provider(ABC):
     """Send requests through one SDK. Its own retries are off, as they would escape the budget."""
 
     wire_format: str  # as instructor names it
-    # What a server may refuse, with the words in which it does. It is then no longer sent.
+    # Parameters that a server may reject, each with a pattern for its error message. A rejected
+    # parameter is left out of later requests.
     refusals: dict[str, str] = {}
 
     def __init__(self, model: Model, timeout: float) -> None:
@@ -151,7 +155,7 @@ class Provider(ABC):
 
     def _explain(self, error: Exception) -> PipelineError:
         """Convert an SDK's exception into one of ours, with no secret in its message."""
-        code = getattr(error, "code", None)  # OpenAI's, which its message leaves out
+        code = getattr(error, "code", None)  # OpenAI's error code, which is not in the message
         account = f"{error} [{code}]" if isinstance(code, str) else str(error)
         detail = self._model.redact(" ".join(account.split()))
         response: Any = getattr(error, "response", None)
@@ -161,9 +165,9 @@ class Provider(ABC):
         cause = type(error.__cause__ or error).__name__
         if "Timeout" in cause and "Connect" not in cause:
             return TimedOut(f"no reply came within {self._timeout:g} s; raise `llm.timeout`")
-        return self._unanswered(error, detail[:200].rstrip("."))
+        return self._no_response_error(error, detail[:200].rstrip("."))
 
-    def _unanswered(self, error: Exception, detail: str) -> PipelineError:
+    def _no_response_error(self, error: Exception, detail: str) -> PipelineError:
         return TransientFailure(f"the server cannot be reached ({detail})")
 
     def _own_client(self) -> Any:
@@ -205,6 +209,8 @@ class OpenAI(Provider):
         model, refused = self._model, self._refused
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         # OpenAI's reasoning models refuse `max_tokens` and `temperature`, whatever they are called.
+        # Try `max_tokens` first on a self-hosted server, and `max_completion_tokens` first
+        # elsewhere. Use the other name if the server has rejected the first.
         limits = ["max_completion_tokens", "max_tokens"][:: -1 if model.own_server else 1]
         arguments: dict[str, Any] = {limits[1] if limits[0] in refused else limits[0]: max_tokens}
         if model.own_server:
@@ -219,7 +225,7 @@ class OpenAI(Provider):
         return "MD_JSON" if "response_format" in refused else "JSON_SCHEMA", arguments
 
     def _read(self, response: Any) -> Reply:
-        # OpenRouter has sent its 200 by the time that a model fails.
+        # OpenRouter reports a model's failure in the body of an HTTP 200 response.
         for part in (response, *(response.choices or [])[:1]):
             if error := getattr(part, "error", None):
                 code = error.get("code") if isinstance(error, dict) else None
@@ -240,11 +246,10 @@ class OpenAI(Provider):
         reasoning = getattr(message, "reasoning", None) or getattr(
             message, "reasoning_content", None
         )
+        # A server that saw no closing </think> tag puts the whole answer in the reasoning field.
         if isinstance(reasoning, str) and ending == "done" and not text.strip():
-            text = final_json(
-                reasoning
-            )  # a server that waits for a closing tag took all for thought
-        message.content = text  # which instructor validates, and repeats if it asks again
+            text = final_json(reasoning)
+        message.content = text  # instructor validates this text, and quotes it in a retry
         signs = (
             thinking or "thinking" in kinds,
             reasoning,
@@ -277,7 +282,7 @@ class ChatFunction(OpenAI):
     def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
         return "MD_JSON", super()._request(system, user, max_tokens)[1]
 
-    def _unanswered(self, error: Exception, detail: str) -> PipelineError:
+    def _no_response_error(self, error: Exception, detail: str) -> PipelineError:
         return RequestFailed(f"the chat function failed ({describe_error(error)})")
 
 
@@ -326,7 +331,7 @@ class Gemini(Provider):
     """Call Google's Gemini API."""
 
     wire_format = "genai"
-    # Its many other reasons to finish all mean that the reply was withheld.
+    # Every other finish reason is treated as a refusal.
     _ENDINGS: dict[str, Ending] = {"STOP": "done", "MAX_TOKENS": "cut"}
 
     def _connect(self) -> Callable[..., Any]:
@@ -335,7 +340,7 @@ class Gemini(Provider):
         options = genai.types.HttpOptions(
             base_url=self._model.url, timeout=round(self._timeout * 1000)
         )
-        # A client that is collected closes its connections.
+        # Keep a reference: a client closes its connections when it is garbage collected.
         self._client = self._own_client() or genai.Client(
             vertexai=False, api_key=self._model.key or NO_KEY, http_options=options
         )
@@ -380,6 +385,8 @@ def _stated_limit(detail: str, asked: int) -> int | None:
     """Return the longest reply that the server allows, if its error says that we asked for more."""
     if not _REPLY_LIMIT.search(detail):
         return None
+    # Numbers of 3 to 7 digits that stand alone: the 4096 of "at most 4096", but not of
+    # "model-4096".
     numbers = map(int, re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", detail))
     return max((number for number in numbers if SHORTEST_LIMIT <= number < asked), default=None)
 

@@ -25,6 +25,7 @@ from extraction_pipeline.sources import Field, Schema
 RECORDS = "records"
 UNKNOWN = "unknown"
 
+# A JSON string, whose closing quote may be cut off.
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _THINKING = re.compile(r"\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _END_OF_THINKING = "</think>"
@@ -47,7 +48,7 @@ class ReplyShape(BaseModel):
                 records = raw_records(schema, data)
                 data = {RECORDS: records} if schema.many else next(iter(records), data)
         except RequestFailed:
-            return super().model_validate_json(json_data)  # for pydantic's account of the fault
+            return super().model_validate_json(json_data)  # raises Pydantic's own error
         return cls.model_validate(data)
 
 
@@ -67,7 +68,7 @@ def reply_shape(schema: Schema, locale: Locale) -> type[BaseModel]:
     Types and constraints would force a model to invent a value that fits, and some crash local
     servers' grammars. Nullable properties are unions, of which providers allow only a few.
     """
-    # One odd value in a listing costs a record, which is less than the page read again.
+    # Do not check types in a listing: losing one record is cheaper than asking for the page again.
     shape = _object("Record", schema.fields, None if schema.many else locale, quoted=True)
     if schema.many:
         records: Any = list[shape]  # type: ignore[valid-type]
@@ -86,7 +87,7 @@ def _object(
         if field.fields:
             kind = _object(f"{title}_{number}", field.fields)
         elif locale and field.required and not field.datatype.is_address:
-            kind = Annotated[kind, AfterValidator(partial(_typed, field, locale))]
+            kind = Annotated[kind, AfterValidator(partial(_check_type, field, locale))]
         if quoted and is_derived(field):
             properties[quote_name(name)] = Annotated[Any, WithJsonSchema(_TEXT)]
         properties[name] = Annotated[list[kind] if field.many else kind, WrapValidator(_or_blank)]
@@ -111,7 +112,7 @@ def _or_blank(value: Any, validate: Callable[[Any], Any]) -> Any:
     return value if value in (None, "") else validate(value)
 
 
-def _typed(field: Field, locale: Locale, value: Any) -> Any:
+def _check_type(field: Field, locale: Locale, value: Any) -> Any:
     try:
         if _nulled(field, value) is not None:
             field.datatype.parse(value, locale)
@@ -160,6 +161,7 @@ def parse_reply(text: str) -> Any:
 
 def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
     """Return the records of a reply, also from a server that did not enforce its shape."""
+    # A Pydantic root model's list is wrapped in a single field called `items`.
     is_boxed = schema.fields.keys() == {"items"} and schema.fields["items"].many
     if is_boxed and not schema.many and _is_bare(data):
         data = {"items": data}  # a root model's own value

@@ -18,7 +18,11 @@ from extraction_pipeline.sources import Schema
 
 
 def read_products(schema: Schema, page: Page) -> list[Findings]:
-    """Return the page's products or variants. Raises Unrecognized if it shows none."""
+    """Return the page's products or variants. Raises Unrecognized if it shows none.
+
+    Throughout this package, a "claim" is a `DeclaredProduct`: what the page's schema.org data, meta
+    tags or script state say about a product. "Shown" values are those that a buyer sees.
+    """
     claims = schema_org_products(page)
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)

@@ -25,6 +25,7 @@ from extraction_pipeline.page.structured_data import (
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
 _PIECES = ("", "C62", "EA", "H87")  # UN/CEFACT codes for one item
+# A unit of weight, volume or length, such as "kg", "100 ml" or "m²".
 _MEASURE = re.compile(r"[\d ]*(?:k?g|[mc]?l|oz|lbs?|m[23²³]?|kilo\w*|lit\w+)", re.IGNORECASE)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NOT_NEW = re.compile("Used|Refurb|Damaged")
@@ -33,7 +34,10 @@ _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORE
 
 @dataclass
 class DeclaredProduct:
-    """Hold a declared product, or one of the offers or variants in its `options`."""
+    """Hold a declared product, or one of the offers or variants in its `options`.
+
+    The code calls one of these a "claim". `source` names its syntax, such as "microdata".
+    """
 
     source: str
     name: str = ""
@@ -75,7 +79,7 @@ def schema_org_products(page: Page) -> list[DeclaredProduct]:
             claim.in_list = in_list
             claims.append(claim)
         elif types_of(item) == {"offer"} and syntax == "microdata" and not in_list:
-            claims.append(_facts(item, markup, page.locale, syntax))
+            claims.append(_parse_claim(item, markup, page.locale, syntax))
     return claims
 
 
@@ -118,24 +122,24 @@ def meta_tag_product(page: Page) -> DeclaredProduct | None:
     }
     if not item["price"] and not re.search(r"product(?!\.group)", tag("type").lower()):
         return None
-    return _facts(item, page.schema_org, page.locale, "meta tags")
+    return _parse_claim(item, page.schema_org, page.locale, "meta tags")
 
 
 def read_declared_product(
     item: Item, markup: SchemaOrg, locale: Locale, source: str
 ) -> DeclaredProduct:
     """Read one schema.org product, with its variants or else its offers as options."""
-    claim = _facts(item, markup, locale, source)
+    claim = _parse_claim(item, markup, locale, source)
     for variant in markup.children(item, "hasVariant"):
         if variant.keys() <= {"@type", "@id", "url"}:
             continue  # it only points to the page of further variants
         for offer in _offers(variant, markup) or [{}]:
             own = {name: offer[name] for name in offer if name != "name" or name not in variant}
-            claim.options.append(_facts({**variant, **own}, markup, locale, source))
+            claim.options.append(_parse_claim({**variant, **own}, markup, locale, source))
     if not claim.options:
         for offer in _offers(item, markup):
             offered = next(iter(markup.children(offer, "itemOffered")), {})
-            claim.options.append(_facts({**offered, **offer}, markup, locale, source))
+            claim.options.append(_parse_claim({**offered, **offer}, markup, locale, source))
     return claim
 
 
@@ -173,7 +177,7 @@ def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
     )
 
 
-def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> DeclaredProduct:
+def _parse_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> DeclaredProduct:
     price, list_price = _prices(item, markup, locale, source)
     availability = markup.text(item, "availability", inner="@id")
     in_stock = read_stock(availability, locale)
@@ -205,7 +209,10 @@ def _prices(
     details = markup.children(item, "priceSpecification")
 
     def doubts(detail: Item) -> tuple[bool, bool]:
-        """Put an outdated price last. Shops forget their dates, so alone it still counts."""
+        """Sort prices that are out of date, or without tax, last.
+
+        Shops forget to update the dates, so an outdated price still counts if it is the only one.
+        """
         is_untaxed = detail.get("valueAddedTaxIncluded") is False
         return not _is_valid_today(detail, markup, locale), is_untaxed
 
@@ -278,7 +285,7 @@ def _named_entries(state: list[Any]) -> Iterator[tuple[str, Item]]:
 
 
 def _as_product(name: str, entry: Item) -> Item:
-    # The widespread product JSON with a `handle` and `variants` counts in hundredths.
+    # Shopify-style product JSON, with `handle` and `variants`, gives prices in cents.
     in_cents = "handle" in entry and "variants" in entry
     keys = _plain_keys(entry)
     variants = [_plain_keys(v) for v in as_list(entry.get("variants")) if isinstance(v, dict)]
@@ -310,6 +317,7 @@ def _as_offer(keys: Item, in_cents: bool) -> Item:
 
 
 def _amount(value: Any, currency: Any, in_cents: bool) -> tuple[str, Any]:
+    # Unwrap up to three levels of objects, as in {"current": {"amount": 12.5}}.
     for _ in range(3):
         if isinstance(value, dict):
             keys = _plain_keys(value)
@@ -318,7 +326,7 @@ def _amount(value: Any, currency: Any, in_cents: bool) -> tuple[str, Any]:
             value = _pick(keys, ("centamount", *_AMOUNTS, *_PRICES))
     if type(value) is int and in_cents:
         return str(Decimal(value).scaleb(-2)), currency
-    # A whole number with no currency beside it is as likely to be cents.
+    # Ignore an integer with no currency: it could be either cents or whole units.
     return ("" if type(value) is int and not currency else text_of(value)), currency
 
 

@@ -43,7 +43,8 @@ from extraction_pipeline.page.structured_data import types_of
 # Tell the page of one product from a home page, a category, an article or an error.
 # --------------------------------------------------------------------------------------------------
 
-_BRIEF = 400  # characters on a page that has room for one thing only
+_BRIEF = 400  # characters; a shorter page can be about only one thing
+# The stem of "available" or "unavailable" in several languages.
 _AVAILABILITY = re.compile("vailab|isponi|verfügbar|beschikbaar|dost[eęu]p|доступ")
 _OTHER_TYPES = frozenset(
     {"article", "newsarticle", "blogposting", "jobposting", "recipe", "service"}
@@ -54,7 +55,10 @@ _OTHER_TYPES = frozenset(
 def check_is_product(
     product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
 ) -> None:
-    """Raise Unrecognized unless the page is that of one product."""
+    """Raise Unrecognized unless the page is that of one product.
+
+    `claims` is what the page's markup declares, and `product` has the fields read so far.
+    """
     features = product_features(product_page, claims, product)
     if features["brief_offer"] and not features["buy_button"]:
         features["brief_offer"] = not any(group.is_priced for group in product_page.page.groups)
@@ -118,6 +122,7 @@ def product_features(
         "code_in_address": isinstance(sku, Finding) and "address" in sku.note,
         "shows_stock": bool(notice),
         "product_heading": any(each.is_named("product_name_markup") for each in around_title),
+        # The URL has no path and no query.
         "is_home": bool(page.url) and urlsplit(page.url)[2:4] in (("", ""), ("/", "")),
     }
 
@@ -177,16 +182,19 @@ def _own_claims(
     claims = []
     for source in dict.fromkeys(claim.source for claim in described):
         alike = [claim for claim in described if claim.source == source and not claim.in_list]
-        claims += _subject(alike, titles)
+        claims += _claims_matching_title(alike, titles)
     claims += filter(None, [meta_tag_product(page)])
-    # State is the slowest to read and the least defined, so it only fills a gap.
+    # JSON in scripts is the slowest to read and has no standard, so use it only if the price or the
+    # variants are still missing.
     is_priced = any(offer.price for claim in claims for offer in claim.offers)
     if not is_priced or (variants and all(len(claim.options) < 2 for claim in claims)):
         claims += filter(None, [declared.app_state_product(page, titles)])
     return claims
 
 
-def _subject(claims: list[DeclaredProduct], titles: list[str]) -> list[DeclaredProduct]:
+def _claims_matching_title(
+    claims: list[DeclaredProduct], titles: list[str]
+) -> list[DeclaredProduct]:
     """Return the claims on the page's product. Add-ons often describe it again, for its reviews."""
     if len(claims) <= 1:
         return claims

@@ -26,9 +26,11 @@ from extraction_pipeline.page.dom.outline import Element
 # --------------------------------------------------------------------------------------------------
 
 _MAX_LABELLED_LENGTH = 70
-_SHORTEST_NUMBER = 5  # digits of a code that only an address or a form has
+_SHORTEST_NUMBER = 5  # digits; a shorter number in a URL or form is taken for a row id
 _WORD = re.compile(r"[^\W_][\w./-]{1,39}")
-_ADDRESS = re.compile(r"@|\d{4}.*,|,.*\d{4}")  # the law has shops give a maker's address
+# Matches a manufacturer's email or postal address, which shops must show. It is not a brand.
+_ADDRESS = re.compile(r"@|\d{4}.*,|,.*\d{4}")
+# 3 to 40 characters with at least one digit, such as "KT-120/B".
 _CODE = re.compile(r"(?=[\w./-]*\d)[A-Za-z0-9][\w./-]{1,38}[A-Za-z0-9]", re.ASCII)
 # After its label, a code may have a space or two, as "AB 12" has, or no digit, as "KETTLE-RED".
 _LABELLED_CODE = re.compile(
@@ -36,12 +38,13 @@ _LABELLED_CODE = re.compile(
     r"|[A-Za-z]{2,}(?:[-_][A-Za-z]+)+",
     re.ASCII,
 )
+# An id in a query string, such as "?sku=KT-120" or "&product_id=4711".
 _ID_PARAMETER = re.compile(
     r"[?&](?:sku|pid|id|(?:product|prod|item|goods|article|sku)s?_?(?:id|no|code)|id_product|i_code)"
     r"=([\w-]{3,40})(?![^&#])",
     re.IGNORECASE,
 )
-# A code ends a path segment: a long number, or letters and digits mixed as no word is.
+# A code in a path segment, as in "kettle-12345", "kettle-B07XYZ12", "12345-kettle" or "ab12cd3".
 _ID_IN_SEGMENT = re.compile(
     r"(?:^|[-_,.])(?:[a-z]?(\d{5,20})|((?=[A-Z]*\d)[A-Z0-9]{6,20}))$|^(\d{5,20})[-_]"
     r"|^((?=(?:[a-z]*\d){3})[a-z0-9]{6,20})$"
@@ -80,11 +83,13 @@ def find_sku(
     def candidate(proposal: Finding) -> Candidate[Finding]:
         features = {name: float(other.value == proposal.value) for name, other in found.items()}
         is_shown = proposal.value in shown
-        # A number that only programs see is the database's, where buyers are shown another.
+        # A number that is in the URL but not visible is a database id, if the page labels another
+        # code.
         is_internal = proposal.value.isdigit() and not is_shown and proposal.value in page.url
         is_internal = is_internal and not found.keys().isdisjoint(("labelled", "model"))
         features |= {"shown": is_shown, "internal": is_internal}
-        # A label such as "Reference" may be the maker's; what the address also has is the shop's.
+        # A label such as "Reference" may give the manufacturer's code. A code that is also in the
+        # URL is the shop's own.
         features["shown_and_in_address"] = features.get("in_address", 0) and proposal.value in texts
         return Candidate(proposal.value, features, proposal)
 
@@ -198,7 +203,7 @@ def _in_form(page: Page) -> Finding | None:
 
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
 _SOURCE_SETS = ("data-srcset", "srcset")
-# What shows until the picture has loaded, and drawn badges.
+# Lazy-loading placeholders such as "blank.gif", and SVG files, which are usually badges.
 _STAND_IN = re.compile(
     r"(?:placeholder[^/]*|\b(?:blank|spacer|pixel|loading|lazy)\.(?:gif|png)|\.svg)(?:$|\?)", re.I
 )
@@ -210,6 +215,7 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
     for image in images:
         width = image.attribute("width")[:6]
         is_icon = width.isdecimal() and int(width) <= _MAX_ICON_WIDTH
+        # Check the markup of the image, and of its parent if that has no text.
         if is_icon or any(b.is_named("icon_markup") for b in image.upwards(2, 0)):
             continue
         sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
@@ -229,7 +235,7 @@ def page_traits(
     product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
 ) -> Findings:
     """Return the MPN, condition and short ISBN of the page's product. A missing one is ""."""
-    traits = _declared(claims)
+    traits = _declared_traits(claims)
     if not traits["mpn"]:
         traits["mpn"] = _first(each.value for each in labelled_values(product_page, "mpn_label"))
     if not traits["condition"]:
@@ -248,18 +254,20 @@ def page_traits(
 def variant_traits(product: Findings, option: DeclaredProduct) -> Findings:
     """Return the product's traits, overridden by those that a variant declares."""
     shared = found.value if isinstance(found := product[TRAITS], Finding) else {}
-    own = {name: value for name, value in _declared([option]).items() if value}
+    own = {name: value for name, value in _declared_traits([option]).items() if value}
     return {TRAITS: Finding(shared | {"gtin": ""} | own, "", "")}
 
 
 def listed_traits(claims: list[DeclaredProduct]) -> Findings:
     """Return only the declared traits of a listed product, as its own page may have more."""
     return {
-        TRAITS: Finding({name: text for name, text in _declared(claims).items() if text}, "", "")
+        TRAITS: Finding(
+            {name: text for name, text in _declared_traits(claims).items() if text}, "", ""
+        )
     }
 
 
-def _declared(claims: list[DeclaredProduct]) -> dict[str, str]:
+def _declared_traits(claims: list[DeclaredProduct]) -> dict[str, str]:
     mpn, gtin = declared_property(claims, "mpn"), declared_property(claims, "gtin")
     # An offer's own condition outranks its product's.
     offers = [offer for claim in claims for offer in claim.offers]

@@ -35,7 +35,7 @@ from extraction_pipeline.page.groups import RepeatedGroup, Row
 # Decide which of a page's rows are the products that it lists.
 # --------------------------------------------------------------------------------------------------
 
-_CARD_SIZE = 80  # texts
+_CARD_SIZE = 80  # the most text nodes in one card
 _NOTICE_LENGTH = 40
 _FEW = 3  # rows
 
@@ -52,10 +52,10 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
     group = next((group for group in priced if group.region is Region.MAIN), None)
     if group and not group.is_featured and (len(group.rows) > _FEW or group.has_cards):
         return group
-    lone = _lone(page)
+    lone = _single_card(page)
     if not group or not lone or group.headers:
         return group or lone
-    # A few lines with a sum each may be the prices of one card.
+    # A small group of rows with prices may really be the price lines of a single card.
     is_inside = lone.rows[0].element.holds(group.rows[0].element)
     return lone if group.is_featured or (is_inside and not group.rows[0].links) else group
 
@@ -80,7 +80,7 @@ def says_it_is_empty(page: Page) -> bool:
     return page.health.is_empty and not page.pager.has_more and not (count and count.total)
 
 
-def _lone(page: Page) -> RepeatedGroup | None:
+def _single_card(page: Page) -> RepeatedGroup | None:
     """Return the card of a listing that is down to one product, as its last page often is."""
     outline, regions = page.outline, page.regions
 
@@ -97,11 +97,13 @@ def _lone(page: Page) -> RepeatedGroup | None:
         if amount not in apart
         if amount.role is PriceRole.CURRENT and regions.of(amount.element.node) is Region.MAIN
     }
-    found = {_whole(page, card) for card in cards if card and not regions.holds_heading(card.node)}
+    found = {
+        _widened_card(page, card) for card in cards if card and not regions.holds_heading(card.node)
+    }
     return page.groups.of_elements([*found]) if len(found) == 1 else None
 
 
-def _whole(page: Page, card: Element) -> Element:
+def _widened_card(page: Page, card: Element) -> Element:
     """Widen a card to include its picture, which may stand beside its name and price."""
     outline = page.outline
     own = {link.attribute("href") for link in outline.links_in(card)}
@@ -126,7 +128,10 @@ _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 def read_listing(
     product_page: ProductPage, cards: RepeatedGroup | None, claims: list[DeclaredProduct]
 ) -> list[Findings]:
-    """Return a record for each card, checked against its claim, then for claims with no card."""
+    """Return a record for each card, checked against its claim, then for claims with no card.
+
+    A claim is a product that the page declares in schema.org data.
+    """
     locale = product_page.locale
     by_url = {url.value: claim for claim in claims if (url := _address(claim, locale))}
     names = Counter(fold(claim.name) for claim in claims)
@@ -137,7 +142,7 @@ def read_listing(
         url = parse_finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
         amounts = cards.amounts_in(card, cell) if cards else []
-        # One that has lost its name is still reported, lest it be taken as removed.
+        # Report a card even if it has no name, so that it does not count as removed.
         if name or claim or amounts:
             records.append(_card_record(product_page, card, amounts, name, url, claim))
             if card in badged:

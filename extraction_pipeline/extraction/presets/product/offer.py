@@ -25,7 +25,8 @@ from extraction_pipeline.page.groups import Row
 # --------------------------------------------------------------------------------------------------
 
 _FAR = 0.1  # the nearness below which no other feature makes an amount credible
-_BUY_BOX = range(-5, 26)  # where a button stands, in texts from its price
+_BUY_BOX = range(-5, 26)  # a buy button is from 5 text nodes before its price to 25 after
+# A zero price, such as "$0.00" or "0,00 €".
 _ZERO = re.compile(r"\D{0,12}0[.,]00\D{0,12}")
 
 
@@ -41,7 +42,10 @@ class Prices:
 def product_prices(
     product_page: ProductPage, claims: list[DeclaredProduct], is_sold_out: bool
 ) -> Prices:
-    """Return the prices of the page's own product."""
+    """Return the prices of the page's own product.
+
+    `claims` is what the page's markup declares about the product.
+    """
     page = product_page.page
     buttons = [button.start for button in product_page.buy_buttons[:10]]
 
@@ -56,7 +60,8 @@ def product_prices(
     start = product_page.title.start if product_page.title else 0
     following = (each for each in current if each.position >= start and not each.is_in_sentence)
     first = next((each for each in following if product_page.is_own(each.element)), None)
-    # Of two unmarked prices side by side, the first is as often the former one.
+    # If two unmarked prices are side by side, the first may well be the old price, so don't favour
+    # it.
     if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
         first = None
 
@@ -71,7 +76,8 @@ def product_prices(
             "in_buy_box": is_by_button or is_reduced,
             "first_after_heading": amount is first,
             "shown_again": times_shown[amount.value] > 1,
-            # A link or a swatch tells the price of what it leads to.
+            # A price in a link or a colour swatch is that of another product or variant. Check up
+            # to three ancestors, as long as they contain at most 12 text nodes.
             "in_link": any(
                 (each.tag == "a" and each.attribute("href")) or "swatch" in each.names
                 for each in amount.element.upwards(4, 12)
@@ -133,7 +139,7 @@ def _settle_price(
         return declared_prices(claims, amounts)
     best = decision.ranked[0]
     shown = best.origin
-    # A bar that stays in view repeats the price, but not the former one.
+    # A sticky bar repeats the price without the former price, so look beside every copy of it.
     credible = (each for each in decision.ranked if each.score >= weights(table)["minimum"])
     twins = (
         each.origin
@@ -257,8 +263,8 @@ def _describe_price(price: Finding) -> str:
 # --------------------------------------------------------------------------------------------------
 
 _MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may mean anything
-_BEFORE, _AFTER = 15, 250  # the texts around the title in which a notice may stand
-_NEAR = 0.5  # how near the title a notice must be, unless it is named as one
+_BEFORE, _AFTER = 15, 250  # text nodes searched for a stock notice, around the title
+_NEAR = 0.5  # the least `nearness` to the title for a notice with no stock label or markup
 _COUNT = re.compile(r"([^:]+?) ?: ?([0-9]{1,6})")  # "Stock: 12"
 _BUTTON_NEAR = 0.3
 BY_BUTTON = "a button to buy, and no word on stock"
@@ -284,7 +290,7 @@ def page_stock(product_page: ProductPage, claims: list[DeclaredProduct]) -> Answ
         nearness = product_page.nearness(position)
         if len(texts[position].text) > _MAX_NOTICE_LENGTH:
             continue
-        is_named = _is_named(page, position)
+        is_named = _is_marked_as_stock(page, position)
         notice = _notice(page, position) if is_named or nearness >= _NEAR else None
         has_other_word |= is_named and not notice and _is_statement(product_page, position)
         if not notice or (product_page.title and product_page.title.holds(element)):
@@ -295,7 +301,8 @@ def page_stock(product_page: ProductPage, claims: list[DeclaredProduct]) -> Answ
                 "named_stock": is_named,
                 "near_heading": nearness,
                 "fits_button": not notices and notice.value == can_buy,
-                # Beside a button that buys, a loose "sold out" is a spare part or another size's.
+                # With a working buy button, an unlabelled "sold out" is about a spare part or
+                # another size.
                 "against_button": can_buy and not notice.value and not is_named,
             }
             notices.append((notice, features))
@@ -382,7 +389,7 @@ def _notice(page: Page, position: int) -> Finding | None:
     return None if in_stock is None else Finding(in_stock, text, _SHOWN)
 
 
-def _is_named(page: Page, position: int) -> bool:
+def _is_marked_as_stock(page: Page, position: int) -> bool:
     """Return True if its markup or a label says that a text is about stock."""
     text = page.outline.texts[position]
     if any(each.is_named("stock_markup") for each in text.element.upwards(3, 8)):
@@ -395,7 +402,10 @@ def _is_named(page: Page, position: int) -> bool:
 
 
 def _is_about_a_part(page: Page, element: Element) -> bool:
-    """Return True if it tells of one size or branch, or of one seller in a table of prices."""
+    """Return True if a stock notice is about only one size, branch or seller.
+
+    Check the element and up to two ancestors, as long as they contain at most 8 text nodes.
+    """
     return any(
         outer.tag in _CHOICE_TAGS
         or outer.is_named("partial_stock_markup")

@@ -17,8 +17,8 @@ from extraction_pipeline.page.dom.elements import Attributes
 # --------------------------------------------------------------------------------------------------
 
 NEAR = 0.6  # the nearness of what stands right by the title
-_MAX_CARD_SIZE = 80  # texts
-_HALF_NEAR = 40  # texts between the title and something that is half as likely to belong to it
+_MAX_CARD_SIZE = 80  # text nodes
+_HALF_NEAR = 40  # `nearness` is 0.5 at this many text nodes after the title
 
 
 class ProductPage:
@@ -33,7 +33,7 @@ class ProductPage:
 
     @cached_property
     def cards(self) -> list[Element]:
-        """Return the cards of other products. Rows of sizes or sellers, with no link, are none."""
+        """Return the cards of other products. Unlinked rows of sizes or sellers don't count."""
         return [
             row.element
             for group in self.whole.groups
@@ -44,7 +44,7 @@ class ProductPage:
 
     @cached_property
     def own_amounts(self) -> list[Amount]:
-        """Return the amounts that are not aside. Those in cards count only if also declared."""
+        """Return the amounts in the main content and sidebars, including those in cards."""
         return [amount for amount in self.page.amounts if not self.is_aside(amount.element)]
 
     @cached_property
@@ -62,7 +62,10 @@ class ProductPage:
         ]
 
     def nearness(self, position: int) -> float:
-        """Score from 0 to 1 how near the title a text is. What precedes it counts as further."""
+        """Score from 0 to 1 how near the title the text node at `position` is.
+
+        Distance before the title counts three times.
+        """
         if not self.title:
             return 0.5
         distance = max(position - self.title.end, 3 * (self.title.start - position), 0)
@@ -109,7 +112,7 @@ class ProductPage:
 def _is_like(one: Element, other: Element) -> bool:
     if one.tag != other.tag or one.size > 3 * other.size or other.size > 3 * one.size:
         return False
-    # The columns of a page's layout have ids of their own, where cards have at most a number.
+    # Layout columns have different ids, while the ids of cards differ only by a number.
     names = (element_name(e.tag, e.attribute("id"), e.attribute("class")) for e in (one, other))
     return len(set(names)) == 1
 
@@ -141,7 +144,8 @@ class TemplateUsage:
     def __init__(self) -> None:
         self._needed: set[int] = set()
         self._idle: set[int] = set()
-        # Near the title and among labels, a place is idle only while it says what it said before.
+        # An idle place had no product data. Near the title or a label, skip it only while its text
+        # is one that was seen there before.
         self._watched: defaultdict[int, set[int]] = defaultdict(set)
         self._needs_state = False
 
@@ -156,7 +160,7 @@ class TemplateUsage:
             place = places.add(node, tag, attributes, parent)
             if place in self._needed or place not in self._idle:
                 return False
-            return place not in self._watched or _wording(node) in self._watched[place]
+            return place not in self._watched or _text_hash(node) in self._watched[place]
 
         excerpt = page.excerpt(skips)
         if not self._needs_state:
@@ -186,7 +190,7 @@ class TemplateUsage:
                 continue
             is_near = element.start - start < _WATCHED.stop and element.end - start > _WATCHED.start
             if is_near or element in labelled:
-                self._watched[place].add(_wording(node))
+                self._watched[place].add(_text_hash(node))
             self._idle.add(place)
         notes = (each.note for record in reading.records for each in record.evidence.values())
         self._needs_state |= any(APP_STATE in note for note in notes)
@@ -226,5 +230,6 @@ def _shows(image: Element, values: set[str]) -> bool:
     return any(file and value.endswith(file) for file in files for value in values)
 
 
-def _wording(node: LexborNode) -> int:
+def _text_hash(node: LexborNode) -> int:
+    """Hash a node's text without the digits 1 to 9."""
     return hash(node.text(strip=True).encode(errors="replace").translate(None, b"123456789"))

@@ -138,7 +138,10 @@ def variant_records(
 
 
 def _labels(options: list[DeclaredProduct], product_name: str) -> list[str]:
-    """Return the first kind of label that tells all variants apart: no position or price."""
+    """Return a distinct label for each variant, or [] if there is none.
+
+    Try traits, name, SKU, GTIN, then URL parameters. Position and price are never used.
+    """
     ways: list[Callable[[DeclaredProduct], str]] = [
         lambda option: option.traits,
         lambda option: option.name.removeprefix(product_name).strip(_SEPARATORS),
@@ -170,7 +173,8 @@ def _record(
     if not (price := option.price):
         return {**record, "price": None, "list_price": None}
     if price.value == prices.overruled:
-        # The page shows one variant's sale price. It is this one's only if no other could be meant.
+        # The page shows a price that overrules this declared one. Use it only if exactly one
+        # variant declares the old price.
         doubt = Abstention(f"The page overrules {price.value}, which {stale} variants declare")
         return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
     if not price.currency and isinstance(prices.price, Finding):
