@@ -227,7 +227,8 @@ def extract(
     records = with_context(declared, reading.records, context_record(declared), [])
     values = [record.values for record in records]
     data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
-    # The rows were not of the preset's kind. Under the caller's own schema they are rejections.
+    # If a preset's rows were all rejected, the page is of another kind, so raise. With the caller's
+    # own schema, such rows are only reported as rejections.
     if many and declared.preset and values and not data:
         raise _no_record(reading.problem, dropped)
     lost = {rejection.path for rejection in dropped}
@@ -280,7 +281,7 @@ def _chosen_model(
     if client is not None:
         own = replace(Model.from_client(client, name), task=task)
         return lambda: own
-    # The environment's server belongs to the environment's model.
+    # Use EXTRACTION_MODEL_URL only if the model comes from the environment too.
     server = url or (None if name else settings.model_url)
     settings = replace(settings, model=name or settings.model, model_url=server)
     return (lambda: replace(Model.from_settings(settings), task=task)) if settings.model else None

@@ -4,7 +4,7 @@ import errno
 import traceback
 from pathlib import PurePath
 
-MOST_CAUSES = 2  # that are told of one page
+MOST_CAUSES = 2  # with more causes on one page, only the first is reported
 
 
 class PipelineError(Exception):
@@ -42,7 +42,7 @@ class NewerFormatError(PipelineError):
 
 
 def describe_error(error: Exception) -> str:
-    """Describe an error that is recorded and worked around, naming an unexpected one's origin."""
+    """Return an error's message. For an unexpected error, add its type, file and line."""
     if isinstance(error, PipelineError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

@@ -70,7 +70,7 @@ class App(click.Group):
                 say(f"Error: {FULL_DISK}")
             elif isinstance(error, OSError) and error.errno != errno.EPIPE:
                 say(f"Error: {error}")
-            else:  # also when the reader has left, as `head` does; click then ends quietly
+            else:  # includes a closed pipe, as with `| head`, on which click exits quietly
                 raise
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 

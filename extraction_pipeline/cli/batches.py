@@ -51,12 +51,12 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     for child in children:
         child.start()
     try:
-        sound = _materialize_share(settings, own, started, is_wanted=lambda: True)
+        succeeded = _materialize_share(settings, own, started, is_wanted=lambda: True)
     finally:
         for child in children:
             child.join()
         Warehouse(settings).publish()
-    return sound and not any(child.exitcode for child in children)
+    return succeeded and not any(child.exitcode for child in children)
 
 
 def _work_as_child(settings: Settings, share: Plan, started: datetime) -> None:
@@ -81,7 +81,7 @@ def _materialize_share(
     from extraction_pipeline.orchestration.runner import open_runner
 
     partitions = [(name, day, mode) for name, days in share.items() for day, mode in days]
-    sound = True
+    succeeded = True
     with open_runner(settings, min(day for _, day, _ in partitions)) as runner:
         for name, day, mode in partitions:
             if not is_wanted():
@@ -90,8 +90,8 @@ def _materialize_share(
             with progress_line(label) as progress:
                 run = runner.materialize(name, day, mode, progress, requested_at=started)
             print_run_summary(label, run)
-            sound &= not run.error
-    return sound
+            succeeded &= not run.error
+    return succeeded
 
 
 def _import_dagster_quickly() -> None:

@@ -80,7 +80,7 @@ def stored_names(settings: Settings, names: Sequence[str]) -> list[str]:
     if unvisited := [name for name in names if name not in stored]:
         from extraction_pipeline.sources import load_sources
 
-        load_sources(settings, unvisited)  # refuses a name that is no source at all
+        load_sources(settings, unvisited)  # raises if a name has no source file either
     if unvisited or not stored:
         say(f"{', '.join(unvisited) or settings.data}: no data yet. Make a visit with `run`.")
     return [name for name in dict.fromkeys(names or stored) if name in stored]

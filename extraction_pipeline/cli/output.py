@@ -1,4 +1,4 @@
-"""Print rows to stdout and all else to stderr. Text from pages stays text in both."""
+"""Print rows to stdout and all else to stderr, with control characters from pages disarmed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import RunOutcome
     from extraction_pipeline.visits import VisitOutcome, VisitSummary
 
-# Rows go to stdout and all else to stderr. Text from pages stays text in both.
+# Write rows and messages so that a page's text cannot act as an escape sequence or a formula.
 # --------------------------------------------------------------------------------------------------
 
 Row = dict[str, Any]
@@ -39,8 +39,10 @@ RAW_CSV = "raw csv"
 LONGEST_TEXT = 300  # characters of a value in a table
 CUT_COLUMNS = ("record", "old", "new", "value")
 CLEAR_LINE = "\r\x1b[K"
+# The start of a cell that a spreadsheet may run, such as "=SUM(" or "@cmd".
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
+# An ISO time in UTC, such as "2026-01-31T09:00:00.5Z". Tables show it to the second.
 SECONDS = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?(Z|\+00:00)")
 
 
@@ -255,7 +257,7 @@ def print_preview_summary(name: str, outcome: VisitOutcome) -> None:
     say(f"{name}: {counted(len(outcome.records), 'record')} on {pages}; nothing was stored")
     if paid := [call for call in outcome.llm_calls if call.input_tokens]:
         say(f"  a visit of {pages} costs {_cost(paid)}; later visits pay only for what changed")
-    for line in _doubts(outcome):
+    for line in _warning_lines(outcome):
         say(line)
     for rejection in outcome.rejections[:SHOWN_REJECTIONS]:
         say(f"  dropped {rejection.path or 'a record'} on {rejection.url}: {rejection.reason}")
@@ -276,7 +278,7 @@ def _report_lines(label: str, report: VisitSummary) -> Iterator[str]:
     changes = ", ".join(f"{count:,} {kind}" for kind, count in figures.items() if count)
     size = f"{counted(report.records, 'record')} from {counted(report.pages, 'page')}"
     yield f"{label}: {size}; {changes or 'no change'}"
-    yield from _doubts(report)
+    yield from _warning_lines(report)
     if report.held_removals:
         yield f"  {counted(report.held_removals, 'missing record')} kept until a visit confirms it"
     if report.held_changes:
@@ -285,7 +287,7 @@ def _report_lines(label: str, report: VisitSummary) -> Iterator[str]:
         yield f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}"
 
 
-def _doubts(visit: VisitOutcome | VisitSummary) -> Iterator[str]:
+def _warning_lines(visit: VisitOutcome | VisitSummary) -> Iterator[str]:
     if visit.status == "incomplete":
         yield f"  incomplete, so nothing is removed: {visit.message}"
     elif visit.message:

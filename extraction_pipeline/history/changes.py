@@ -37,16 +37,16 @@ class Change(Struct, gc=False):
 class PendingCause(Struct, frozen=True, omit_defaults=True):
     """Record why a record's next change may not be the site's doing."""
 
-    fields: tuple[str, ...] = ()  # declared anew, and not extracted since
-    removal: Cause = "site"
-    old_key: bool = False
+    fields: tuple[str, ...] = ()  # redefined or read differently, and not extracted since
+    removal: Cause = "site"  # the cause to log if the record is removed
+    old_key: bool = False  # it was stored before the user changed the key
     former_key: tuple[str, ...] = ()  # the fields of that key
     cause: Cause = "definition"  # of a new value in `fields`
     misread: bool = False  # its page, read again, has no record with its key
 
 
 NOTHING_PENDING = PendingCause()
-# After an edit, all records have the same one.
+# Cached, because after an edit all records have the same pending cause.
 _decode_pending = lru_cache(maxsize=256)(msgspec.json.Decoder(PendingCause).decode)
 
 
@@ -64,9 +64,9 @@ def put_pending(state: SourceState, key: str, pending: PendingCause) -> None:
 class DefinitionEdit(Struct):
     """Describe what was edited between two snapshots' definitions."""
 
-    dropped: set[str]
-    fields: set[str]
-    scope: bool
+    dropped: set[str]  # removed columns
+    fields: set[str]  # new or redefined columns
+    scope: bool  # the same pages may now give more or fewer records
     key: bool
     prompt: bool  # none of the above changed, so the edit is one that only the model sees
 
@@ -104,6 +104,7 @@ def attributed_to_repairs(changes: Sequence[Change], observation: Observation) -
     )
     for change in changes:
         if is_suspect(change) and change.cause == "site":
+            # At least half of this field's values changed.
             is_doubted = 2 * counts[change.field] >= filled[change.field]
             change.cause = "repair" if is_doubted or change.old is None else "site"
         yield change
@@ -132,7 +133,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     cause: Cause = "site"
     awaited: int | None = None  # how many more visits must show it; None if none can confirm it
     whole: bool = False  # nothing that the page says of the record is stored
-    masks_removals: bool = False  # a record without a real name, which could be any known one
+    masks_removals: bool = False  # its name is a placeholder, so it could be any missing record
     stored: bool = False  # a later visit confirms it, so the record has the value already
     dropped: bool = False  # by the user: it is disregarded for as long as the page shows it
 
@@ -178,7 +179,7 @@ def update_hold(
         return hold
     _, old, held = hold.changes[0]
     value = values[hold.field]
-    if hold.kind == "replaced" and value != old:  # the other item may change in its turn
+    if hold.kind == "replaced" and value != old:  # the replacing item can change too
         changes = [(name, was, values.get(name, new)) for name, was, new in hold.changes]
         return replace(hold, changes=changes)
     can_drift = hold.awaited and column.datatype.is_money

@@ -30,7 +30,7 @@ class RecordHistory(NamedTuple):
 
     values: Values
     snapshots: list[tuple[StoredSnapshot, TableLayout]]
-    keys: set[str]  # all that it has been read under
+    keys: set[str]  # its stored key and its aliases
 
 
 def stored_key(db: Connection, source: str, typed: str) -> str:
@@ -53,7 +53,9 @@ def record_history(db: Connection, source: str, key: str) -> RecordHistory:
         f"SELECT since, text {_STATES} AND key = $2 ORDER BY since DESC", [source, key]
     ).fetchall()
     if not states:
-        raise PipelineError(f"{source} has no record with the key {key!r}.{_hint(db, source, key)}")
+        raise PipelineError(
+            f"{source} has no record with the key {key!r}.{_nearest_keys_hint(db, source, key)}"
+        )
     if states[0][1] is None:
         raise PipelineError(
             f"The record {key!r} of {source} was removed on {states[0][0][:10]}. "
@@ -113,7 +115,7 @@ def _confirmation(stored: StoredSnapshot, record: Record, column: str, field: st
     return row
 
 
-def _hint(db: Connection, source: str, key: str) -> str:
+def _nearest_keys_hint(db: Connection, source: str, key: str) -> str:
     nearest = db.execute(
         f"SELECT key {_STATES} AND until IS NULL AND text IS NOT NULL "
         "ORDER BY contains(lower(key), lower($2)) DESC, jaro_similarity(key, $2) DESC LIMIT 3",

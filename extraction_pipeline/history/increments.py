@@ -35,7 +35,7 @@ VISITS_UP_TO = """
     SELECT max(position), md5(string_agg(position || committed_at, ' ' ORDER BY position))
     FROM internal.snapshots WHERE source = ? AND position <= ?
 """
-# A record that moves to another page is not in the feed, and a held change that is accepted is
+# The change feed omits a record's move to another page, and a held change that is accepted is
 # filed under an earlier visit. So it takes both tables to find every record that was touched.
 TOUCHED_KEYS = """
     CREATE TEMPORARY TABLE touched AS
@@ -50,7 +50,7 @@ LAST_SEQUENCE = 2**63 - 1
 
 
 class FeedMark(Struct, frozen=True):
-    """Identify a source's feed up to one row, so that another history is not mistaken for it."""
+    """Fingerprint a source's change feed up to one row, to detect a rewritten history."""
 
     rows: int = 0
     sequence: int = 0
@@ -118,7 +118,7 @@ def read_increment(settings: Settings, source: str, last: SyncMark | None) -> It
     """Read what a copy at the mark `last` lacks. A slow database holds up no visit."""
     with connection() as db:
         with Database(settings).reading(db):
-            increment = _keep_increment(db, source, last)
+            increment = _copy_increment(db, source, last)
         yield increment
 
 
@@ -132,7 +132,7 @@ def renamed_to(settings: Settings, mark: SyncMark) -> str | None:
     return None
 
 
-def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Increment:
+def _copy_increment(db: Connection, source: str, last: SyncMark | None) -> Increment:
     """Copy the increment's rows into temporary tables."""
     catalog = Catalog(db, source)
     newest = catalog.place(END_OF_TIME).before
@@ -161,11 +161,11 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
         condition += " AND key IN (FROM touched)"
     if fields:
         records = views.records_query(source, fields, places, condition)
-        _keep_records(db, source, records, len(fields), failing_after)
+        _copy_records(db, source, records, len(fields), failing_after)
     return Increment(db, mark, last_visit, fields, not same_records, not same_feed)
 
 
-def _keep_records(
+def _copy_records(
     db: Connection, source: str, records: str, key_column: int, failing_after: datetime | None
 ) -> None:
     """Give each record the time when it was last read, unless that was in the last visit."""

@@ -32,7 +32,7 @@ class Column(Struct, omit_defaults=True):
     columns: dict[str, Column] = {}  # of an object
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
     listed: bool = False  # its values come from the source's list of addresses, not from a page
-    names_product: bool = False  # offers with one value in it are one product
+    names_product: bool = False  # the `compare_by` column: equal values mean the same product
     key: list[str] = []  # of a list of objects: the fields that identify an item
 
     @property
@@ -69,13 +69,13 @@ class TableLayout(Struct, dict=True):
     @cached_property
     def name_column(self) -> str | None:
         """Return the column that names a record: `name`, `title`, or else the first text."""
-        texts = self._plain("is_text")
+        texts = self._scalar_fields("is_text")
         return next(iter([name for name in NAMES if name in texts] or texts), None)
 
     @cached_property
     def price_column(self) -> str | None:
         """Return the money column `price`, or else the first money column."""
-        prices = self._plain("is_money")
+        prices = self._scalar_fields("is_money")
         return "price" if "price" in prices else next(iter(prices), None)
 
     @cached_property
@@ -90,14 +90,14 @@ class TableLayout(Struct, dict=True):
 
     @cached_property
     def offer_price(self) -> str | None:
-        """Return the column that makes a record an offer. One named `price` does, of any type."""
+        """Return the price column for `compare`: `price` of any type, or else the first money."""
         price = "price" if "price" in self.declared else self.price_column
         return None if not price or price.startswith("salary") else price
 
     @cached_property
     def link_column(self) -> str | None:
         """Return the column that holds the record's own address."""
-        links = self._plain("is_address")
+        links = self._scalar_fields("is_address")
         return next((name for name in (*self.key, *LINK_NAMES) if name in links), None)
 
     def address_of(self, record: Record) -> str:
@@ -109,7 +109,7 @@ class TableLayout(Struct, dict=True):
         """Return True if the key is the page's URL or includes the link column."""
         return not self.key or self.link_column in self.key
 
-    def _plain(self, trait: str) -> list[str]:
+    def _scalar_fields(self, trait: str) -> list[str]:
         """Return the single-valued fields, read from pages, whose type has this property."""
         return [
             name

@@ -29,19 +29,19 @@ from extraction_pipeline.history.sql import position_of, stored_time
 
 # Keep a visit's records in the archive, as their difference from an earlier visit's.
 # --------------------------------------------------------------------------------------------------
-# A file is named after the records that it stands for. So visits that found the same share one, and
-# reading any of those visits again restores it for all that build on it.
+# A file is named by the hash of its records, so visits that found the same records share a file.
+# If the file is lost, replaying any of those visits restores it for every file that builds on it.
 #
 # It is compressed JSON Lines. A header in a zstd frame of its own names the file that it builds on,
 # if any. Each further line is a record, or a span `[start, end]` of that file's records.
 
 PREFIX = "records-"
-# No more differences than this follow a whole file, which bounds the files that a reader opens.
+# After this many difference files, a whole file is written. That limits the files a reader opens.
 LONGEST_CHAIN = 50
 
 
 class LostFileError(PipelineError):
-    """Report that the archive has lost a file that the warehouse names."""
+    """Report that a file which the warehouse refers to is missing or damaged in the archive."""
 
     def __init__(self, archive: Archive, path: str) -> None:
         super().__init__(
@@ -70,7 +70,7 @@ class RecordFiles:
 
     def __init__(self, archive: Archive, folder: str) -> None:
         self._archive, self._folder = archive, folder
-        self._sound: dict[str, _Header] = {}  # the files that were found whole, with their bases
+        self._intact: dict[str, _Header] = {}  # the files that were found whole, with their bases
 
     def save(self, records: PackedRecords, earlier: str = "") -> tuple[str, Delta | None]:
         """Store records, and return their file's name.
@@ -78,12 +78,12 @@ class RecordFiles:
         If most of them are in the file `earlier`, also return how they differ from it.
         """
         name = f"{PREFIX}{records.digest}.jsonl.zst"
-        is_stored = self._is_sound(name)
+        is_stored = self._is_intact(name)
         if is_stored and name == earlier:
             return name, Delta(PackedRecords(), PackedRecords())
         header, body, delta = _Header(""), records, None
-        if self._is_sound(earlier) and (found := _compare(self.lines(earlier), records)):
-            (difference, delta), base = found, self._sound[earlier]
+        if self._is_intact(earlier) and (found := _compare(self.lines(earlier), records)):
+            (difference, delta), base = found, self._intact[earlier]
             lines = base.lines + len(delta.new)
             if base.depth < LONGEST_CHAIN and lines < len(records):
                 header = _Header("", earlier, base.depth + 1, lines)
@@ -102,7 +102,7 @@ class RecordFiles:
             return list(lines_in(frames))
         base, lines = self.lines(header.base), []
         for line in lines_in(frames):
-            if line.startswith(b'["'):
+            if line.startswith(b'["'):  # a record starts with its key, a span with a number
                 lines.append(line)
             else:
                 lines += base[slice(*msgspec.json.decode(line))]
@@ -110,12 +110,12 @@ class RecordFiles:
 
     def check(self, name: str) -> list[str]:
         """Return the names of a file and of those that it builds on, or raise LostFileError."""
-        header = self._sound.get(name) or self._read(name)[0]
+        header = self._intact.get(name) or self._read(name)[0]
         bases = self.check(header.base) if header.base else []
-        self._sound[name] = header
+        self._intact[name] = header
         return [name, *bases]
 
-    def _is_sound(self, name: str) -> bool:
+    def _is_intact(self, name: str) -> bool:
         with suppress(LostFileError):
             return bool(name and self.check(name))
         return False
@@ -172,7 +172,7 @@ def _compare(earlier: list[bytes], records: PackedRecords) -> tuple[PackedRecord
 
 Ruling = Literal["accept", "drop"]
 
-# Records that compress to less than this stay in the visit's own file, as a disk's block would.
+# Records that compress to no more than this fit in a disk block, so they stay in the visit's file.
 INLINE_BYTES = 3_000
 
 _encoder = msgspec.json.Encoder(enc_hook=methodcaller("stored_form"))
@@ -217,9 +217,10 @@ class Observation(Struct):
 
     @property
     def confirms(self) -> bool:
-        """Return True if this is further evidence for a held value or a missing record.
+        """Return True if this visit can confirm a held value or a missing record.
 
-        A correction reads the same pages again, and runs that overlap meet the same glitch.
+        A correction cannot, as it rereads the same pages. Nor can a run that overlaps the previous
+        one, as both may see the same glitch.
         """
         return not (self.correction or self.overlapping)
 
@@ -338,7 +339,7 @@ class SnapshotFiles:
         try:
             return self._archive.load(f"{self._folder}/{name}", dict[str, Any]) if name else {}
         except FileNotFoundError:
-            return {}  # the next visit only has more to do
+            return {}  # losing it only costs the next visit more work
 
     def check(self, name: str) -> list[str]:
         """Return the names of the files that hold a visit. Raise LostFileError if one is lost."""

@@ -26,8 +26,8 @@ Row = dict[str, Any]
 class HoldSettings(Struct, frozen=True):
     """Carry the settings of a source's `hold` block."""
 
-    factor: float = 10
-    visits: int = 1
+    factor: float = 10  # a price that rises or falls by this factor is held
+    visits: int = 1  # further visits that must show the value before it is stored
     exempt: tuple[str, ...] = ()
     most: int | None = None  # a visit that would hold more changes than this fails
 
@@ -86,13 +86,13 @@ class Snapshot(Struct, kw_only=True):
     records: list[Record] = []  # keyed, and unique
     held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
     unkeyed: list[Values] = []  # on the pages, but without a key that could be read
-    gone_pages: list[str] = []  # their records are missing, even if other pages failed
-    can_look_again: bool = False  # so a commit that lacks other records raises SecondLookNeeded
+    gone_pages: list[str] = []  # no longer on the site: their records count as missing
+    can_look_again: bool = False  # if so, other missing records raise SecondLookNeeded
     confirm_removal: int = 1
     holding: HoldSettings | None = None  # None: every change is stored at once
     window: bool = False  # the pages show only the newest records, so none is removed
-    redirects: dict[str, str] = {}  # where pages lead that led elsewhere in the visit before
-    # By a record's key, the other keys and addresses that it stood under.
+    redirects: dict[str, str] = {}  # the targets of redirects that changed since the last visit
+    # By a record's key, the keys and addresses of the duplicates that were merged into it.
     merged: dict[str, dict[str, str]] = {}
     merges_addresses: bool = False
     rereading: Rereading | None = None

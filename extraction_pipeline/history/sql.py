@@ -49,6 +49,7 @@ def position_after(moment: datetime | None) -> str:
 
     None gives the end of time.
     """
+    # "!" sorts just after the space that separates a position's time from its visit.
     return END_OF_TIME if moment is None else position_of(moment)[:TIME_WIDTH] + "!"
 
 
@@ -115,7 +116,7 @@ def append_rows(db: Connection, table: str, new_rows: Iterable[Sequence[object]]
 
 
 def append_columns(db: Connection, table: str, columns: Sequence[object]) -> None:
-    """Append many rows, several times quicker than `append` does.
+    """Append many rows, several times quicker than `append_rows` does.
 
     Each column is a list of texts and nulls, a range of numbers, or one value for all rows.
     """

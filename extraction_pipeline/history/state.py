@@ -18,7 +18,8 @@ def updates_of(
 ) -> Values:
     """Return the values to store where those that were read differ from the known ones.
 
-    Nothing of a `redefined` field's old value is kept.
+    `known` has a record's stored values, and `read` those from this visit. `redefined` lists the
+    fields whose definition changed. Nothing of their old values is kept.
     """
     updates = {}
     for name, new in read.items():
@@ -47,7 +48,7 @@ def restates_currency(name: str, old: Any, values: Values) -> bool:
     if price == name or values.get(price) is None or not isinstance(old, str):
         return False
     from extraction_pipeline.common.values import (
-        same_currency,  # readers do without its start-up time
+        same_currency,  # imported late, so that read-only commands start faster
     )
 
     return isinstance(values[name], str | None) and same_currency(old, values[name])
@@ -93,13 +94,14 @@ def without_nulls(values: Values) -> Values:
 # Hold what is known of a source's records between two snapshots.
 # --------------------------------------------------------------------------------------------------
 
+# Each record has up to ten "aspects", which are stored separately:
 # record:  the values that are not null, as JSON
 # page:    where the record was last seen
 # misses:  how many complete visits in a row have lacked it
 # pending: the edits of the definition that it has not been read under yet, as JSON
 # held:    its suspicious changes, as JSON
 # alias:   the key that it is read under, if that is not the one that it is stored under
-# merged:  all the keys that it stood under when it last had several, as JSON
+# merged:  all the keys that it was read under when it last had duplicates, as JSON
 # traits:  what `compare` knows of it beyond its columns, as JSON
 # unseen:  a mark, from the first visit that did not read it until one does
 # unpriced: a mark, from the first visit that did not confirm its price until one does

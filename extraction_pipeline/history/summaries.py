@@ -134,7 +134,7 @@ def changes_with_readings(
         read = _find_all(SnapshotFiles(archive, source), name, keys, aliases[source])
         for change in changes:
             record = read.get(change["key"])
-            yield change, record if record and _shows(record, change) else None
+            yield change, record if record and _has_new_value(record, change) else None
 
 
 def repair_samples(
@@ -148,7 +148,7 @@ def repair_samples(
     pages: dict[tuple[str, str, str], list[tuple[tuple[str, str, str], Record]]] = {}
     for source, visit, url in set(map(itemgetter("source", "visit", "url"), repairs)):
         if stored := visits.get((source, visit)):
-            records = _of_page(SnapshotFiles(archive, source), stored["records_file"], url)
+            records = _records_of_page(SnapshotFiles(archive, source), stored["records_file"], url)
             places = [((source, each.key, stored["position"]), each) for each in records]
             pages[source, visit, url] = places
     wanted = {place for records in pages.values() for place, _ in records}
@@ -167,7 +167,7 @@ def repair_samples(
     ]
 
 
-def _of_page(files: SnapshotFiles, name: str, url: str) -> list[Record]:
+def _records_of_page(files: SnapshotFiles, name: str, url: str) -> list[Record]:
     try:
         return list(islice(files.mentioning(name, url), MOST_CANDIDATES))
     except LostFileError:
@@ -183,23 +183,31 @@ def _find_all(
     """
     if not (name and keys):
         return {}
-    bare = {_bare(key) for key in keys}
+    bare = {_without_query(key) for key in keys}
     try:
-        records = list(files.select(name, lambda key: _bare(key) in bare or key in aliases))
+        records = list(
+            files.select(name, lambda key: _without_query(key) in bare or key in aliases)
+        )
     except LostFileError:
         return {}
-    sharing = Counter(_bare(record.key) for record in records)
-    alone = {_bare(record.key): record for record in records if sharing[_bare(record.key)] == 1}
+    sharing = Counter(_without_query(record.key) for record in records)
+    alone = {
+        _without_query(record.key): record
+        for record in records
+        if sharing[_without_query(record.key)] == 1
+    }
     found = {aliases[record.key]: record for record in records if record.key in aliases}
     found |= {record.key: record for record in records}
-    return {key: record for key in keys if (record := found.get(key) or alone.get(_bare(key)))}
+    return {
+        key: record for key in keys if (record := found.get(key) or alone.get(_without_query(key)))
+    }
 
 
-def _bare(key: str) -> str:
+def _without_query(key: str) -> str:
     return key.partition("?")[0]
 
 
-def _shows(record: Record, change: Mapping[str, Any]) -> bool:
+def _has_new_value(record: Record, change: Mapping[str, Any]) -> bool:
     """Return True if the record has the change's new value.
 
     A held value may have moved on by the visit that confirms it.

@@ -139,7 +139,7 @@ class Warehouse:
         from extraction_pipeline.history.writing.rewriting import unneeded_files
 
         files = SnapshotFiles(self._archive, source)
-        with self._reading() as db:  # which keeps out a commit, whose files no row names yet
+        with self._reading() as db:  # blocks commits, whose new files would look unneeded
             names = unneeded_files(files, Catalog(db, source).since(""), first_kept)
             for name in () if dry_run else sorted(names):
                 files.delete(name)
@@ -212,12 +212,12 @@ class Warehouse:
         with connection() as db:
             with self._database.reading(db, hurried=True):
                 layouts = db.execute(*queries.layouts_query(sources, position)).fetchall()
-                _keep(db, queries.records_query(sources, position))
+                _copy_to_result(db, queries.records_query(sources, position))
             columns = {
                 source: msgspec.json.decode(text, type=TableLayout).declared
                 for source, text in layouts
             }
-            for source, key, page, text in _kept(db):
+            for source, key, page, text in _result_rows(db):
                 values = msgspec.json.decode(text)
                 record = {name: values.get(name) for name in columns[source]}
                 row = {"source": source, "url": page, "record": record}
@@ -232,7 +232,7 @@ class Warehouse:
         return self._change_rows(queries.changes_query(sources, since, parts=True), hurried=True)
 
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
-        """Yield the rows of the feed whose `sequence` is above `after`."""
+        """Yield the rows of the change feed whose `sequence` is above `after`."""
         return self._change_rows(queries.feed_query(sources, after, parts=True), hurried=False)
 
     def held(self, sources: Sequence[str]) -> list[Row]:
@@ -378,13 +378,13 @@ class Warehouse:
         self._require_data()
         with connection() as db:
             with self._database.reading(db, hurried=hurried):
-                _keep(db, query(db))
+                _copy_to_result(db, query(db))
             yield db
 
     def _change_rows(self, query: Query, *, hurried: bool) -> Iterator[Row]:
         if self._database.exists():
             with self._result(lambda _: query, hurried=hurried) as db:
-                yield from map(queries.change_with_parts, _kept(db))
+                yield from map(queries.change_with_parts, _result_rows(db))
 
     def _of_source(self, table: str, source: str, order: str) -> list[Row]:
         return self.query(f"SELECT * FROM {table} WHERE source = ? ORDER BY {order}", [source])
@@ -394,11 +394,11 @@ class Warehouse:
             raise PipelineError(f"{self._settings.data} has no data yet. Run a source first.")
 
 
-def _keep(db: Connection, query: Query) -> None:
+def _copy_to_result(db: Connection, query: Query) -> None:
     """Copy a result out of the warehouse, so that a slow consumer does not hold the lock."""
     db.execute(f"CREATE TEMPORARY TABLE result AS {query.sql}", query.parameters)
 
 
-def _kept(db: Connection) -> Iterator[tuple[Any, ...]]:
+def _result_rows(db: Connection) -> Iterator[tuple[Any, ...]]:
     for batch in fetch_batches(db.execute(RESULT)):
         yield from batch

@@ -2,7 +2,7 @@
 
 from extraction_pipeline.common.records import garbage_collection_paused
 
-# Every run in the UI imports all this anew, and the collector would take a fifth of that time.
+# Every run in the UI imports all this anew, and garbage collection would take a fifth of the time.
 with garbage_collection_paused():
     from extraction_pipeline.orchestration.component import ExtractionPipelineComponent
     from extraction_pipeline.orchestration.factory import build_definitions

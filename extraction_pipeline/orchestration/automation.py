@@ -130,8 +130,8 @@ def source_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefini
         _report_tables(settings, instance, names, {name: verdicts[name] for name in moved})
         _prepare_first_visit(instance, names, verdicts)
         outdated = list(_outdated_table_checks(instance, names, verdicts))
-        # Going through every partition is slow, so it is done only when there is news.
-        news = _news(instance, verdicts)
+        # Going through every partition is slow, so do it only if the checksum has changed.
+        news = _state_checksum(instance, verdicts)
         if outdated or news != seen.get("news"):
             _report_partitions(instance, names.key("record_changes"), verdicts)
         return dg.SensorResult(
@@ -191,7 +191,7 @@ def _report_tables(
             instance.report_runless_asset_event(event)
 
 
-def _news(instance: dg.DagsterInstance, verdicts: Mapping[str, CheckResults]) -> int:
+def _state_checksum(instance: dg.DagsterInstance, verdicts: Mapping[str, CheckResults]) -> int:
     """Return a checksum of all that can make a partition's stored result wrong."""
     passed = {name: [each.passed for each in v.results.values()] for name, v in verdicts.items()}
     failures = instance.get_runs_count(dg.RunsFilter(statuses=ENDED_BADLY))
@@ -249,7 +249,7 @@ def _report_partitions(
             if last := stored.get((partition, name)):
                 shows_no_fault = last.latest_execution_status.value == "SUCCEEDED"
             else:
-                # Until its first visit, a source has no other fault than to have missed it.
+                # Before a source's first visit, report only the check `fresh` as failing.
                 shows_no_fault = bool(verdict.health.visits) or name == "fresh"
             if shows_no_fault and not verdict.results[name].passed:
                 outdated.add((partition, name))

@@ -30,7 +30,7 @@ KILLED_STEP = (
     f"A step was started {MOST_STARTS} times, and its process died each time. "
     "See the workers' logs: the step may need more memory than they have."
 )
-COUNT_SECONDS = 7 * 24 * 3600
+COUNT_SECONDS = 7 * 24 * 3600  # how long Redis keeps a step's count of starts
 
 
 class ClusterExecutor(dg.Executor):
@@ -75,7 +75,7 @@ def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
             made: dg.Executor = definition.executor_creation_fn(own)
             return made
 
-        # This is no run config, so a password in the address is not stored with each run.
+        # Pass the broker here, not as run config, which would store its password with each run.
         broker = supervisor.settings.broker
         workers = made_by(dagster_celery.celery_executor, broker=broker, backend=broker)
         return ClusterExecutor(supervisor, workers, made_by(dg.in_process_executor))

@@ -38,13 +38,15 @@ class ExtractionPipelineComponent(dg.Component, dg.Model, dg.Resolvable):
     group_name: str = Field(GROUP, description="The assets' group.")
     archive: ArchiveAttributes | None = None
     browser: BrowserAttributes | None = None
-    llm: ModelAttributes | None = None  # Dagster has a use for the name `model`
+    llm: ModelAttributes | None = None  # Dagster already uses the name `model`
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         """Return the pipeline's definitions for the component's attributes."""
         given = {"archive": self.archive, "browser": self.browser, "model": self.llm}
         resources = {
-            role: RESOURCES[role](**{name: _by_name(value) for name, value in attributes if value})
+            role: RESOURCES[role](
+                **{name: _as_env_var(value) for name, value in attributes if value}
+            )
             for role, attributes in given.items()
             if attributes
         }
@@ -56,7 +58,7 @@ class ExtractionPipelineComponent(dg.Component, dg.Model, dg.Resolvable):
         )
 
 
-def _by_name(value: str) -> Any:
+def _as_env_var(value: str) -> Any:
     """Turn "${NAME}" into an EnvVar, and leave any other value as it is."""
     variable = re.fullmatch(r"\$\{(\w+)\}", value)
     return dg.EnvVar(variable[1]) if variable else value

@@ -37,7 +37,7 @@ class DefinitionNames:
 
     def latest(self, source: str) -> dg.AssetKey:
         """Return the key of the asset that stands for a source's table."""
-        # A file whose name no table can have still needs a place to say so.
+        # A source file with an invalid name still needs an asset, to show its error.
         return self.key(
             "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else dagster_name(source)
         )

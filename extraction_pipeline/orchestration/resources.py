@@ -98,7 +98,7 @@ def _default(kind: type[PipelineResource], settings: Settings) -> PipelineResour
     values: dict[str, Any] = {}
     for name, setting in kind.SETTINGS.items():
         if value := getattr(settings, setting):
-            # By name, so that a token in an address is neither shown nor stored with each run.
+            # Refer to the variable, so that a token in its value is neither shown nor stored.
             variable = VARIABLES.get(setting, "")
             values[name] = dg.EnvVar(variable) if os.environ.get(variable) == value else value
     return kind(**values)

@@ -32,7 +32,7 @@ TABLE_REPORTS = """
     SELECT id FROM event_logs
     WHERE asset_key = :table AND dagster_event_type = 'ASSET_MATERIALIZATION'
 """
-# The plus sign keeps SQLite from going through all events that belong to no run.
+# `+run_id` stops SQLite from using that column's index, and so scanning all events without a run.
 REPORTS_OF_RUN = f"""
     {TABLE_REPORTS} AND +run_id = '' AND instr(event, :run)
     AND id > (SELECT min(id) FROM event_logs WHERE run_id = :run)

@@ -55,7 +55,7 @@ def source_asset(names: DefinitionNames, source: Source | BrokenSource) -> dg.As
         verdict = read_check_results(settings, [name])[name]
         if is_selected and not (visit and visit.error):
             yield from _materialization(context, verdict, visit)
-        # Left to Dagster, a run of a partition would tie them to no materialization.
+        # Report the checks here: in a partition's run, Dagster would link no materialization.
         yield from check_evaluations(context.instance, verdict, key)
         for output, check in context.assets_def.check_specs_by_output_name.items():
             if check.key in context.selected_asset_check_keys:

@@ -60,7 +60,7 @@ def write_atom(
     since: datetime | None,
     file: IO[bytes],
 ) -> list[str]:
-    """Write the sources' changes as a feed, and return notes for the user.
+    """Write the sources' changes as an Atom feed, and return notes for the user.
 
     Without `since`, only the newest `DEFAULT_LIMIT` changes are written.
     """
@@ -72,7 +72,7 @@ def write_atom(
     feed = _element.feed(
         _element.id(_identifier(title)),
         _element.title(title),
-        _element.updated(_time(rows[0]["observed_at"] if rows else datetime.now(UTC))),
+        _element.updated(_atom_time(rows[0]["observed_at"] if rows else datetime.now(UTC))),
         _element.author(_element.name("extraction-pipeline")),
     )
     for row in rows:
@@ -85,12 +85,12 @@ def _entry(row: Row, label: RecordLabel, fields: Fields) -> Any:
     title = f"{label.name}: {_describe_change(row, fields)}"
     remark = "" if row["cause"] == "site" else f" Cause: {row['cause']}, not the site."
     entry = _element.entry(
-        # Not the feed's sequence, which a backfill or a rebuild can alter.
+        # The id omits the change feed's `sequence`, which a backfill or a rebuild can alter.
         _element.id(
             _identifier(*(row[name] for name in ("visit", "key", "kind", "field", "source")))
         ),
         _element.title(NOT_XML.sub("", title), type="text"),
-        _element.updated(_time(row["observed_at"])),
+        _element.updated(_atom_time(row["observed_at"])),
         _element.category(term=row["source"]),
         _element.category(term=row["kind"]),
         _element.content(NOT_XML.sub("", f"{row['source']}: {title}.{remark}"), type="text"),
@@ -120,5 +120,5 @@ def _identifier(*parts: object) -> str:
     return uuid.uuid5(ID_NAMESPACE, msgspec.json.encode(parts).decode()).urn
 
 
-def _time(moment: datetime) -> str:
+def _atom_time(moment: datetime) -> str:
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

@@ -13,8 +13,9 @@ from extraction_pipeline.common.values import fold
 from extraction_pipeline.history.comparison.offers import Offer
 from extraction_pipeline.history.comparison.products import Match, group_by
 
-LEAST_LIKENESS = 0.6
-# Only a name's rarest words are looked up, and none that is this common, so the work is linear.
+LEAST_LIKENESS = 0.6  # the share of two names' words that they must have in common
+# To keep the work linear, look up only a name's LOOKED_UP rarest words, skip those that more than
+# MAX_NAMESAKES offers have, and score only the SHORTLIST offers with the most hits.
 LOOKED_UP, MAX_NAMESAKES, SHORTLIST = 4, 100, 10
 
 
@@ -65,7 +66,7 @@ def _candidates(offers: list[Offer]) -> Iterator[tuple[float, Offer, Offer, str]
             for term in filter(None, (offer.gtin, offer.part_number, *rarest))
             if len(index[term]) <= MAX_NAMESAKES
             for other in index[term]
-            if other.shop > offer.shop
+            if other.shop > offer.shop  # another shop, and each pair only once
         )
         for other, _ in hits.most_common(SHORTLIST):
             both = words[offer] & words[other]

@@ -22,8 +22,9 @@ from extraction_pipeline.outputs.export import Columns
 # Excel's limits.
 MAX_ROWS, MAX_TEXT_LENGTH, MAX_TITLE_LENGTH, MAX_DIGITS = 1_048_576, 32_767, 31, 15
 FIRST_DAY = date(1900, 3, 1)  # before it, Excel's calendar is wrong or missing
-MEASURED_ROWS, MAX_WIDTH = 100, 60
-# XML cannot hold these, so the format spells them _xHHHH_, as it does an underscore that looks so.
+MEASURED_ROWS, MAX_WIDTH = 100, 60  # rows that decide a column's width, and its limit in characters
+# XML cannot hold these characters, so Excel writes them as _xHHHH_. An underscore that would start
+# such an escape is itself escaped.
 UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 # Text that Excel would turn into something else if its cell were edited.
 MISTAKABLE = re.compile(r"\s*[-=+@#\d]")
@@ -102,7 +103,7 @@ class _Book:
         return [*self._notes, cut] if self._cut else self._notes
 
     def _new_sheet(self, name: str, first: list[Row]) -> Any:
-        taken = {"history", *map(str.lower, self._workbook.sheetnames)}  # Excel reserves that one
+        taken = {"history", *map(str.lower, self._workbook.sheetnames)}  # Excel reserves "History"
         endings = (f" ({number})" if number > 1 else "" for number in count(1))
         titles = (name[: MAX_TITLE_LENGTH - len(ending)] + ending for ending in endings)
         sheet = self._workbook.create_sheet(next(t for t in titles if t.lower() not in taken))

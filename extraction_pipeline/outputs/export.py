@@ -1,4 +1,7 @@
-"""Look up the column types of an export, and remember how far it has read the feed."""
+"""Look up the column types of an export, and remember how far it has read the change feed.
+
+The change feed is the warehouse's numbered stream of changes and retractions, not the Atom feed.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -24,7 +27,7 @@ def columns_at(warehouse: Warehouse, sources: Sequence[str], as_of: datetime | N
     return {row["source"]: msgspec.convert(row["layout"], TableLayout).columns for row in rows}
 
 
-# Remember how far an export has read the feed, and notice when it is another feed.
+# Remember how far an export has read the change feed, and notice if the warehouse was replaced.
 # --------------------------------------------------------------------------------------------------
 
 # The source is left out, because `rename` changes it.

@@ -17,10 +17,10 @@ from extraction_pipeline.sources import Field, Source, currency_column
 # --------------------------------------------------------------------------------------------------
 
 NAME_LENGTH, VALUE_LENGTH, FACT_LENGTH, LINK_LENGTH = 100, 120, 40, 2000
-# Control characters, and those that turn the text after them around.
+# Control characters, whitespace, and the marks that reverse the direction of text.
 UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
-# Names for a record's own address, as against its picture's or its seller's.
+# Field names for a record's own address: "url" or "product_link", but not "image_url".
 OWN_LINK = re.compile(
     r"((product|item|job|article|post|details?|page)[ _-]?)?(url|link|href|permalink)", re.I
 )
@@ -120,16 +120,16 @@ def clip_name(name: str, length: int) -> str:
 
 def format_value(value: Any, currency: str | None = None) -> str:
     """Format a value as one short line, followed by its currency if one is given."""
-    text = clip(_spelled(value), VALUE_LENGTH)
+    text = clip(_as_text(value), VALUE_LENGTH)
     return f"{text} {clip(str(currency), 10)}" if currency and value is not None else text
 
 
 def format_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str]:
     """Format an old and a new value.
 
-    Long ones start near their first difference, or they could read the same.
+    Long values are shown from near their first difference, or both could be cut to the same text.
     """
-    texts = _spelled(old), _spelled(new)
+    texts = _as_text(old), _as_text(new)
     shared = len(commonprefix(texts))  # noqa: RUF071
     if shared > VALUE_LENGTH // 2 and max(map(len, texts)) > VALUE_LENGTH:
         near = shared - VALUE_LENGTH // 4
@@ -154,15 +154,15 @@ def summarize_record(values: Values, fields: Fields) -> str:
     return " · ".join(facts[:2])
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
-        return ", ".join(map(_spelled, value)) or "none"
+        return ", ".join(map(_as_text, value)) or "none"
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {_spelled(part)}" for name, part in value.items())
+        return "; ".join(f"{name}: {_as_text(part)}" for name, part in value.items())
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
@@ -250,10 +250,10 @@ def _sides(part: Part) -> tuple[str, str]:
     old, new = part["old"], part["new"]
     if isinstance(old, str) and isinstance(new, str) and len(old + new) > PASSAGE_LENGTH // 2:
         old, new = excerpts(old, new)
-    return _side(old), _side(new)
+    return _format_part_value(old), _format_part_value(new)
 
 
-def _side(value: Any) -> str:
+def _format_part_value(value: Any) -> str:
     if isinstance(value, dict):
         value = "; ".join(
             f"{name}: {format_value(each)}" for name, each in value.items() if each is not None

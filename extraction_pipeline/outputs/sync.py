@@ -41,7 +41,9 @@ def open_database(address: str) -> Iterator[sa.Engine]:
     try:
         yield engine
     except sa.exc.SQLAlchemyError as error:
-        raise PipelineError(f"Cannot sync to {_shown(url)}: {describe_fault(error, url)}") from None
+        raise PipelineError(
+            f"Cannot sync to {_without_password(url)}: {describe_fault(error, url)}"
+        ) from None
     finally:
         engine.dispose()
 
@@ -75,7 +77,7 @@ def _parse(address: str) -> sa.URL:
     return url
 
 
-def _shown(url: sa.URL) -> str:
+def _without_password(url: sa.URL) -> str:
     """Format the address for a message, without its password or query."""
     return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
 
@@ -110,8 +112,8 @@ def _to_json(value: object) -> str:
 
 Types = Mapping[str, TypeEngine[Any]]
 
-# A table is ours if its primary key has a name that starts so. The mark goes with the table, so a
-# table that the user creates under the same name later is not mistaken for it.
+# A table is ours if its primary key's name has this prefix. The mark is dropped with the table, so
+# a table that the user later creates under the same name is not mistaken for ours.
 OWNER_MARK = "extraction_pipeline_"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names
 

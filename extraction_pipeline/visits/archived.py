@@ -24,7 +24,7 @@ TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
 
 def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
     """Create a visit with its id and the archive path of its crawl."""
-    # A visit in the past is named by its time alone, so that filing it twice files it once.
+    # A visit in the past is named by its time alone, so importing it twice makes no duplicate.
     suffix = uuid.uuid4().hex[:8] if live else "filed"
     observed_at = observed_at.astimezone(UTC)
     name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
@@ -93,12 +93,14 @@ def import_visits(
     run = uuid.uuid4().hex
     open_folder(archive, source.name, run)
     try:
-        return _file(source, archive, paths, at)
+        return _store_as_visits(source, archive, paths, at)
     finally:
         archive.delete_folder(work_folder(source.name, run))
 
 
-def _file(source: Source, archive: Archive, paths: list[Path], at: datetime | None) -> list[date]:
+def _store_as_visits(
+    source: Source, archive: Archive, paths: list[Path], at: datetime | None
+) -> list[date]:
     days = set()
     for observed_at, crawl in import_pages(
         source, archive, paths, at, _first_live(source, archive)
@@ -125,9 +127,9 @@ def _first_live(source: Source, archive: Archive) -> datetime | None:
 
 # A retention period for the archive's pages. Records, their evidence and model replies stay.
 # --------------------------------------------------------------------------------------------------
-# A run may be about to read an old page, or have found today's page among them. So what is pruned
-# is first set aside, where it can still be read, and deleted once the runs that were open have
-# ended.
+# A run may be about to read an old page, or may have fetched an identical page today and reused the
+# old copy. So pruned files are first moved aside, where they can still be read. They are deleted
+# once the runs that were open have ended.
 
 AWAITED = f"{PRUNED}/awaited"
 
@@ -147,7 +149,9 @@ def prune_archive(
     # Pages that no visit lists are left by killed runs, unless a run is fetching them right now.
     doomed = set() if open_runs(archive) else set(archive.page_digests())
     folders = [
-        folder for each in names or sources for folder in _expired(archive, each, first_kept)
+        folder
+        for each in names or sources
+        for folder in _expired_folders(archive, each, first_kept)
     ]
     visits = [visit for folder in folders for visit in archive.walk(folder)]
     doomed |= pages_listed_in(archive, visits)
@@ -163,7 +167,7 @@ def prune_archive(
     return len(visits), len(doomed)
 
 
-def _expired(archive: Archive, source: str, first_kept: date) -> list[str]:
+def _expired_folders(archive: Archive, source: str, first_kept: date) -> list[str]:
     days = [day for day in archived_days(archive, source) if day <= datetime.now(UTC).date()]
     return [day_folder(source, day) for day in days[:-1] if day < first_kept]
 

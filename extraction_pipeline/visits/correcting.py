@@ -56,7 +56,7 @@ def top_field_of(path: str, fields: Mapping[str, Field]) -> str:
 def corrected_value(
     values: Values, fields: Mapping[str, Field], path: str, texts: Sequence[str], page: Page
 ) -> Any:
-    """Return the new value of the field that `path` names, or names a part of."""
+    """Return the top-level field's new value, after setting `path` in it to the typed `texts`."""
     top = name = top_field_of(path, fields)
     record = {top: deepcopy(values.get(top))}
     holder: Any = record
@@ -112,12 +112,12 @@ def _parsed_objects(name: str, field: Field, texts: Sequence[str], page: Page) -
     return values[0][name]
 
 
-# `correct`: learn from the user's word on one record, and read the last visit's pages again.
+# `correct`: learn from the user's values for one record, and read the last visit's pages again.
 # --------------------------------------------------------------------------------------------------
 
 CORRECTED = "corrected by the user; it stands until the record's text changes"
 
-# By field or by the path to a part of one, the values as typed: none, one, or the items of a list.
+# Maps a field, or a path into one, to what the user typed: nothing, one value, or a list's items.
 Typed = Mapping[str, Sequence[str]]
 
 
@@ -150,10 +150,10 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
         _forget_readings(job, context, set(_pages_of(source, record).values()))
         manifest.context = job.put("context", context)
         visit = correcting_visit(source.name, context.observed_at)
-        # Until it is known to be sound, the visit is not listed in the archive.
+        # List the visit in the archive only after the corrected values have been read back.
         unlisted = replace(visit, crawl=context.memory.crawl)
         manifest = replace(manifest, visits=[unlisted], learned=job.put("taught", learned))
-        manifest = _read(job, manifest, said)
+        manifest = _read_back(job, manifest, said)
         job.archive.save(visit.crawl, crawl)
         commit_visits(job, manifest)
     finally:
@@ -176,7 +176,7 @@ def _teach(job: SourceJob, crawl: Crawl, learned: Learned, stored: Record, typed
     unlearned, said = set(fields.values()), Values()
     for role, url in _pages_of(source, stored).items():
         schema = source.schemas[role]
-        # A value that a record lacks must not come back from its other page.
+        # Teach an empty value on both the list and the detail page, or the other would refill it.
         paths = [
             p for p, n in fields.items() if n in schema.fields and (n in unlearned or not typed[p])
         ]
@@ -212,7 +212,7 @@ def _teach(job: SourceJob, crawl: Crawl, learned: Learned, stored: Record, typed
 def _correct_answer(
     job: SourceJob, reader: Reader, page: Page, said: Record, names: set[str]
 ) -> bool:
-    """Put the user's values into the model's last answer, where they stand until the text changes.
+    """Put the user's values into the model's last answer, until the record's text changes.
 
     Return False if the model gave no such record.
     """
@@ -238,7 +238,7 @@ def _forget_readings(job: SourceJob, context: ExtractionContext, urls: set[str])
         context.memory.result = job.put("result.earlier", result)
 
 
-def _read(job: SourceJob, manifest: Manifest, said: Values) -> Manifest:
+def _read_back(job: SourceJob, manifest: Manifest, said: Values) -> Manifest:
     """Run the reading stages, and raise PipelineError unless they give the corrected values."""
     manifest = sanitize_visits(job, read_by_model(job, read_by_selectors(job, manifest)))
     outcome = job.get(manifest.visits[0].outcome, VisitOutcome)

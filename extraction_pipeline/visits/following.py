@@ -26,7 +26,7 @@ class WatchedRow(Struct):
 def settled_details(
     archive: Archive, previous: Crawl, result: VisitReadings
 ) -> dict[str, FetchedPage]:
-    """Return the detail pages that were read whole, whose archived copies can stand for them."""
+    """Return the detail pages that were fully read and archived, so need no new fetch."""
     read = result.pages.get("detail", {})
     return {
         page.url: page

@@ -22,7 +22,7 @@ from extraction_pipeline.sources import Role, Source
 # --------------------------------------------------------------------------------------------------
 
 EXPIRY = "expires"
-# A run that has not ended by then was killed.
+# A run that has not ended after this long is assumed to have been killed.
 LONGEST_RUN = timedelta(days=3)
 
 
@@ -43,7 +43,7 @@ def close_folder(
     archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC))
     others = (work_folder(source, other) for other in set(archive.names(f"work/{source}")) - {run})
     ended = [folder for folder in others if not is_open(archive, folder)]
-    # Asked only now, so that it counts the commit of every run that has ended.
+    # Call `needed` after listing the ended runs, so that it sees the commits of all of them.
     kept = needed() if ended else ()
     for folder in ended:
         if not any(path.startswith(f"{folder}/") for path in kept):
@@ -67,7 +67,8 @@ def is_open(archive: Archive, folder: str) -> bool:
         left = archive.load(f"{folder}/{EXPIRY}", datetime) - datetime.now(UTC)
         return timedelta() < left < 2 * LONGEST_RUN
     except FileNotFoundError:
-        # An empty folder was only just made. One with files is from some assets run on their own.
+        # No expiry file: an empty folder was only just made, so it is open. A folder with files
+        # was left by assets that were run on their own.
         return not archive.names(folder)
 
 
@@ -87,7 +88,7 @@ class SourceJob:
     archive: Archive
     run: str
     progress: Progress | None = None
-    shard: tuple[int, int] | None = None  # which of how many, when workers share a stage
+    shard: tuple[int, int] | None = None  # (index, count), when workers share a stage
 
     def put(self, name: str, value: object) -> str:
         """Save a value in this run's work folder, and return its archive path."""

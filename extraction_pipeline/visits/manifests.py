@@ -69,9 +69,10 @@ class CarriedState(Struct):
     definition: str = ""
     usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # as stored
     some_keys: list[str] = field(default_factory=list)
-    code: str = ""  # a digest of the release that read it
-    stamp: str = ""  # of that, the definition, the examples and the selectors
-    # The end of the last visit that overlapped no other. A run asked for earlier confirms nothing.
+    code: str = ""  # a digest of the code that read the pages
+    stamp: str = ""  # a digest of the code, definition, examples and selectors
+    # When the last non-overlapping visit ended. A run requested before then cannot confirm a held
+    # change or a removal.
     evidence_at: datetime | None = None
 
 
@@ -90,7 +91,8 @@ class PageResult(Struct):
     reading: Reading
     digest: str
     step: Literal["unchanged", "fast", "model", "unhealthy"]
-    # The digest of the page without its tokens, once they have changed and the reading has not.
+    # The page's digest without its tokens (strings that change on each request). It is set once the
+    # tokens have been seen to change without affecting the reading.
     tokenless_digest: str = ""
 
     def __post_init__(self) -> None:
@@ -162,20 +164,20 @@ class VisitOutcome(Struct):
 
 def save_manifest(archive: Archive, step: str, manifest: Manifest) -> None:
     """Keep a step's manifest with the rest of its visit's work, whichever run made it."""
-    archive.save(_path(manifest.source, manifest.run, step), manifest)
+    archive.save(_manifest_path(manifest.source, manifest.run, step), manifest)
 
 
 def manifest_of_run(archive: Archive, source: str, run: str, step: str) -> Manifest | None:
     """Return the step's manifest for the work that this run began, if there is one."""
     with suppress(FileNotFoundError):
-        return archive.load(_path(source, run, step), Manifest)
+        return archive.load(_manifest_path(source, run, step), Manifest)
     return None
 
 
 def waiting_manifest(archive: Archive, source: str, day: date, step: str) -> Manifest | None:
     """Return the step's newest manifest for this day, unless its work is over.
 
-    Work is over once it is committed, and a live visit also once a newer one has come as far.
+    Work is over once it is committed. A live visit is also over once a newer one reaches this step.
     """
     runs = archive.names(f"work/{source}")
     found = (manifest_of_run(archive, source, run, step) for run in runs)
@@ -189,5 +191,5 @@ def waiting_manifest(archive: Archive, source: str, day: date, step: str) -> Man
     return None if is_outdated else wanted
 
 
-def _path(source: str, run: str, step: str) -> str:
+def _manifest_path(source: str, run: str, step: str) -> str:
     return f"{work_folder(source, run)}/{step}.manifest"

@@ -75,7 +75,7 @@ def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
 # Detect failures from the fetched pages alone: temporary ones, and a visit that got nothing.
 # --------------------------------------------------------------------------------------------------
 
-# Faults of a site are not here: each request has its own retries.
+# Messages of temporary local failures. A site's errors are not listed: each request retries those.
 PASSING = ("Cannot start ", "Cannot connect to the browser")
 
 

@@ -23,7 +23,7 @@ from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.sources import Field, Source, currency_column, find_files
 from extraction_pipeline.visits.manifests import VisitOutcome, VisitReadings
 
-# A column whose name is taken by a field of the pages gets this before it.
+# The prefix for a column of the list that has the same name as a field of the pages.
 PREFIX = "sheet_"
 
 
@@ -99,6 +99,7 @@ def _read_column(
     """Put one column's values into `rows`, and yield those that do not fit its type."""
     cells = table.columns[heading]
     locale = Locale(country=str(source.options.context.get("country") or ""))
+    # `machine=False`: people typed these cells, so they are not in a program's number format.
     parser = ColumnParser(cells, locale, notation_of(cells), machine=False)
     # "NA" may be a region, but two rows with it are not one product.
     has_gaps = spec.type != "text" or name == source.options.compare_by
@@ -122,7 +123,7 @@ def _read_column(
 def _listed_pages(
     tables: dict[Path, LinkTable], outcome: VisitOutcome, earlier: Crawl | None
 ) -> ListedPages:
-    # The crawl would not do, since it lacks the pages past `max_pages`.
+    # Use the list itself, since the crawl lacks the pages past `max_pages`.
     listed = {without_userinfo(link.url) for table in tables.values() for link in table.links}
     read = {record.url for record in outcome.records}
     known = (

@@ -1,4 +1,8 @@
-"""Define `export` and `sync`, which hand the data to another system."""
+"""Define `export` and `sync`, which hand the data to another system.
+
+"Feed" has two meanings here. The Atom feed is an XML file for a news reader (`--format atom`). The
+change feed is the warehouse's numbered stream of changes and retractions, which `--cursor` reads.
+"""
 
 import os
 import sys
@@ -18,7 +22,7 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.export import columns_at, cursor_text, read_cursor
 from extraction_pipeline.settings import Settings
 
-# `export`: records or changes as a file, with a cursor for feeding another system.
+# `export`: records or changes as a file, with a cursor so that another system gets each one once.
 # --------------------------------------------------------------------------------------------------
 
 STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -66,9 +70,10 @@ def records(
     \b
       extraction-pipeline export records kettles -o kettles.parquet
     """
-    warehouse, style = Warehouse(settings), _style(output, style, raw)
+    warehouse, style = Warehouse(settings), _output_format(output, style, raw)
     sources = stored_names(settings, names)
     if style == "atom":
+        # "Feed" in this message is the Atom feed.
         raise UsageError("A feed is of changes. Use `export changes`.")
     if output and style == "xlsx":
         from extraction_pipeline.outputs.excel import write_records
@@ -112,27 +117,28 @@ def changes(
     """
     if since and cursor:
         raise UsageError("Give --since or --cursor, not both.")
-    warehouse, style = Warehouse(settings), _style(output, style, raw)
+    warehouse, style = Warehouse(settings), _output_format(output, style, raw)
     sources = stored_names(settings, names)
     if style == "atom":
         from extraction_pipeline.outputs.atom import write_atom
 
         if cursor:
+            # An Atom reader tracks what it has seen. A cursor is only for the change feed.
             raise UsageError("A feed reader keeps its own place. Leave out --cursor.")
         title = f"Changes in {', '.join(sorted(set(names))) or 'all sources'}"
         _write_binary(partial(write_atom, warehouse, sources, title, since), output)
     elif cursor:
-        _export_feed(warehouse, sources, output, style, cursor)
+        _export_change_feed(warehouse, sources, output, style, cursor)
     elif output and style == "parquet":
         warehouse.export_changes(sources, output, since)
     else:
         _write_changes(warehouse, sources, warehouse.changes_of(sources, since), style, output)
 
 
-def _export_feed(
+def _export_change_feed(
     warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
 ) -> None:
-    """Write the feed's rows after a cursor file's position, and then move the cursor."""
+    """Write the change feed's rows after a cursor file's position, and then move the cursor."""
     position, warning = read_cursor(warehouse, cursor)
     if warning:
         say(warning)
@@ -153,7 +159,7 @@ def _export_feed(
     say(f"{cursor} is now at {position}.")
 
 
-def _style(output: Path | None, chosen: str | None, raw: bool) -> str:
+def _output_format(output: Path | None, chosen: str | None, raw: bool) -> str:
     style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
     if style is None:
         raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
@@ -235,7 +241,7 @@ def sync(settings: Settings, url: str, names: Sequence[str]) -> None:
     """
     from extraction_pipeline.outputs.sync import sync_database
 
-    stored_names(settings, names)  # refuses a name that is no source
+    stored_names(settings, names)  # raises if a name is not a source
     failed = False
     for synced in sync_database(settings, url, names):
         if synced.error:

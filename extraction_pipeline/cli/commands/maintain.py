@@ -94,7 +94,7 @@ def rename(settings: Settings, old: str, new: str) -> None:
     say(f"{new} now has the history of {old}.")
 
 
-# `held`: see and settle the changes that were too odd to store.
+# `held`: see and settle the suspicious changes that have not been stored yet.
 # --------------------------------------------------------------------------------------------------
 
 keys_argument = click.argument("keys", metavar="[KEY]...", nargs=-1)
@@ -127,7 +127,7 @@ def accept(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[
 
     With no KEY, it stores all of the source's held changes.
     """
-    count = _rule(settings, name, "accept", keys, fields)
+    count = _apply_ruling(settings, name, "accept", keys, fields)
     say(f"{name}: stored {counted(count, 'held change')}.")
 
 
@@ -141,11 +141,11 @@ def drop(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[st
 
     With no KEY, it ignores all of the source's held values.
     """
-    count = _rule(settings, name, "drop", keys, fields)
+    count = _apply_ruling(settings, name, "drop", keys, fields)
     say(f"{name}: dropped {counted(count, 'held change')}.")
 
 
-def _rule(
+def _apply_ruling(
     settings: Settings, name: str, ruling: "Ruling", keys: Sequence[str], fields: Sequence[str]
 ) -> int:
     """Accept or drop the chosen held changes, and return how many there were."""

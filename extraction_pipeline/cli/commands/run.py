@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from extraction_pipeline.sources import Source
     from extraction_pipeline.visits import Mode
 
-LONGEST_BACKFILL = timedelta(days=36_600)
+LONGEST_BACKFILL = timedelta(days=36_600)  # about 100 years
 
 
 @click.command()
@@ -35,8 +35,8 @@ LONGEST_BACKFILL = timedelta(days=36_600)
 @click.pass_obj
 def preview(settings: Settings, names: Sequence[str], style: str) -> None:
     """Fetch and extract now, and store nothing."""
-    sources, sound = _usable_sources(settings, names)
-    _exit(show_previews(settings, sources, style) and sound)
+    sources, all_loaded = _usable_sources(settings, names)
+    _exit(show_previews(settings, sources, style) and all_loaded)
 
 
 @click.command()
@@ -47,9 +47,12 @@ def run(settings: Settings, names: Sequence[str]) -> None:
 
     It runs today's partitions through Dagster, and needs no daemon.
     """
-    sources, sound = _usable_sources(settings, names)
+    sources, all_loaded = _usable_sources(settings, names)
     today = datetime.now(UTC).date()
-    _exit(materialize(settings, {source.name: [(today, "visit")] for source in sources}) and sound)
+    _exit(
+        materialize(settings, {source.name: [(today, "visit")] for source in sources})
+        and all_loaded
+    )
 
 
 @click.command()
@@ -78,7 +81,7 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
     if not timedelta() <= span <= LONGEST_BACKFILL or last.date() > today:
         raise UsageError(f"Give --from up to 100 years before --to, and --to up to {today} (UTC).")
     days = [first.date() + timedelta(days=offset) for offset in range(span.days + 1)]
-    sources, sound = _usable_sources(settings, names)
+    sources, all_loaded = _usable_sources(settings, names)
     plan: dict[str, list[tuple[date, Mode]]] = {}
     for source in sources:
         archived = set(archived_days(Archive(settings.archive), source.name))
@@ -88,7 +91,7 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
         plan[source.name] = [
             (day, "visit" if day == today and day not in archived else "replay") for day in known
         ]
-    _exit(materialize(settings, plan) and sound)
+    _exit(materialize(settings, plan) and all_loaded)
 
 
 @click.command("import")

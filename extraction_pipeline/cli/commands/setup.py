@@ -231,7 +231,7 @@ def doctor(settings: Settings, style: str, with_model: bool) -> None:
         is_good, words = advice(results[-1])
         say(words)
         click.get_current_context().exit(int(not is_good))
-    # Before the first `add`, the usual folder is rightly missing.
+    # Before the first `add`, the default folder does not exist, which is no fault.
     if click.get_current_context().find_root().params["data"]:
         require_data(settings)
     findings = examine(settings)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # Commands that show what is stored.
 # --------------------------------------------------------------------------------------------------
 
-# The plain words are kept for a period's figures, which the report and `changes` give too.
+# Column headings for `status` without --since, when each of these figures covers its own period.
 OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
 
 

@@ -70,7 +70,7 @@ def verify_data(
 def _source_faults(
     warehouse: Warehouse, archive: Archive, source: str, mend: bool
 ) -> Iterator[DataProblem]:
-    """Yield a source's lost visit files and inconsistencies.
+    """Yield a source's missing or damaged visit files, and its inconsistencies.
 
     With `mend`, rebuild it if possible.
     """
@@ -110,6 +110,7 @@ def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Itera
         is_damaged = _is_damaged(archive, path)
         if is_damaged:
             damaged.add(path)
+        # A visit needs this page, and it is missing or is about to be deleted as damaged.
         if digest_in(path) in listed and (is_damaged is None or (is_damaged and mend)):
             lost.append(path)
     for path in sorted(damaged):
@@ -145,7 +146,7 @@ def _is_damaged(archive: Archive, path: str) -> bool | None:
 
 # Lists of visits come before pages, so that every page that they name is there.
 ARCHIVED = ("snapshots", "visits", "pages", "replies")
-# Copied in another way, or made again. Dagster's runs are no part of the data.
+# These are copied separately, or can be recreated. Dagster's runs are no part of the data.
 LEFT_OUT = (
     *("archive", "copies", "lost+found", "extractions.duckdb*"),
     *(".*.partial*", "*.lock", "*/__pycache__"),
@@ -177,7 +178,7 @@ def back_up(settings: Settings, target: Path) -> None:
 
 
 def apart_from_other_upkeep(settings: Settings) -> AbstractContextManager[None]:
-    """Keep `prune` from deleting a file that a backup's copy of the warehouse names."""
+    """Lock `backup` against `prune`, which could delete a file that the backup refers to."""
     if not os.access(settings.state, os.W_OK):
         return nullcontext()
     return locked(settings.state / "upkeep.lock", "a `backup` or a `prune` to finish")

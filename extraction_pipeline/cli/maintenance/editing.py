@@ -135,7 +135,7 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
             visits.add(visit)
     retimed = {visit: made for visit, made in ahead.items() if visit not in visits}
     if any(made > limit for made in retimed.values()):
-        retimed = {}  # they stay behind the visit that is still ahead
+        retimed = {}  # one is still in the future, so keep their times and their order
     left = [visit for visit in filed if visit not in visits]
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_bytes(msgspec.json.encode(PendingUndo(list(chosen), visits, left[-1:])))
@@ -186,5 +186,5 @@ def prune_snapshots(
             return rewritten + sum(
                 warehouse.sweep(each, first_kept, dry_run=True) for each in sources
             )
-        warehouse.publish()  # a lost warehouse is restored from the copy, which names files too
+        warehouse.publish()  # the published copy must not refer to files that are about to go
         return sum(warehouse.sweep(each, first_kept) for each in sources)

@@ -33,6 +33,7 @@ _SHOPIFY = re.compile(r"\bShopify\.(?:shop|theme)\s*=|cdn\.shopify\.com/s/files|
 _SHOPIFY_CURRENCY = re.compile(
     r'Shopify\.currency\s*=\s*\{"active":"([A-Z]{3})"(?:,"rate":"([\d.]+))?'
 )
+# A Shopify market's path prefix, such as "/de" or "/ja-jp".
 _MARKET = re.compile(r"/[a-z]{2}(?:-[a-z]{2,4})?(?=/|$)", re.IGNORECASE)
 _COLLECTION = re.compile(r"/collections/[^/]+(?=/?$)")
 
@@ -99,6 +100,7 @@ def _plan(found: str, url: str, fields: Fields) -> SourcePlan:
 MAX_APIS_TRIED = 3
 MAX_ROWS_COMPARED = 200
 MIN_VALUES_SHOWN = 2
+# Matches "access_token", "apiKey" and "sessionId", but not "pageToken" or "author".
 _TOKEN_NAME = re.compile(
     r"(?<!page)(?<!page_)token|key$|secret|passw|auth(?!or)|sess|sid$|nonce|[cx]srf|jwt"
     r"|sig(?:nature)?$",
@@ -106,6 +108,7 @@ _TOKEN_NAME = re.compile(
 )
 # These parameters say what is requested, so they are kept even if their value looks generated.
 _SUBJECT_NAME = re.compile(r"ids?$|slug|handle|sku|code$|categ|collection|query|filter|hash$", re.I)
+# Twelve or more characters of an id or base64, with a digit: "a8f3k2m9x7q1".
 _GENERATED = re.compile(r"(?=.*\d)[\w+/=.-]{12,}")
 
 
@@ -180,6 +183,7 @@ def _is_token(name: str, value: object) -> bool:
     if not isinstance(value, str) or not value:
         return False
     if _TOKEN_NAME.search(name):
+        # A "key" whose value is a plain word, as in sortKey=price, is no credential.
         return not (name.lower().endswith("key") and value.isalpha() and is_plain_words(value))
     return bool(_GENERATED.fullmatch(value)) and not (
         is_plain_words(value) or _SUBJECT_NAME.search(name)

@@ -104,6 +104,7 @@ PAGES_TRIED = 2  # the second shows that the pagination works
 DETAILS_TRIED = 3
 MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole site
 STOPPED = ("Stopped at `max_pages", "max_loads")
+# The part of a visit's message that says "Stopped at `max_pages…`", with its advice.
 STOP_NOTE = re.compile(
     r"(?:^|; )[^;]*?[Ss]topped (?:loading more )?at `max_(?:pages|loads)[^`]*`(?:; raise it[^;]*)?"
 )
@@ -348,6 +349,7 @@ class SourceBuilder:
         plan = plan or SourcePlan("", preset=site.kind)
         count = f"{seen:,}" if site.complete else f"about {seen:,} or more"
         plan.found = f"{count} {site.kind}s at {', '.join(where)}"
+        # Twice the items that were seen, rounded to a thousand.
         plan.max_pages = max(MIN_SITE_PAGES, round(2 * seen, -3))
         plan, source = self._completed(plan)
         by_url = {page.url: page for page in (self._page, *site.items)}
@@ -401,7 +403,7 @@ class SourceBuilder:
         """Return the message for a page with no records, which says what to try next."""
         ways = ["--whole-site to search the site", "--example FIELD=VALUE to show what you want"]
         if feed := feed_address(self._page):
-            ways.append(f"its feed, {feed}")
+            ways.append(f"its feed, {feed}")  # RSS or Atom
         where = mask_credentials(self._options.address)
         if path := self._options.path:
             lists = ", ".join(list_paths(self._page.document)) or "none"

@@ -237,6 +237,6 @@ def advice(total: TrialResult) -> tuple[bool, str]:
     """Return whether the model is good enough, and a sentence that says so."""
     if total.wrong:
         return False, "This model picks wrong values from the page. Choose a stronger one."
-    if total.missed > total.right // 4:
+    if total.missed > total.right // 4:  # more than one miss for every four right values
         return False, "This model misses many values. Choose a stronger one, or give examples."
     return True, "This model reads simple pages well. Try it on your own with `preview`."

@@ -33,8 +33,9 @@ from extraction_pipeline.sources.yaml_file import explain
 # --------------------------------------------------------------------------------------------------
 
 _PAGE_KEYS = (*PAGES, "paged")
+# The start of "query Items { … }" or "{ items … }". In JSON, a quote follows the brace.
 _GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
-_CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")
+_CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")  # "after: $next"
 _CURSOR_PARAMETERS = {normalize_key(name or key) for key, name in CURSORS.items()}
 _CURSOR_KEYS = (_CURSOR_PARAMETERS - {"offset"}) | {"startcursor"}
 

@@ -30,6 +30,7 @@ from extraction_pipeline.visits.watch_lists import PREFIX, column_headings, head
 # Tell whether an address holds a document, and not an article, a list or a table.
 # --------------------------------------------------------------------------------------------------
 
+# A page number in an address: "?p=2", "/2/", "page-2.html".
 _NUMBERED_PAGE = re.compile(r"(?:[=/]|page\W?)\d+(?:[/&.]|$)", re.IGNORECASE)
 
 
@@ -77,6 +78,7 @@ def _has_uniform_rows(group: RepeatedGroup) -> bool:
         for row in group.rows
     )
     [(names, count)] = shapes.most_common(1)
+    # Over two thirds of the rows share one set of at least three class attributes.
     return len(names) > 2 and count / len(group.rows) > 2 / 3
 
 
@@ -146,7 +148,7 @@ PRESET_SHARE = 0.7
 MIN_EMBEDDED_KEYS = 3
 PRESET_KEYS = ["url", "sku", "name", "title"]
 # These columns are named only by their position, which may hold something else in each row.
-_NUMBERED = re.compile(r"(?:text|description|number)_\d+")
+_POSITIONAL_NAME = re.compile(r"(?:text|description|number)_\d+")
 _STORE_API_FIELDS = {"id", "permalink", "is_in_stock", "prices_currency_minor_unit"}
 FORMAT_NAMES = {
     "json": "JSON",
@@ -273,7 +275,8 @@ def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
 def _is_window(page: Page, table: InferredTable) -> bool | None:
     """Return the source's `window` key, or None if the page is not a feed.
 
-    A feed shows only its newest entries, unless it has prices, which makes it a whole catalogue.
+    An RSS, Atom or JSON feed shows only its newest entries. An XML feed with prices is a whole
+    product catalogue instead.
     """
     if page.format == "feed":
         return not any(spec.datatype.is_money for spec in table.fields.values())
@@ -303,7 +306,7 @@ def _plan_list(listed: InferredList, found: str) -> SourcePlan:
     plan.fields = {
         name: spec
         for name, spec in plan.fields.items()
-        if name in plan.key or not _NUMBERED.fullmatch(name)
+        if name in plan.key or not _POSITIONAL_NAME.fullmatch(name)
     }
     return replace(plan, path=None, infer=True)
 
@@ -430,6 +433,7 @@ class WatchList:
             return "text"
         heading = self._headings[name]
         cells = self._table.columns[heading]
+        # `machine=False`: people typed these cells, so they are not in a program's number format.
         parser = ColumnParser(cells, Locale(), notation_of(cells), machine=False)
         kind = infer_type(cells, parser, hints_of(heading_path(heading), is_quoted=True)).name
         return kind if kind in KEPT_TYPES else "text"

@@ -37,7 +37,7 @@ from extraction_pipeline.sources.schedules import is_stale
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-# Read records as offers, each with when its price was last read and whether it still holds.
+# Read records as offers, each with when its price was last read and whether it is still valid.
 # --------------------------------------------------------------------------------------------------
 
 # A source may fall this far behind the others, or further if its schedule says so.
@@ -52,7 +52,7 @@ OFFER_STATES = f"""
     FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}
         AND aspect IN ('record', 'page', 'traits', 'misses', 'unseen', 'unpriced', 'held')
 """
-# A marked record's price was last read by the visit before its oldest mark.
+# A record marked `unseen` or `unpriced` had its price last read by the visit before its first mark.
 OFFERS = f"""
     WITH offer AS (
         SELECT source, key, any_value(text) FILTER (aspect = 'page') AS page,
@@ -78,7 +78,7 @@ class PricedSource:
     columns: OfferColumns
     layout: str  # a digest
     last_good: datetime
-    doubt: str  # why none of its prices may hold
+    doubt: str  # why all of its prices may be out of date, or ""
 
 
 def priced_sources(db: Connection, settings: Settings, position: str) -> dict[str, PricedSource]:
@@ -97,7 +97,7 @@ def priced_sources(db: Connection, settings: Settings, position: str) -> dict[st
             doubt = "no longer watched"
         elif has_failed:
             doubt = "the last visit failed"
-        elif _lags(settings, source if files else None, last_good, newest):
+        elif _is_behind_schedule(settings, source if files else None, last_good, newest):
             doubt = "not visited lately"
         found[source] = PricedSource(columns, digest_of(text), last_good.replace(tzinfo=UTC), doubt)
     return found
@@ -133,7 +133,9 @@ def _offer_columns(layout: TableLayout) -> OfferColumns | None:
     )
 
 
-def _lags(settings: Settings, source: str | None, last_good: datetime, newest: datetime) -> bool:
+def _is_behind_schedule(
+    settings: Settings, source: str | None, last_good: datetime, newest: datetime
+) -> bool:
     """Return True if a source is further behind the newest visit than its schedule allows."""
     if newest - last_good <= ALLOWED_LAG:
         return False
@@ -143,7 +145,7 @@ def _lags(settings: Settings, source: str | None, last_good: datetime, newest: d
 
 
 def _doubt(marks: list[str], held: str | None, price: str) -> str:
-    """Return why a record's price may no longer hold, or an empty string."""
+    """Return why a record's price may be out of date, or an empty string."""
     if "misses" in marks:
         return "missing at the last visit"
     if "unseen" in marks:
@@ -161,7 +163,7 @@ def _doubt(marks: list[str], held: str | None, price: str) -> str:
 # from. Only offers whose hash differs are read again, and only those that share a code are matched.
 
 AMONG = "source IN (SELECT unnest($1::VARCHAR[]))"
-# Any edit of a source's states changes one of these figures, or adds to its feed.
+# Any edit of a source's states changes one of these figures, or adds to its change feed.
 SIGNATURES = f"""
     SELECT source, bool_or(aspect = 'traits'), concat_ws(' ', count(*), max(since), (
         SELECT max(sequence) FROM feed WHERE feed.source = states.source
@@ -360,8 +362,8 @@ class OfferIndex:
     def _stored_row(self, row: ComparedOffer) -> tuple[object, ...]:
         """Convert an offer to a row of `internal.comparison`.
 
-        Its time is left null if it is that of the source's last good visit, which the view fills
-        in.
+        `last_seen_at` is left null if it is the time of the source's last good visit. The view
+        fills that in.
         """
         values = msgspec.to_builtins(row)
         is_own = row.last_seen_at != self._sources[row.source].last_good

@@ -20,7 +20,8 @@ from extraction_pipeline.common.values.stock import NEW, condition_in_name, read
 # --------------------------------------------------------------------------------------------------
 
 MAX_TEXT_LENGTH = 400
-# Each unit in its dimension's smallest. Imperial ones are not converted, since shops round them.
+# Each unit as a multiple of the smallest unit of its kind. Imperial units are not converted to
+# metric, since shops round the result.
 _UNITS = {
     "ml": {"ml": 1, "cl": 10, "dl": 100, "l": 1000, "ltr": 1000, "litre": 1000, "liter": 1000},
     "mg": {"mg": 1, "g": 1000, "gr": 1000, "gram": 1000, "kg": 10**6},
@@ -31,9 +32,12 @@ _UNITS = {
 }
 _FACTORS = {unit: (base, n) for base, units in _UNITS.items() for unit, n in units.items()}
 _UNIT = rf"(?:{'|'.join(_FACTORS)})s?(?!\w)"
+# A number and its unit, if any: "1.7 l" gives ("1.7", "l"), and "42" gives ("42", "").
 _NUMBER = re.compile(rf"(\d{{1,15}}(?:[.,]\d{{1,3}}(?!\d))?)(?:[ -]?(?=({_UNIT})))?")
+# "S", "M", "XXL" or "3XL" as a word of its own, but not the litres of "2 L".
 _LETTER_SIZE = re.compile(r"(?<![\w'’.-])(?<!\d )(X{0,3}[SL]|M|[2-5]XL)(?![\w.-])")
 _SIZE_LETTERS = {"small": "s", "medium": "m", "large": "l"}
+# Up to four digits that do not continue a word or number: the 6 of "6 pack", not of "1.6".
 _COUNT = r"(?<![\w.,/-])(\d{1,4})"
 
 
@@ -57,7 +61,7 @@ class Packaging(NamedTuple):
     condition: str
     pack: int
     numbers: tuple[Measurement, ...]
-    sizes: frozenset[str]  # those that are no numbers, such as "xl"
+    sizes: frozenset[str]  # sizes in letters or words, such as "xl"
     variant: frozenset[str]  # the words of its label and colour
 
     def contradicts(self, other: "Packaging") -> bool:
@@ -91,14 +95,14 @@ def read_packaging(
     count = re.search(r"\d{1,4}", pack)
     return Packaging(
         condition,
-        int(count[0]) if count else _pack(fold(f"{pack} {size} {name}")),
+        int(count[0]) if count else _pack_size(fold(f"{pack} {size} {name}")),
         _numbers(name, size),
         _sizes(name) | _sizes(size) | _named_size(size),
         frozenset(re.findall(r"\w+", fold(f"{variant} {colour}"))),
     )
 
 
-def _pack(text: str) -> int:
+def _pack_size(text: str) -> int:
     """Return the number of items in the pack that the text describes, or 1."""
     for pattern in _pack_patterns():
         if found := pattern.search(text):
@@ -118,8 +122,8 @@ def _pack_patterns() -> list[re.Pattern[str]]:
             rf"{_COUNT}[ -]?(?:{after})",
             rf"{_COUNT} ?[x×] ?{contents}",  # 6 x 330 ml, but not 60 x 40 cm
             rf"{_COUNT} ?[x×] ?\d{{1,3}} (?!{_UNIT}|x\b)[^\W\d]",  # 2 x 9 rolls
-            r"^\s*(\d{1,3}) ?[x×] (?!\d)",
-            r"(?<!\d)[ (][x×] ?(\d{1,2})\)?$",
+            r"^\s*(\d{1,3}) ?[x×] (?!\d)",  # "3 x filter" at the start
+            r"(?<!\d)[ (][x×] ?(\d{1,2})\)?$",  # "filter x3" or "filter (x3)" at the end
         )
     ]
 
@@ -144,7 +148,7 @@ def _numbers_in(text: str) -> list[Measurement]:
 
 
 def _includes(numbers: Sequence[Measurement], others: Sequence[Measurement]) -> bool:
-    """Return True if each of the others has an equal of its own among the numbers."""
+    """Return True if each of `others` equals a different one of `numbers`."""
     left = list(numbers)
     for other in sorted(others, key=lambda each: not each.dimension):
         equal = next((each for each in left if each.equals(other)), None)
@@ -177,7 +181,7 @@ def _named_size(text: str) -> frozenset[str]:
 
 STOCK_MEANINGS = ("in_stock", "sold_out")
 MAX_CODE_LENGTH = 60
-# The labels of a page serve as the names of fields.
+# Column names are recognized by the same lexicon entries as labels on a page.
 _LABELS = {
     "gtin": ("gtin_label",),
     "mpn": ("mpn_label",),
@@ -208,6 +212,7 @@ class OfferColumns:
         self.is_list = is_list  # the table is a watch list, whose pages are of many shops
         self.by_meaning: dict[str, list[str]] = {meaning: [] for meaning in _LABELS}
         for column in names:
+            # "inStock" and "is_in_stock" become "in stock", and "gtin_13" becomes "gtin13".
             words = re.sub(r"[\s_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower()
             words = re.sub(r" (?=\d)", "", words).removeprefix("is ").removeprefix("product ")
             for meaning, concepts in _LABELS.items():
@@ -232,7 +237,7 @@ class Offer:
     traits: Mapping[str, str]  # what a preset read beside the columns
     columns: OfferColumns
     last_seen_at: datetime | None = None  # when its price was last read
-    doubt: str = ""  # why that price may no longer hold
+    doubt: str = ""  # why that price may be out of date
 
     @cached_property
     def shop(self) -> str:
@@ -293,7 +298,7 @@ class Offer:
         verdicts = (
             says_in_stock(meaning, value)
             for meaning in STOCK_MEANINGS
-            for value in self._stated(meaning)
+            for value in self._values_meaning(meaning)
         )
         said = [verdict for verdict in verdicts if verdict is not None]
         return all(said) if said else None
@@ -301,7 +306,7 @@ class Offer:
     @cached_property
     def gtin(self) -> str:
         """Return the GTIN, or an empty string if there is none or two columns disagree."""
-        found = {read_gtin(value) for value in self._stated("gtin")} - {""}
+        found = {read_gtin(value) for value in self._values_meaning("gtin")} - {""}
         if not found and self.product:
             return read_gtin(self.product)
         return found.pop() if len(found) == 1 else ""
@@ -328,9 +333,9 @@ class Offer:
 
     def text(self, meaning: str) -> str:
         """Return the first value with this meaning, such as "brand", or an empty string."""
-        return str(next(iter(self._stated(meaning)), ""))
+        return str(next(iter(self._values_meaning(meaning)), ""))
 
-    def _stated(self, meaning: str) -> list[Any]:
+    def _values_meaning(self, meaning: str) -> list[Any]:
         """Return the values of the columns with this meaning, or else what a preset read."""
         values = [self.values.get(column) for column in self.columns.by_meaning[meaning]]
         values = [value for value in values if isinstance(value, str | int | float) and value != ""]
@@ -370,7 +375,7 @@ def _identifier(text: str) -> str:
     """Normalize a brand or part number. Return "" for text that says there is none."""
     if not text or LEXICON["no_identifier"].fullmatch(" ".join(re.findall(r"\w+", fold(text)))):
         return ""
-    # A plus names another model, and so does a point between digits: 1.5 is not 15.
+    # Keep "+" and a decimal point, which tell models apart: S9+ is not S9, and 1.5 is not 15.
     kept = re.findall(
         r"[^\W_]|\+|(?<=\d)\.(?=\d\d?(?![\d.-]))", unicodedata.normalize("NFKD", fold(text))
     )

@@ -24,7 +24,7 @@ from extraction_pipeline.sources.yaml_file import suggestion
 T = TypeVar("T")
 MatchedBy = Literal["declared", "gtin", "mpn"]
 
-# A code that is given to more kinds of thing than this identifies none of them.
+# If more than this many kinds of offer (see `_Kind`) share a code, only identical kinds are merged.
 MAX_KINDS = 50
 
 
@@ -82,10 +82,12 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
     for shared, offers in group_by(owner, code).items():
         if not shared or len(offers) == 1:
             continue
-        # A GTIN names one variant, unless a shop gives its product's to all of them.
+        # A GTIN identifies one variant, unless a shop uses the same GTIN for several variants.
         variants = {(offer.shop, offer.variant) for offer in offers}
         by_variant = by == "mpn" or len(variants) > len({offer.shop for offer in offers})
-        for first, *others in _agreeing(group_by(offers, owner.get).values(), owner, by_variant):
+        for first, *others in _mergeable_groups(
+            group_by(offers, owner.get).values(), owner, by_variant
+        ):
             whole = owner[first]
             for part in (owner[offer] for offer in others):
                 whole.offers += part.offers
@@ -98,7 +100,7 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
     return list(dict.fromkeys(owner.values()))
 
 
-def _agreeing(
+def _mergeable_groups(
     parts: Iterable[list[Offer]], owner: Mapping[Offer, Match], by_variant: bool
 ) -> Iterator[list[Offer]]:
     """Yield the groups of matches to merge, with one offer standing for each match."""
@@ -120,12 +122,12 @@ def _agreeing(
         yield from kinds.values()
         return
     for group in _connected(list(kinds)):
-        # One that fits two others which do not fit each other could be either.
-        if all(_fit(*pair) for pair in combinations(group, 2)):
+        # If A fits both B and C, but B and C conflict, A is ambiguous. Merge only if all pairs fit.
+        if all(_are_compatible(*pair) for pair in combinations(group, 2)):
             yield [offer for each in group for offer in kinds[each]]
         else:
             for alike in group_by(group, lambda each: (each.packagings, each.variants)).values():
-                if all(_fit(*pair) for pair in combinations(alike, 2)):
+                if all(_are_compatible(*pair) for pair in combinations(alike, 2)):
                     yield [offer for each in alike for offer in kinds[each]]
                 else:
                     yield from (kinds[each] for each in alike)
@@ -135,13 +137,13 @@ def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
     """Group the kinds that fit each other, directly or through other kinds."""
     groups: list[list[_Kind]] = []
     for kind in kinds:
-        near = [group for group in groups if any(_fit(kind, other) for other in group)]
+        near = [group for group in groups if any(_are_compatible(kind, other) for other in group)]
         groups = [group for group in groups if group not in near]
         groups.append([*(other for group in near for other in group), kind])
     return groups
 
 
-def _fit(one: _Kind, other: _Kind) -> bool:
+def _are_compatible(one: _Kind, other: _Kind) -> bool:
     """Return True if nothing shows that the two are different products."""
     if one.declared_name and other.declared_name:
         return False
@@ -157,11 +159,11 @@ def _fit(one: _Kind, other: _Kind) -> bool:
 # Find the records that compare.yaml names, and those that have a code of the user's own.
 # --------------------------------------------------------------------------------------------------
 
-MAX_SUGGESTED = 5  # finding the nearest key reads all of them
+MAX_SUGGESTED = 5  # warnings that suggest a key, since each suggestion scans all keys
 
 
 def named_sources(file: ComparisonFile) -> set[str]:
-    """Return the sources of which the file names a record."""
+    """Return the sources that compare.yaml mentions."""
     return {*file.options.ignore, *(name for keys in file.options.same.values() for name in keys)}
 
 
@@ -177,7 +179,7 @@ class DeclaredMatches:
     ) -> None:
         """Look up the file's entries.
 
-        `offers` must include all offers of the sources that the file names. `known` names every
+        `offers` must include all offers of the sources that the file names. `known` lists every
         source.
         """
         self._file, self._offers = file, offers
@@ -262,7 +264,7 @@ class ComparedOffer(Struct):
     note: str  # why it cannot be the cheapest
     shop: str
     last_seen_at: datetime | None  # when its price was last read
-    is_current: bool  # False if that price may no longer hold
+    is_current: bool  # False if that price may be out of date
 
     @property
     def can_be_bought(self) -> bool:
@@ -287,6 +289,7 @@ def compare_offers(
     """Compare the products that several shops in `sources` sell, or in all sources.
 
     All offers are matched first, because an offer of another source may be what links two.
+    `known` has the names of all sources with prices, to check those in compare.yaml against.
     """
     declared = DeclaredMatches(file, offers, known)
     matches = match_offers(
@@ -296,7 +299,7 @@ def compare_offers(
     taken: Counter[str] = Counter()
     shared = [match for match in matches if len(match.offers) > 1 and are_rivals(match.offers)]
     for match in sorted(shared, key=lambda each: (not each.declared_name, _sorting_name(each))):
-        product = _product(match)
+        product = _product_name(match)
         taken[product] += 1
         product += f" #{taken[product]}" if taken[product] > 1 else ""
         chosen = [offer for offer in match.offers if not sources or offer.source in sources]
@@ -310,7 +313,7 @@ def _sorting_name(match: Match) -> tuple[str, str, str]:
     return (match.declared_name or first.name).casefold(), first.source, first.key
 
 
-def _product(match: Match) -> str:
+def _product_name(match: Match) -> str:
     """Name a product by its declared name, its GTIN, or its brand and part number."""
     if match.declared_name:
         return match.declared_name
@@ -368,6 +371,7 @@ def _rates(
     known: dict[str | None, Decimal] = dict(options.rates.items())
     if options.currency and len(counts) > 1 and counts.keys() & {options.currency, *known}:
         return options.currency, known | {options.currency: Decimal(1)}
+    # Without rates, compare in the currency that most shops use. A tie gives no comparison.
     leaders = [currency for currency, count in counts.items() if count == max(counts.values())]
     return (leaders[0], {leaders[0]: Decimal(1)}) if len(leaders) == 1 else (None, {})
 

@@ -86,7 +86,7 @@ def migrate(db: Connection, archive: Archive) -> None:
 
 def _to_format_3(db: Connection, archive: Archive) -> None:
     """Add the tables and columns of format 3, and give the records their `last_seen_at`."""
-    # The feed's next number is above all of these. A restore adds one.
+    # The change feed's next sequence number is above all of these. Each restore adds a row.
     db.execute("CREATE TABLE IF NOT EXISTS internal.skips (sequence BIGINT)")
     db.execute(f"{COMPARE}; {UNREAD_LINKS}")
     add_parts(db)
@@ -182,7 +182,7 @@ class Database:
                 return "it is missing"
             if wal_path(self._published.resolve()).exists():
                 return "a program that opened it for writing has left its log beside it"
-            # Until a run ends, it is rightly behind.
+            # The copy is expected to lag until the current run publishes.
             if self._unpublished.exists() or filecmp.cmp(
                 self._file, self._published, shallow=False
             ):
@@ -202,18 +202,18 @@ class Database:
         return all(os.access(p, os.W_OK) for p in (self._lock, self._lock.parent) if p.exists())
 
     def _checkpoint(self) -> None:
-        """Fold in the log of a writer that was killed. Needs the lock."""
-        is_unfolded = wal_path(self._file).exists()
+        """Apply the write-ahead log that a killed writer left. The caller must hold the lock."""
+        has_wal = wal_path(self._file).exists()
         # Attaching also keeps a damaged file from replacing a sound copy.
         with (
             connection() as db,
-            _attached(db, self._file, "READ_WRITE" if is_unfolded else "READ_ONLY"),
+            _attached(db, self._file, "READ_WRITE" if has_wal else "READ_ONLY"),
         ):
-            if is_unfolded:
+            if has_wal:
                 db.execute("CHECKPOINT")
 
     def _is_published(self) -> bool:
-        # The log of a notebook that was killed can belong to an earlier copy, and block this one.
+        # A killed notebook can leave an earlier copy's write-ahead log, which blocks this copy.
         is_stale = self._unpublished.exists() or wal_path(self._published.resolve()).exists()
         return self._published.exists() and not is_stale
 

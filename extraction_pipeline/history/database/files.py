@@ -33,7 +33,7 @@ def transaction(db: Connection) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        with suppress(duckdb.Error):  # after a fatal error, which is the one to tell
+        with suppress(duckdb.Error):  # a failed rollback must not hide the original error
             db.rollback()
         raise
     db.commit()

@@ -64,7 +64,7 @@ def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, Tab
 
 
 def last_changes(settings: Settings) -> dict[str, int]:
-    """Return each source's last feed number, or {} if the copy is missing or being written."""
+    """Return each source's last change-feed number, or {} if the copy cannot be read."""
     try:
         with connect_published(settings) as db:
             return dict(db.execute("SELECT source, max(sequence) FROM feed GROUP BY 1").fetchall())

@@ -108,14 +108,14 @@ def _tidy(copies: Path, working: Path, published: Path) -> None:
             continue
         if _is_open_for_writing(file):
             continue
-        if own := _own_objects(file, working):
+        if own := _user_made_objects(file, working):
             _keep(file, own, published)
         shutil.rmtree(folder, ignore_errors=True)
     with suppress(OSError):  # it is not empty
         copies.rmdir()
 
 
-def _own_objects(file: Path, working: Path) -> list[str]:
+def _user_made_objects(file: Path, working: Path) -> list[str]:
     import duckdb
 
     try:
@@ -124,7 +124,7 @@ def _own_objects(file: Path, working: Path) -> list[str]:
         if not wal_path(file).exists():
             return []  # it is missing or damaged
         remove_logs(file)  # it belongs to another file
-        return _own_objects(file, working)
+        return _user_made_objects(file, working)
     return sorted(name.removeprefix("main.") for name in found - _objects_in(working))
 
 
@@ -143,6 +143,6 @@ def _keep(file: Path, own: list[str], published: Path) -> None:
 
 
 def _objects_in(file: Path) -> set[str]:
-    """Return the names of the file's tables and views, but for those of each source."""
+    """Return the names of the file's tables and views, except the per-source views."""
     with connection() as db, attach_file(db, file, "READ_ONLY"):
         return {name for (name,) in db.execute(OBJECTS).fetchall()}

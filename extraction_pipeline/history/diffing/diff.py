@@ -38,11 +38,11 @@ class DiffResult(Struct):
     """Hold the changes of one visit, and the table's figures after it."""
 
     changes: Packed[Change]
-    kinds: Counter[str]  # how many changes there are of each
+    kinds: Counter[str]  # the number of changes of each kind
     records: int
     held_removals: int
-    holds: int  # how many changes are held
-    missed_on: set[str]  # the pages where the records that it counts as missing were last seen
+    holds: int  # how many suspicious changes await confirmation
+    missed_on: set[str]  # the pages where the missing records were last seen
 
 
 def apply_observation(
@@ -55,13 +55,14 @@ def apply_observation(
 ) -> DiffResult:
     """Apply an observation to the state in place, and return the changes.
 
-    `before` is the layout of the snapshot that the state stems from.
+    The state is what is stored of the source's records, and the observation is what one visit read.
+    `before` is the table's layout at the previous snapshot.
 
-    A suspicious value that the `later` visits confirm enters the record now, and the change log
-    with the visit that confirms it.
+    `later` has the visits that follow, when history is being rewritten. If they confirm a
+    suspicious value, it is stored now, but its change is logged by the confirming visit.
 
-    With `only`, the observation's other records are stored just as they were read, and the state
-    leaves them out.
+    With `only`, just those records are compared. The caller has checked that the others are
+    already stored as they were read, and has left them out of the state.
     """
     return _VisitDiff(state, before, observation, only).run(later)
 
@@ -88,7 +89,7 @@ class _VisitDiff:
         self.identified = match_to_stored(state, compared)
         self.observation = self.identified.observation if only is None else observation
         self.held = VisitHolds(self.table, self.observation, is_first=not self.known)
-        # One pass over the records fills these, as a pass over a long table takes a second.
+        # `_differences` fills all three at once, since each pass over a long table takes a second.
         self.read: set[str] = set()
         self.unpriced: set[str] = set()
         self.traits: dict[str, dict[str, str]] = {}
@@ -107,7 +108,7 @@ class _VisitDiff:
         fresh = Packed(Record, self._apply_updates(differences), width)
         removals = Removals(self.table, self.identified.observation, self.read)
         removals.drop_unlisted()
-        cause = self._cause_of_turnover(len(fresh), removals.missing)
+        cause = self._cause_of_added_and_missing(len(fresh), removals.missing)
         removals.drop_outdated(self.identified.absorbed)
         for batch in fresh.batches():
             self.table.add(
@@ -164,6 +165,7 @@ class _VisitDiff:
         }
         changing: set[str] = set()
         read = self.observation.records
+        # Look for session-like parameters only if more than half of the links changed.
         if len(relinked) > 1 and 2 * len(relinked) > len(read):
             table = [(record.values.get(link) or "", None) for record in read]
             changing = changing_parameters(relinked.values(), table)
@@ -171,7 +173,7 @@ class _VisitDiff:
             key
             for key, (old, new) in relinked.items()
             if without_parameters(clean_url(old), changing) == without_parameters(new, changing)
-            # The category that has the stored link may be the page that failed.
+            # The stored link may still be on a category page that failed to load.
             or (not self.observation.complete and item_part(old) == item_part(new))
         }
 
@@ -205,7 +207,7 @@ class _VisitDiff:
                 put_pending(self.state, key, left)
 
     def _keep_identities(self) -> None:
-        """Store the records' other keys and their traits. A new one of those is not a change."""
+        """Store each record's alias, merged keys and traits, without logging them as changes."""
         state, merged = self.state, self.identified.merged
         for key in merged.keys() & self.records.keys():
             state.put("merged", key, to_json(merged[key]))
@@ -236,7 +238,7 @@ class _VisitDiff:
             return "definition"
         return self.overlooked.get(bare_url(record.key)) if self.overlooked else None
 
-    def _cause_of_turnover(self, added: int, missing: list[str]) -> Cause:
+    def _cause_of_added_and_missing(self, added: int, missing: list[str]) -> Cause:
         """Return the cause of this visit's added and missing records."""
         if self.observation.correction:
             return "correction"
@@ -247,6 +249,7 @@ class _VisitDiff:
         ):
             return "definition"
         kept = len(self.observation.records) - added
+        # Blame a repair if it left fewer records matched than were added or went missing.
         if self.observation.repaired and self.known and kept < max(added, len(missing)):
             return "repair"
         return "site"

@@ -39,14 +39,14 @@ class TableEditor:
     def __init__(self, state: SourceState, columns: dict[str, Column]) -> None:
         self.state, self.columns = state, columns
         self.changes = Packed[Change](Change, columns=len(columns))
-        self.kinds = Counter[str]()  # how many changes there are of each
+        self.kinds = Counter[str]()  # the number of changes of each kind
         self._nulls: Values = dict.fromkeys(columns)
 
     def add(self, records: list[Record], causes: Iterable[Cause]) -> None:
         """Store and log new records, each with its cause."""
-        wholes = [self._whole(record.values) for record in records]
+        full_rows = [self._with_all_columns(record.values) for record in records]
         nested = any(column.datatype.is_nested for column in self.columns.values())
-        texts, stored = with_and_without_nulls(wholes, nested)
+        texts, stored = with_and_without_nulls(full_rows, nested)
         keys = [record.key for record in records]
         self.state.add_all("record", dict(zip(keys, stored, strict=True)))
         self.state.add_all("page", {record.key: intern(record.url) for record in records})
@@ -58,7 +58,7 @@ class TableEditor:
 
     def remove(self, key: str, cause: Cause) -> None:
         """Delete all that is known of a record, and log its removal."""
-        old = to_json(self._whole(self.state.values(key)))
+        old = to_json(self._with_all_columns(self.state.values(key)))
         self.changes.append(Change(key, "removed", None, old, None, cause))
         self.kinds["removed"] += 1
         for aspect in ASPECTS:
@@ -73,13 +73,13 @@ class TableEditor:
 
     def store(self, key: str, values: Values) -> None:
         """Replace a record's values, without logging that."""
-        self.state.put("record", key, to_json(without_nulls(self._whole(values))))
+        self.state.put("record", key, to_json(without_nulls(self._with_all_columns(values))))
 
     def amend(self, key: str, values: Values) -> None:
         """Replace some of a record's values, without logging that."""
         self.store(key, self.state.values(key) | values)
 
-    def _whole(self, values: Values) -> Values:
+    def _with_all_columns(self, values: Values) -> Values:
         """Return the values with exactly the table's columns, None where one is absent."""
         if len(whole := self._nulls | values) == len(self._nulls):
             return whole
@@ -112,9 +112,10 @@ def note_edits(table: TableEditor, edited: DefinitionEdit, former_key: tuple[str
 
 
 def note_rereading(state: SourceState, observation: Observation) -> dict[str, Cause]:
-    """Note where the table differs from its own pages as they are read today.
+    """Compare the table with the previous visit's pages, as read again after an edit or upgrade.
 
-    Return the records that were on those pages and are not in the table, by their bare keys.
+    The site did not cause these differences, so each is noted as the record's pending cause.
+    Return the cause for each record that only the new reading found, by `bare_url` of its key.
     """
     if not (again := observation.rereading):
         return {}
@@ -126,7 +127,7 @@ def note_rereading(state: SourceState, observation: Observation) -> dict[str, Ca
     for record in earlier.records:
         unread.discard(key := record.key)
         if key in state.aspects["held"]:
-            continue  # it differs from its page for another reason
+            continue  # a held change already explains the difference
         if key not in stored:
             overlooked[bare_url(key)] = again.cause
             continue

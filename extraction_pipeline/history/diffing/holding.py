@@ -32,12 +32,13 @@ from extraction_pipeline.sanitizing.cleaning import has_placeholder, is_placehol
 # Find the changes that are too suspicious to store on the evidence of one visit.
 # --------------------------------------------------------------------------------------------------
 
-# So many different values, in this share of a table or a page, do not become one by chance.
+# It is no coincidence if SEVERAL different values all change to one value, which then fills the
+# share NEARLY_ALL of a table or a page.
 SEVERAL, NEARLY_ALL = 3, 0.8
 LONG_TEXT = 1_000  # characters
-_ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
+_ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")  # "99999", "999999.99"
 # These can be the real price of one item, but are placeholders if many prices jump to them.
-_TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
+_TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")  # "9999", "9999.99", "0.01"
 RUN = 1_000  # records that are counted at a time
 
 Group = tuple[str, Any, str | None]  # a column, a value, and a page or None for the whole table
@@ -47,7 +48,7 @@ class Difference(NamedTuple):
     """Describe what a visit would change in one record."""
 
     record: Record
-    known: Values | None  # None for a new record
+    known: Values | None  # the stored values; None for a new record
     updates: Values
 
 
@@ -56,7 +57,7 @@ class Suspicion(NamedTuple):
 
     kind: HoldKind
     why: str
-    whole: bool = False  # it casts doubt on all of the record
+    whole: bool = False  # the whole record is suspect, not only this column
 
 
 class ChangeScreen:
@@ -78,7 +79,7 @@ class ChangeScreen:
         self._uniform = self._uniform_values()
 
     def suspects(self) -> Iterable[Difference]:
-        """Return the differences that are worth a look. In a new table, only a text can be odd."""
+        """Return the differences to check. If all records are new, only placeholder text counts."""
         if any(difference.known is not None for difference in self._differences):
             return self._differences
         names = [name for name, datatype in self._types.items() if datatype.is_text]
@@ -97,10 +98,10 @@ class ChangeScreen:
             if difference.known is None and is_placeholder(difference.updates[name]):
                 yield name, Suspicion("placeholder", "it is a placeholder", whole=True)
                 return
-            if why := self._replacement(difference):
+            if why := self._why_another_product(difference):
                 yield name, Suspicion("replaced", why, whole=True)
                 return
-        if moved := self._read_elsewhere(difference):
+        if moved := self._redirect_suspicion(difference):
             yield moved
             return
         for column, new in difference.updates.items():
@@ -119,14 +120,16 @@ class ChangeScreen:
             is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder
             if is_unfilled(new) and not (isinstance(old, str) and has_placeholder(old)):
                 return Suspicion("placeholder", "it is a placeholder")
-            # A notice in words that we do not know may stand in for a document.
+            # A long text that shrinks this much may have been replaced by an error notice.
             if isinstance(old, str) and len(old) >= max(LONG_TEXT, self._factor * len(str(new))):
                 return Suspicion("implausible", "a long text lost nearly all of its length")
         pages = (None, difference.record.url)
         count = (
             max(self._uniform.get((column, new, page), 0) for page in pages) if self._uniform else 0
         )
-        if datatype.is_money and (jump := self._jump(column, old, new, is_uniform=bool(count))):
+        if datatype.is_money and (
+            jump := self._jump_suspicion(column, old, new, is_uniform=bool(count))
+        ):
             return jump
         if count and not (column == self._price and self._ends_a_sale(difference, new)):
             return Suspicion("implausible", f"{count:,} records changed to this one value at once")
@@ -140,7 +143,9 @@ class ChangeScreen:
         amounts = (name for name, datatype in self._types.items() if datatype.is_money)
         return any(known.get(name) == price for name in amounts)
 
-    def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
+    def _jump_suspicion(
+        self, column: str, old: Any, new: str, *, is_uniform: bool
+    ) -> Suspicion | None:
         """Return a suspicion if a price moved by the hold factor, or looks like a placeholder."""
         after = float(new)
         # The old value may be of another type, if the field was retyped.
@@ -174,14 +179,16 @@ class ChangeScreen:
     def _have_most_prices_jumped(self) -> bool:
         """Return True if nearly all known prices jumped in this visit.
 
-        A first price, which has nothing to be compared with, is then no surer than those.
+        A record's first price has no old value to check it against, so it is then held too.
         """
         price, jumps, firsts = self._price or "", 0, 0
         for _, known, updates in self._differences:
             old, new = (known or {}).get(price), updates.get(price)
             if new is not None:
                 firsts += old is None
-                jumps += old is not None and bool(self._jump(price, old, new, is_uniform=False))
+                jumps += old is not None and bool(
+                    self._jump_suspicion(price, old, new, is_uniform=False)
+                )
         if jumps < SEVERAL:
             return False
         read = sum(each.values.get(price) is not None for each in self._observation.records)
@@ -191,7 +198,7 @@ class ChangeScreen:
     def _have_most_prices_gone(self) -> bool:
         """Return True if nearly all records lost their price at once, whatever its column's name.
 
-        Any other field may well go, as when a sale ends.
+        Only the main price is checked. Other fields can vanish normally, as when a sale ends.
         """
         price = self._price or ""
         gone = sum(
@@ -203,7 +210,7 @@ class ChangeScreen:
 
     def _uniform_values(self) -> dict[Group, int]:
         """Count the records that changed to each value that now fills a column or a page."""
-        # Dates do become one, as on the day when everything was last updated.
+        # Dates can really all change to one value, as when every item is updated on the same day.
         columns = {
             name
             for name, datatype in self._types.items()
@@ -244,7 +251,7 @@ class ChangeScreen:
                 if known and updates[column] is not None and known.get(column) is not None:
                     yield column, known[column], updates[column], record.url
 
-    def _replacement(self, difference: Difference) -> str:
+    def _why_another_product(self, difference: Difference) -> str:
         """Return why a renamed record that is keyed by address is another product, or ""."""
         record, known, updates = difference
         layout = self._observation.layout
@@ -255,7 +262,8 @@ class ChangeScreen:
             return ""
         old, new = _words(str(known[name])), _words(updates[name])
         target = self._observation.redirects.get(record.url)
-        # A longer name is a rewording, unless a redirect leads to it, as to a successor.
+        # If one name has all the other's words, it is only a rewording. After a redirect, though,
+        # it may be the product's successor.
         is_extended = old <= new or new <= old
         for code in layout.code_columns:
             if known.get(code) and record.values.get(code):
@@ -265,14 +273,15 @@ class ChangeScreen:
         is_repriced = updates.get(self._price or "") is not None
         if target and old != new and (is_repriced or not is_extended):
             return f"its address now leads to another product, at {target}"
+        # The price changed, and the names share at most half of the shorter one's words.
         if is_repriced and not is_extended and 2 * len(old & new) <= min(len(old), len(new)):
             return "its address now shows another product, with another name and price"
         return ""
 
-    def _read_elsewhere(self, difference: Difference) -> tuple[str, Suspicion] | None:
+    def _redirect_suspicion(self, difference: Difference) -> tuple[str, Suspicion] | None:
         """Suspect a change read from a record's own page, if that page now redirects.
 
-        A page that gives the record's name is left to `_replacement`.
+        A page that gives the record's name is left to `_why_another_product`.
         """
         record, known, updates = difference
         layout, redirects = self._observation.layout, self._observation.redirects
@@ -321,7 +330,10 @@ def _words(name: str) -> set[str]:
 
 
 class VisitHolds:
-    """Track the changes that are held during one visit. `observation` has all of its records."""
+    """Track one visit's holds: the suspicious changes that are kept out of the table for now.
+
+    `observation` must have all of the visit's records, not only the changed ones.
+    """
 
     def __init__(self, table: TableEditor, observation: Observation, *, is_first: bool) -> None:
         self._table, self._observation, self._is_first = table, observation, is_first
@@ -335,7 +347,7 @@ class VisitHolds:
 
     @property
     def masks_removals(self) -> bool:
-        """Return True if a record without a real name is held, which could be any known one."""
+        """Return True if a held record has a placeholder name, and so could be any missing one."""
         return any(hold.masks_removals for holds in self.holds.values() for hold in holds)
 
     def follow_earlier(self) -> None:
@@ -371,7 +383,7 @@ class VisitHolds:
             for name, suspicion in screening.suspicions(difference):
                 ruling = self._observation.rulings.get(key, {}).get(name)
                 cause = cause_of(difference.record, name)
-                # A mended reading may well differ tenfold from the wrong one.
+                # After a repair or an edit, the right value may be far from the old, wrong one.
                 if ruling == "accept" or (cause != "site" and suspicion.kind != "placeholder"):
                     continue
                 hold = self._hold(difference, name, suspicion)
@@ -392,7 +404,7 @@ class VisitHolds:
             return replace(record, values={})
         held = {hold.field for hold in holds}
         columns = self._table.columns
-        # A former price is told by the price beside it, so it is no surer than that.
+        # A former price is recognized by comparing it with the main price, so hold all amounts.
         if self._observation.layout.price_column in held:
             held |= {name for name, column in columns.items() if column.datatype.is_money}
         values = {

@@ -28,9 +28,10 @@ from extraction_pipeline.history.state import SourceState, to_json
 # --------------------------------------------------------------------------------------------------
 
 MOST_CHANGING = 20  # parameters that are tried, the commonest first
-_NAMES_ITEM = re.compile(r"p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
-# As a parameter or as a column, it tells how an item was reached and not what it is.
-_NAMES_ROUTE = re.compile(
+# URL parameters that identify an item: "p", "id", "pid", "product_id", "jobId".
+_ITEM_ID_PARAMETER = re.compile(r"p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
+# Parameters or columns that say how an item was reached, not what it is: "cPath", "category_id".
+_CATEGORY_PARAMETER = re.compile(
     r"c?path|cid|(?:id_)?(?:sub_?)?cat(?:egory|egories)?(?:_?id)?|collection|breadcrumbs?|from",
     re.IGNORECASE,
 )
@@ -49,7 +50,7 @@ def changing_parameters(
         name
         for old, new in pairs
         for name in dict(sorted(parameters_of(old) ^ parameters_of(new)))
-        if not (_NAMES_ITEM.fullmatch(name) or names_variant(name))
+        if not (_ITEM_ID_PARAMETER.fullmatch(name) or names_variant(name))
     )
     found: set[str] = set()
     for name, _ in differing.most_common(MOST_CHANGING):
@@ -73,6 +74,7 @@ def product_identifiers(
     marks: list[Hashable] = [("canonical", canonical)] if canonical else []
     marks += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
     slug, own = item_part(address)
+    # The address identifies a product if it has parameters, a number or a word of the name.
     is_telling = own or any(word.isdigit() or word in name for word in re.findall(r"[^\W_]+", slug))
     if name and is_telling and "price" in layout.columns:
         marks.append(("slug", slug, own, parts.fragment))
@@ -83,14 +85,14 @@ def product_identifiers(
 def have_different_ids(one: str, other: str) -> bool:
     """Return True for `?id=4` and `?id=9`, which the site keeps as two items, however alike."""
     ours, theirs = dict(parameters_of(one)), dict(parameters_of(other))
-    shared = (name for name in ours.keys() & theirs.keys() if _NAMES_ITEM.fullmatch(name))
+    shared = (name for name in ours.keys() & theirs.keys() if _ITEM_ID_PARAMETER.fullmatch(name))
     return any(ours[name] != theirs[name] for name in shared)
 
 
 def item_part(address: str) -> tuple[str, frozenset[tuple[str, str]]]:
     """Return an address's last path segment and its parameters, except category parameters."""
     slug = urlsplit(address).path.rstrip("/").rpartition("/")[2].lower()
-    own = (each for each in parameters_of(address) if not _NAMES_ROUTE.fullmatch(each[0]))
+    own = (each for each in parameters_of(address) if not _CATEGORY_PARAMETER.fullmatch(each[0]))
     return slug, frozenset(own)
 
 
@@ -112,7 +114,7 @@ def differing_columns(layout: TableLayout, one: Values, other: Values) -> list[s
     """Return the columns in which two records have different values, except link and category."""
     differing = []
     for name, column in layout.declared.items():
-        if name == layout.link_column or _NAMES_ROUTE.fullmatch(name):
+        if name == layout.link_column or _CATEGORY_PARAMETER.fullmatch(name):
             continue
         a, b = one.get(name), other.get(name)
         if a is None or b is None or column.datatype.identity(a) == column.datatype.identity(b):
@@ -123,14 +125,14 @@ def differing_columns(layout: TableLayout, one: Values, other: Values) -> list[s
     return differing
 
 
-# Recognize a feed's entries where their ids do not: a feed without guids has only links.
+# Identify the entries of an RSS or Atom feed. Without guids, their keys are only their links.
 # --------------------------------------------------------------------------------------------------
 
 _SITE_SPELLING = re.compile(r"https?://(?:www\.)?", re.IGNORECASE)
 
 
 def is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
-    """Return True if a link that names an entry now has another title and another date."""
+    """Return True if an entry keyed by its link now has both another title and another date."""
     link = _link_of(layout, old)
     if not (link and old.key.lower().startswith(link.lower())):
         return False
@@ -160,6 +162,7 @@ def _identifying_columns(layout: TableLayout) -> list[str]:
 # --------------------------------------------------------------------------------------------------
 # A record keeps the key that it was first stored under, so its history is never split.
 
+# A mark is any value by which a record can be recognized, such as its cleaned URL or its GTIN.
 Marks = Callable[[Record], Iterable[Hashable]]
 Pair = tuple[Record, Record]  # as stored, and as read
 
@@ -169,8 +172,8 @@ class MatchedObservation(NamedTuple):
 
     observation: Observation  # under the stored keys
     aliases: dict[str, str]  # maps a stored key to the different key that it is now read as
-    merged: dict[str, list[str]]  # by stored key, all the keys that a record stands under
-    absorbed: set[str]  # stored keys that turn out to be further addresses of another record
+    merged: dict[str, list[str]]  # by stored key, all the keys that the record was read under
+    absorbed: set[str]  # stored keys that turn out to be duplicate addresses of another record
 
 
 def match_to_stored(
@@ -181,6 +184,7 @@ def match_to_stored(
     A link that differs only in tracking parts keeps its stored form, unless `readdress` is set.
     """
     stored, aspects = state.aspects["record"], state.aspects
+    # Skip matching if no key needs translating, and the table is empty or has every key.
     is_plain = not (aspects["alias"] or aspects["pending"] or observation.merged)
     is_plain = is_plain and not (observation.window and stored)
     if is_plain and (not stored or all(record.key in stored for record in observation.records)):
@@ -202,7 +206,7 @@ class _Matching:
             key for key in state.aspects["pending"] if pending_cause_of(state, key).old_key
         }
         self.seen: set[str] = set()  # the stored keys that were matched by key or alias
-        # By the key as read, under the stored key. It lacks those that simply match as they are.
+        # Maps a key as read to the record with its stored key. Exact matches are left out.
         self.matched = RecordMap()
         self.aliases: dict[str, str] = {}
         self.fresh = RecordMap()
@@ -220,13 +224,13 @@ class _Matching:
             self._match_respelled()
         if self.fresh and self.missing and self.layout.is_keyed_by_address:
             self._match_by_address()
-        lagging = (
+        duplicate_keys = (
             self._known_duplicate_keys() if self.fresh and observation.merges_addresses else ()
         )
         self._number_taken_keys()
         records = observation.records
-        if self.matched or lagging:
-            kept = (each for each in records if each.key not in lagging)
+        if self.matched or duplicate_keys:
+            kept = (each for each in records if each.key not in duplicate_keys)
             records = packed_if_long(self.matched.get(each.key, each) for each in kept)
         identified = replace(observation, records=records, held_keys=held)
         merged = {
@@ -236,7 +240,7 @@ class _Matching:
         return MatchedObservation(identified, self.aliases, merged, absorbed)
 
     def _number_taken_keys(self) -> None:
-        """Give a new record another key if its own was kept from a time of other keys."""
+        """Give a new record a key such as "kettle (2)" if another stored record has its key."""
         stored = self.state.aspects["record"]
         clashing = [
             key
@@ -278,7 +282,8 @@ class _Matching:
         if not (self.missing and self.layout.key):
             return
         if not self.observation.window:
-            # A code's key shows its case only while another code differs from it in case alone.
+            # A key keeps a code's case only while two codes differ in case alone. So the key can
+            # change while the field does not: pair by the fields' values.
             names = self.layout.key
             self._rekey(self._pairs(lambda each: [str([each.values.get(name) for name in names])]))
             return
@@ -298,8 +303,10 @@ class _Matching:
     def _match_after_edits(self) -> None:
         """Pair the records whose key is made of other fields than before, or is read otherwise."""
         pendings = {key: pending_cause_of(self.state, key) for key in self.missing}
-        if formers := {pendings[key].former_key for key in self.outdated.intersection(pendings)}:
-            for names in (self.layout.key, *sorted(formers)):
+        if former_keys := {
+            pendings[key].former_key for key in self.outdated.intersection(pendings)
+        }:
+            for names in (self.layout.key, *sorted(former_keys)):
                 self._rekey(self._pairs(self._values_of(names), self.outdated))
         misread = {
             key
@@ -376,13 +383,13 @@ class _Matching:
                 self._match(old, new, keeps_link=keeps_link)
 
     def _has_one_code_and_price(self, one: Record, other: Record) -> bool:
-        """Return True if both agree, whatever else moved with the address, such as the picture."""
+        """Return True if the codes and price agree. Other fields, such as the image, may differ."""
         names = [*self.layout.code_columns, self.layout.price_column or ""]
         has_code = any(one.values.get(name) for name in self.layout.code_columns)
         return has_code and all(one.values.get(name) == other.values.get(name) for name in names)
 
     def _known_duplicate_keys(self) -> set[str]:
-        """Return the new keys that are known further addresses of a matched record.
+        """Return the new keys that were earlier merged into a matched record as its duplicates.
 
         A cache can show another price at such an address for a while.
         """
@@ -402,7 +409,7 @@ class _Matching:
         return not any(each.is_text or each.is_address for each in types)
 
     def _pairs(self, marks: Marks, among: set[str] | None = None) -> Iterator[Pair]:
-        """Pair the missing and new records that share a mark with each other and no third."""
+        """Pair a missing record with a new one if they share a mark that no other of them has."""
         missing = (key for key in self.missing if among is None or key in among)
         old_keys = _sole_owners(map(self.state.record, missing), marks)
         new_keys = _sole_owners(self.fresh.values(), marks, old_keys) if old_keys else {}
@@ -411,7 +418,7 @@ class _Matching:
             yield self.state.record(old), self.fresh[new]
 
     def _values_of(self, names: Iterable[str]) -> Marks:
-        """Return a function that marks a record by these columns, or with none by its page."""
+        """Return a function that marks a record by these columns, or by its page URL if none."""
         chosen = list(names)
         if not chosen:
             return lambda record: [bare_url(record.url)]
@@ -451,7 +458,7 @@ def _sole_owners(
     return owners
 
 
-# Match the records that a page shows without a readable key to known records they could be.
+# Find the stored records that a record without a readable key could be.
 # --------------------------------------------------------------------------------------------------
 
 
@@ -466,15 +473,17 @@ class UnkeyedRecords:
         self._by_fields: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for values in records:
             if shown := tuple(name for name in fields if values.get(name) not in (None, [])):
-                self._by_fields[shown].add(_part(values, shown))
+                self._by_fields[shown].add(_values_as_json(values, shown))
 
     def __bool__(self) -> bool:
         return bool(self._by_fields)
 
     def could_be(self, known: Values) -> bool:
         """Return True if an unkeyed record agrees with the known one in all that it shows."""
-        return any(_part(known, shown) in parts for shown, parts in self._by_fields.items())
+        return any(
+            _values_as_json(known, shown) in parts for shown, parts in self._by_fields.items()
+        )
 
 
-def _part(values: Values, fields: tuple[str, ...]) -> str:
+def _values_as_json(values: Values, fields: tuple[str, ...]) -> str:
     return to_json([values.get(name) for name in fields])

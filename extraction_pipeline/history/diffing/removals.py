@@ -14,7 +14,7 @@ from extraction_pipeline.history.state import SourceState
 
 
 def unlisted_keys(state: SourceState, observation: Observation, missing: list[str]) -> set[str]:
-    """Return the missing records whose page the list no longer names."""
+    """Return the keys of missing records whose page is no longer in the source's list of URLs."""
     if observation.listed is None or not missing:
         return set()
     listed = {*observation.listed.without_records, *(record.url for record in observation.records)}
@@ -36,12 +36,12 @@ def newly_listed_pages(state: SourceState, observation: Observation) -> set[str]
 # Decide which of the records that a visit did not find leave the table.
 # --------------------------------------------------------------------------------------------------
 
-# In a table of this size or more, the loss of over half the records takes a second visit to prove.
+# If a table of at least this many records loses over half of them, a second visit must confirm it.
 GUARDED_SIZE = 10
 
 
 class Removals:
-    """Hold the stored keys that a visit neither read nor set aside, and remove or keep each."""
+    """Remove or keep each stored record that a visit neither read nor set aside."""
 
     def __init__(self, table: TableEditor, observation: Observation, read: set[str]) -> None:
         self._table, self._state, self._observation = table, table.state, observation
@@ -59,7 +59,7 @@ class Removals:
         self.missing = [key for key in self.missing if key not in unlisted]
 
     def drop_outdated(self, absorbed: set[str]) -> None:
-        """Remove what the table would hold twice, under a former key or a further address."""
+        """Remove the records that would be duplicates, under an old key or a second address."""
         rekeyed = {key for key in self.missing if pending_cause_of(self._state, key).old_key}
         outdated = {key for key in rekeyed if not self._may_be_set_aside(key)}
         for key in sorted(absorbed | outdated if self._observation.complete else absorbed):
@@ -110,10 +110,10 @@ class Removals:
         return any(all(part in held for part in parts) for held in self._observation.held_keys)
 
     def _with_evidence(self) -> list[str]:
-        """Return the missing keys that this visit is evidence for.
+        """Return the missing keys whose absence this visit proves.
 
-        An incomplete visit speaks only for the records whose own and only page is gone, and a
-        window on the newest records speaks for none.
+        An incomplete visit proves it only for a record whose one page no longer exists ("gone").
+        A source that shows only its newest records (`window`) never proves it.
         """
         if self._observation.window:
             return []

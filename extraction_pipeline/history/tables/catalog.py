@@ -125,7 +125,7 @@ def layout_digest(layout: TableLayout) -> str:
 
 Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 
-# Rows that hold once the snapshots up to the position $2 are applied.
+# The condition for rows that are valid once the snapshots up to the position $2 are applied.
 HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
 STATE = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
 
@@ -199,7 +199,7 @@ def replace_edits(
 
 
 def _insert(db: Connection, source: str, edits: Iterable[Edit]) -> bool:
-    """Add the edits as rows that hold until further notice. Return False if there are none."""
+    """Add the edits as rows with no `until` yet. Return False if there are none."""
     rest, is_any = iter(edits), False
     while batch := list(islice(rest, APPENDED_ROWS)):
         append_columns(db, "internal.states", [source, *columns_of(batch), None])

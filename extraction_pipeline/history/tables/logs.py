@@ -73,7 +73,7 @@ def log_learning(db: Connection, snapshot: Snapshot) -> None:
     logged = _logged(db, snapshot, "SELECT field, url, selectors_after FROM repairs")
     repairs = [
         (
-            *_origin(snapshot),
+            *_visit_columns(snapshot),
             *(each.field, each.url, each.why, each.how),
             *(each.selectors_before, each.selectors_after),
             *(to_json(each.values_before), to_json(each.values_after)),
@@ -88,7 +88,7 @@ def log_learning(db: Connection, snapshot: Snapshot) -> None:
 def log_rejections(db: Connection, snapshot: Snapshot) -> None:
     """Store the values that a visit dropped."""
     if snapshot.rejections:
-        origin = _origin(snapshot)
+        origin = _visit_columns(snapshot)
         append_rows(db, "rejections", ((*origin, *astuple(each)) for each in snapshot.rejections))
 
 
@@ -100,7 +100,7 @@ def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
     if snapshot.live:
         db.execute("DELETE FROM unread_links WHERE source = ?", [snapshot.source])
         if snapshot.unread_links:
-            origin = _origin(snapshot)
+            origin = _visit_columns(snapshot)
             append_rows(
                 db, "unread_links", ((*origin, *each) for each in snapshot.unread_links.items())
             )
@@ -125,7 +125,7 @@ def append_llm_calls(db: Connection, source: str, visit: str, calls: Sequence[Ll
     )
 
 
-def _origin(snapshot: Snapshot) -> tuple[object, ...]:
+def _visit_columns(snapshot: Snapshot) -> tuple[object, ...]:
     return snapshot.source, snapshot.visit, stored_time(snapshot.observed_at)
 
 
@@ -140,7 +140,7 @@ def _logged(db: Connection, snapshot: Snapshot, select: str) -> list[tuple[Any, 
 Columns = Mapping[str, Column]
 
 FROM_CHANGE = ("key", "kind", "field", "old", "new")
-# The feed's rows for the visit $2 that no longer hold are retracted, and then its new ones added.
+# The feed's rows for the visit $2 that are no longer true are retracted, then new ones added.
 CORRECT = """
     INSERT INTO feed BY NAME
     WITH logged AS (FROM changes WHERE source = $1 AND visit = $2)
@@ -168,6 +168,7 @@ WITH_PARTS = """
         AND sequence NOT IN (SELECT retracts FROM feed WHERE retracts IS NOT NULL)
 """
 # Only a list, an object, or a text that is long or has several lines has parts.
+# This matches such a value's JSON: a leading [ or {, an escaped newline, or enough characters.
 _DIVISIBLE = re.compile(rf"^[\[{{]|\\n|^.{{{PASSAGE_LENGTH}}}")
 MAY_HAVE_PARTS = """
     SELECT sequence FROM feed WHERE field IS NOT NULL
@@ -178,9 +179,10 @@ NUMBERING_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def skip_used_numbers(db: Connection) -> None:
-    """Let the feed of a restored warehouse go on above every number that the lost one gave out.
+    """After a restore, continue the feed above every sequence number that was ever used.
 
-    Nobody knows how far that one came, but it wrote less than a row in each microsecond.
+    The replaced warehouse's last number is unknown. It wrote less than one row per microsecond, so
+    the microseconds since NUMBERING_EPOCH are a safe upper bound.
     """
     elapsed = (datetime.now(UTC) - NUMBERING_EPOCH) // timedelta(microseconds=1)
     append_rows(db, "internal.skips", [(elapsed,)])

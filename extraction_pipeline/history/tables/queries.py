@@ -1,4 +1,4 @@
-"""Build the queries for records, changes and the feed, and convert their rows."""
+"""Build the queries for records, changes and the change feed, and convert their rows."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -87,7 +87,7 @@ def every_record_query(sources: Sequence[str]) -> Query:
 
 
 def period_query(sources: Sequence[str], since: datetime | None) -> Query:
-    """Select the changes from `since` on. All that prints, counts or nets changes uses this."""
+    """Select the changes from `since` on. Every listing and count of changes uses this."""
     sql = "FROM changes WHERE source IN (SELECT unnest($1::VARCHAR[])) AND observed_at >= $2"
     return Query(sql, [list(sources), stored_time(since or datetime.min)])
 

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 MOST_PLACES = 18
 
-# In a record's JSON, a decimal is a text and a number is not.
+# In a record's JSON, a decimal is quoted and a number is not. The first pattern matches "1.999"
+# with its quotes (three or more places). The second matches an unquoted 2.5 or 1e-7, but not 2.0.
 _LONG_DECIMAL = r'"-?\d+\.(\d{3,})"'
 _FRACTION = r"(?:^|[\[:,])-?\d+(?:\.(\d*[1-9])|(e)-)"
 _WITH_FRACTIONS = """
@@ -91,8 +92,9 @@ def _pattern(column: Column) -> str:
 
 # Track when each record was last read.
 # --------------------------------------------------------------------------------------------------
-# A visit writes nothing for the records that it reads. It marks a record as `unseen` when it is the
-# first to miss it, so the record was last read by the visit before the mark, or else by the newest.
+# No time is written for a record that a visit reads. Instead, the first visit to miss a record
+# marks it `unseen`. So a marked record was last read by the visit before its mark, and any other
+# record by the newest visit.
 
 MARK = "1"
 
@@ -160,7 +162,7 @@ def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) ->
     stored_as = {alias: key for key, alias in state.aspects["alias"].items()}
     waiting = set(state.aspects["record"])
     missed_from: dict[str, str] = {}
-    # The oldest visit needs no look: a record that no later one read must be from there.
+    # Skip the oldest visit: a record that no later visit read must come from it.
     for stored in reversed(Catalog(db, source).since("")[1:]):
         with suppress(LostFileError):
             for key in files.keys(stored.records_file):
@@ -217,7 +219,7 @@ def _latest_query(source: str, columns: dict[str, Column], places: Places) -> st
 
 
 def _record_columns() -> dict[str, str]:
-    return {"record_key": "key", "page_url": "page", "changed_at": _time("since")}
+    return {"record_key": "key", "page_url": "page", "changed_at": _time_of_position("since")}
 
 
 def _records(source: str, columns: dict[str, Column], when: str) -> str:
@@ -233,8 +235,8 @@ def _records(source: str, columns: dict[str, Column], when: str) -> str:
 def _history_query(source: str, columns: dict[str, Column], places: Places) -> str:
     own = {
         "record_key": "key",
-        "valid_from": _time("since"),
-        "valid_to": _time("until"),
+        "valid_from": _time_of_position("since"),
+        "valid_to": _time_of_position("until"),
         "record_json": "CAST(text AS JSON)",
     }
     return f"SELECT {_select_list(columns, places, own)} FROM ({_versions(source, columns)})"
@@ -254,7 +256,7 @@ def _select_list(columns: dict[str, Column], places: Places, own: dict[str, str]
         _typed(f"parts[{number}]", column, places.get(name, 0))
         for number, (name, column) in enumerate(columns.items(), 1)
     ]
-    named = zip([*fields, *own.values()], _distinct([*columns, *own]), strict=True)
+    named = zip([*fields, *own.values()], _unique_identifiers([*columns, *own]), strict=True)
     return ", ".join(f"{expression} AS {name}" for expression, name in named)
 
 
@@ -277,14 +279,14 @@ def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
         members = ", ".join(
             f"{name} := {_typed(part, inner, places * (inner.type != 'integer'), depth + 1)}"
             for name, part, inner in zip(
-                _distinct(column.columns), parts, column.columns.values(), strict=True
+                _unique_identifiers(column.columns), parts, column.columns.values(), strict=True
             )
         )
         return f"CASE WHEN starts_with({text}, '{{') THEN struct_pack({members}) END"
     return column.datatype.to_sql(text, places)
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
+def _unique_identifiers(names: Iterable[str]) -> list[str]:
     """Quote the names. SQL ignores case, so one that is taken gets underscores until it is free."""
     taken = {""}
     quoted = []
@@ -296,5 +298,5 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return quoted
 
 
-def _time(position: str) -> str:
+def _time_of_position(position: str) -> str:
     return f"CAST(left({position}, {TIME_WIDTH}) AS TIMESTAMP)"

@@ -114,7 +114,7 @@ ASPECTS_IN_USE = """
     SELECT DISTINCT aspect FROM internal.states
     WHERE source = ? AND until IS NULL AND text IS NOT NULL
 """
-# Even a visit that finds the same as the one before can settle these.
+# A visit can change these aspects even if its records are the same as the previous visit's.
 AWAITING_A_VISIT = {"held", "misses", "pending"}
 # These depend on nothing but the record as it was last read.
 SELF_CONTAINED = {"record", "page", "traits", "unpriced"}
@@ -142,7 +142,7 @@ class Committer:
         """
         snapshot = self.snapshot
         if isinstance(snapshot.records, PackedRecords):
-            gc.collect()  # the page that they were read from, with all its cells, is in a cycle
+            gc.collect()  # frees the parsed page and its cells, which form a reference cycle
         logs.log_llm_calls(self.db, snapshot)
         if snapshot.status != "failed":
             logs.log_learning(self.db, snapshot)
@@ -150,7 +150,7 @@ class Committer:
         if self.replaced:
             self.log.update(snapshot.visit, {"replay_failure": snapshot.message})
         else:
-            self._log({"status": "failed", "definition": snapshot.definition})
+            self._write_snapshot_row({"status": "failed", "definition": snapshot.definition})
         return Commit(status="failed", message=snapshot.message)
 
     def _commit_usable(self) -> Commit:
@@ -160,7 +160,7 @@ class Committer:
             with suppress(LostFileError):  # then the replay is all that is known of the visit
                 observation = merge_replay(self.files.load(self.replaced.records_file), observation)
         place = self.catalog.place(observation.position)
-        # Files come first: one that no row names is harmless, but a row without its file is not.
+        # Write files before rows: an unreferenced file is harmless, but a missing file is not.
         before = place.before.records_file if place.before else ""
         records_file, delta = self.files.save(observation, after=before)
         details: Row = {
@@ -176,7 +176,7 @@ class Committer:
             self.catalog.save_layout(observation.layout)
         outcome = self._apply_delta(observation, place, delta) if delta else None
         if outcome:
-            self._log(details | diff_counts(outcome))
+            self._write_snapshot_row(details | diff_counts(outcome))
         else:
             outcome = self._apply(observation, place, details)
         unproved = outcome.missed_on.difference(observation.gone_pages)
@@ -227,7 +227,7 @@ class Committer:
             return None
         new, dropped = ({record.key for record in records} for records in delta)
         if observation.layout.is_keyed_by_address and new - dropped and dropped - new:
-            return None  # it takes all addresses to tell whether those are the same records
+            return None  # keys both came and went, and matching moved URLs needs the whole table
         state = catalog.state_at(self.db, self.source, place.before.position, new | dropped)
         if state.aspects["record"].keys() != dropped or any(
             state.values(record.key) != without_nulls(record.values) for record in delta.dropped
@@ -253,14 +253,14 @@ class Committer:
         is_first = place.is_last and not (place.before or self.replaced or observation.listed)
         if is_first and isinstance(observation.records, PackedRecords):
             loaded = load_first(log, observation, live=live)
-            self._log(details | diff_counts(loaded))
+            self._write_snapshot_row(details | diff_counts(loaded))
             return loaded
         state = log.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)
         if self.replaced or later or first < position:
             state.clear()  # the rewrite loads its own
-            self._log(details)
+            self._write_snapshot_row(details)
             new = None if self.replaced else observation.visit
             outcome = log.rewrite(first, position, new=new, live=live)
             assert outcome
@@ -270,7 +270,7 @@ class Committer:
             layout = self.catalog.layout(place.before.layout)
         outcome = apply_observation(state, layout, observation)
         self._extend(state, observation, outcome)
-        self._log(details | diff_counts(outcome))
+        self._write_snapshot_row(details | diff_counts(outcome))
         return outcome
 
     def _extend(self, state: SourceState, observation: Observation, outcome: DiffResult) -> None:
@@ -302,7 +302,7 @@ class Committer:
             if hold.stored != ((key, hold.field) in confirmed)
         ]
         if altered:
-            # With a file lost, the table takes the value from this visit on.
+            # If a visit's file is missing, the past cannot be rewritten, so start at this visit.
             with suppress(LostFileError):
                 for stored in self.catalog.since(min(altered)):
                     if stored.position < observation.position:
@@ -310,7 +310,7 @@ class Committer:
                 return min(altered)
         return observation.position
 
-    def _log(self, details: Row) -> None:
+    def _write_snapshot_row(self, details: Row) -> None:
         """Write the snapshot's row and its rejections, in place of an earlier attempt's."""
         snapshot = self.snapshot
         visit = [self.source, snapshot.visit]

@@ -41,7 +41,7 @@ TABLES = (
 
 
 def undo_visits(log: Rewriter, visits: Collection[str], retimed: Mapping[str, datetime]) -> None:
-    """Delete visits, retract their changes in the feed, and rebuild what follows.
+    """Delete visits, retract their rows in the change feed, and rebuild what follows.
 
     The `retimed` visits stay, under the times given.
     """
@@ -103,7 +103,7 @@ def _drop_views(log: Rewriter, source: str) -> None:
 
 # Apply the user's decision to accept or drop held changes.
 # --------------------------------------------------------------------------------------------------
-# It is kept with the visit that first saw each change, so it outlasts a replay or a late visit.
+# The decision is stored with the visit that first saw the change, so it survives a replay.
 
 
 def settle_holds(

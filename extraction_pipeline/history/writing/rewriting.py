@@ -38,21 +38,22 @@ if TYPE_CHECKING:
 def merge_replay(earlier: Observation, replay: Observation) -> Observation:
     """Merge a replay into the stored observation, keeping old values wherever it read nothing."""
     if earlier.layout.key != replay.layout.key:
-        # The two readings' records cannot be paired, so the one that saw the whole site stands.
+        # The two readings' records cannot be paired, so prefer the one that is complete.
         return earlier if earlier.complete and not replay.complete else replay
     columns = dict(replay.layout.columns)
     for name, column in earlier.layout.columns.items():
         columns.setdefault(name, replace(column, retired=True))
-    standing = [
+    unchanged_columns = [
         name
         for name, column in earlier.layout.columns.items()
         if column.declaration == columns[name].declaration
     ]
     held = set(replay.held_keys)
-    records = packed_if_long(_merged(earlier, replay, standing))
-    # Whether selectors need repair depends on when the pages are read; the causes must not.
+    records = packed_if_long(_merged(earlier, replay, unchanged_columns))
+    # A replay may repair selectors that the original visit did not. Ignore that repair if the
+    # values are the same, so that the causes of changes do not depend on when the pages were read.
     is_unrepaired = not replay.repaired or (
-        _values(records, standing) == _values(earlier.records, standing)
+        _values(records, unchanged_columns) == _values(earlier.records, unchanged_columns)
     )
     return replace(
         replay,
@@ -70,8 +71,10 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
     )
 
 
-def _merged(earlier: Observation, replay: Observation, standing: list[str]) -> Iterator[Record]:
-    """Yield the replay's records, then the earlier ones that it is no evidence against."""
+def _merged(
+    earlier: Observation, replay: Observation, unchanged_columns: list[str]
+) -> Iterator[Record]:
+    """Yield the replay's records, then the earlier ones that it does not prove absent."""
     unpaired = RecordMap(earlier.records)
     held = set(replay.held_keys)
     # Another release may spell the same address otherwise.
@@ -79,17 +82,21 @@ def _merged(earlier: Observation, replay: Observation, standing: list[str]) -> I
     respelt = {bare_url(key): key for key in unread}
     for record in replay.records:
         key = record.key if record.key in unpaired else respelt.get(bare_url(record.key), "")
-        yield _filled(record, unpaired.pop(key, None), standing)
+        yield _filled(record, unpaired.pop(key, None), unchanged_columns)
     for key, record in unpaired.items():
         if key in held or not replay.complete:
-            yield _filled(Record(record.url, {}, key=key, traits=record.traits), record, standing)
+            yield _filled(
+                Record(record.url, {}, key=key, traits=record.traits), record, unchanged_columns
+            )
 
 
-def _filled(record: Record, earlier: Record | None, standing: list[str]) -> Record:
-    """Fill in the `standing` columns that a record lacks from its earlier reading."""
+def _filled(record: Record, earlier: Record | None, unchanged_columns: list[str]) -> Record:
+    """Fill a record's gaps from its earlier reading, in columns whose definition is unchanged."""
     if earlier is None:
         return record
-    gaps = [name for name in standing if name in earlier.values and name not in record.values]
+    gaps = [
+        name for name in unchanged_columns if name in earlier.values and name not in record.values
+    ]
     if not gaps:
         return record
     evidence = {name: earlier.evidence[name] for name in gaps if name in earlier.evidence}
@@ -106,7 +113,7 @@ def _values(records: list[Record], names: list[str]) -> dict[str, str]:
 
 
 class Rewriter:
-    """Give access to one source's snapshots, files and feed, and recompute its history."""
+    """Give access to one source's snapshots, files and change feed, and recompute its history."""
 
     def __init__(self, db: Connection, archive: Archive, source: str) -> None:
         self.db = db
@@ -122,9 +129,9 @@ class Rewriter:
     ) -> DiffResult | None:
         """Diff the snapshots again from the position `first`. Return the outcome of `through`.
 
-        `new` is a visit that the feed has not had yet. Once the state is the same as it was, all
-        that follows is too. That is usually after one snapshot, which keeps a backfill's cost in
-        proportion to its length.
+        `new` is a visit that is not in the feed yet. Past `through`, stop as soon as the new state
+        equals the stored one, since all later states then do too. That usually takes one snapshot,
+        which keeps a backfill's cost in proportion to its length.
         """
         before = self.catalog.place(first).before
         state = self.state_after(before)
@@ -196,7 +203,7 @@ def diff_counts(outcome: DiffResult) -> Row:
 def stored_whole(
     files: SnapshotFiles, snapshots: list[StoredSnapshot], first_kept: date
 ) -> list[str]:
-    """Return the visits before a day whose files have all their records, as once all files did."""
+    """Return the visits before a day whose files store all records, rather than a difference."""
     old = (each for each in snapshots if each.observed_at.date() < first_kept)
     return [each.visit for each in old if files.is_whole(each.records_file)]
 

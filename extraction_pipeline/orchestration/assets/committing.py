@@ -38,6 +38,7 @@ from extraction_pipeline.visits.run_control import judge_unfetched
 RECEIPT = "receipt"
 SHOWN_CHANGES = 50
 KINDS = ("added", "changed", "removed")
+# The number of a source's rows in the change feed, which grows with every change or retraction.
 FEED_LENGTH = "SELECT count(*) AS length FROM feed WHERE source = ?"
 
 
@@ -51,7 +52,7 @@ class RunSummary(Struct):
 def commit(
     context: dg.AssetExecutionContext, job: SourceJob, manifest: Manifest | None
 ) -> Iterator[Any]:
-    """Store the waiting work now, if there is any, and return the events that tell of it."""
+    """Store the waiting work now, if there is any, and return its Dagster events."""
     source = job.source.name
     # A cluster hands a step out again if its worker dies, even just after the commit.
     if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{RECEIPT}"):
@@ -84,7 +85,7 @@ def _store(context: StepContext, job: SourceJob, manifest: Manifest) -> list[Vis
     finish_run(job, manifest)
     for warning in warnings:
         context.log.warning(warning)
-    # A replayed day stands if any of its visits does.
+    # A replayed day fails only if all of its visits failed.
     if reports and all(report.status == "failed" for report in reports):
         raise PipelineError(reports[-1].message or "the visit failed")
     return reports

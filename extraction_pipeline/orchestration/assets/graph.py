@@ -54,7 +54,7 @@ class Stage:
     sharing: Sharding | None = None
     also_after: Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
-    retries: dg.RetryPolicy | None = None  # for passing faults in fetching
+    retries: dg.RetryPolicy | None = None  # for temporary faults in fetching
     # Sees the whole result, and may fail the step. On a cluster it runs beside the warehouse.
     review: Callable[[StepContext, SourceJob, Manifest], Manifest] = _accept
 
@@ -118,7 +118,7 @@ def _in_one_step(
 def _attempt(stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest) -> Manifest:
     """Do a stage's work, and fail for a retry if it met a temporary fault.
 
-    The last attempt stands with its faults, like any visit in which pages failed.
+    The last attempt's result is kept despite its faults, like any visit in which pages failed.
     """
     manifest = stage.work(job, upstream)
     policy = context.op_def.retry_policy

@@ -104,7 +104,7 @@ def run_step(
         cause = None if isinstance(error, PipelineError) else error
         raise dg.Failure(describe_error(error), allow_retries=False) from cause
     except BaseException:
-        if context.op_def.retry_policy:  # which would take Ctrl-C for a passing fault
+        if context.op_def.retry_policy:  # otherwise Dagster would retry after Ctrl-C
             raise dg.Failure(INTERRUPTED, allow_retries=False) from None
         raise
 
@@ -155,7 +155,7 @@ def _job_of(context: StepContext, upstream: Manifest | None) -> SourceJob:
 
 
 def _reports_after_failure(context: StepContext) -> Iterator[Any]:
-    """Report the health that the run's later steps would have, or Dagster paints them all red."""
+    """Report the checks of the skipped later steps, or Dagster would show them all as failed."""
     pipeline = pipeline_of(context)
     partition = context.partition_key
     settings = pipeline.settings

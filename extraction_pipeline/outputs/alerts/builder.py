@@ -22,7 +22,8 @@ from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertRule
 from extraction_pipeline.sources.schedules import is_stale
 
-# Records are new only against a table that was whole, so the first complete visit has none.
+# `baseline` marks the first visit and the first complete one. Their added records raise no alert,
+# since there was no complete table to compare with.
 VISITS = """
     SELECT visit, observed_at, status, message, live, unread,
         added + changed + removed > 0 OR visit IN (SELECT visit FROM repairs) AS eventful,
@@ -71,7 +72,11 @@ def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
 
 
 class DigestBuilder:
-    """Turn the visits after a cursor into digests, moving the cursor forward."""
+    """Turn the visits after a cursor into digests, moving the cursor forward.
+
+    `told` is that cursor: it records what has been reported. A trial (`alerts try`) goes over past
+    visits, live or not.
+    """
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class DigestBuilder:
         for visit in live:
             place = (visit["observed_at"], visit["visit"])
             if visit["status"] != "failed" and place > told.good_visit:
-                digests.append(self._good_visit(visit, stale))
+                digests.append(self._good_visit_digest(visit, stale))
                 told.good_visit = place
         if live:
             told.newest_visit = live[-1]["visit"]
@@ -115,10 +120,10 @@ class DigestBuilder:
             digests += self._rivals(until)
         except SourceError as error:
             self.warnings.append(f"Rivals were not compared: {error}")
-        digests.append(self._troubles(failed, stale, last_good))
+        digests.append(self._health_digest(failed, stale, last_good))
         return [digest for digest in digests if digest.sections]
 
-    def _good_visit(self, visit: Row, stale: bool) -> Digest:
+    def _good_visit_digest(self, visit: Row, stale: bool) -> Digest:
         """Build the digest of a successful visit: its changes, any recovery and unread fields."""
         told = self._told
         sections = []
@@ -200,7 +205,7 @@ class DigestBuilder:
         items = [clip(f"{name}: {unread[name]}", MESSAGE_LENGTH) for name in fresh]
         return [Section(title, items, len(items))] if items else []
 
-    def _troubles(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
+    def _health_digest(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
         """Report that the source is failing or stale, unless that was reported already."""
         told, sections = self._told, []
         if failed and "failing" in self._events and told.failing_since is None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_ITEMS = 10  # under one heading
 MAX_CHANGES = 10_000  # under one heading, as data for a webhook
-MAX_LENGTH = 2800
+MAX_LENGTH = 2800  # characters of a message's body
 MAX_TITLE_LENGTH = 120
 TROUBLES = ("failing", "stale", "not extracted", "working again", "not checked")
 
@@ -58,9 +58,9 @@ class Digest(Struct):
         return [change for section in self.sections for change in section.changes]
 
     def body(self, fits: Callable[[str], bool] = lambda text: True) -> str:
-        """Return the fullest text that fits. Items give way first, so that every rule is named."""
+        """Return the longest text that fits. Drop items before headings, so every rule appears."""
         for shown in range(MAX_ITEMS, -1, -1):
-            parts = [_written(section, shown) for section in self.sections]
+            parts = [_section_text(section, shown) for section in self.sections]
             text = "\n\n".join([*parts, self.footer])
             if len(text) <= MAX_LENGTH and fits(text):
                 return text
@@ -71,7 +71,7 @@ def _counted_heading(section: Section) -> str:
     return f"{section.heading} ({section.total:,})" if section.total > 1 else section.heading
 
 
-def _written(section: Section, shown: int) -> str:
+def _section_text(section: Section, shown: int) -> str:
     # With a bullet first, no line starts with a page's text, which could pass for a formula.
     items = [f"• {item}" for item in section.items[:shown]]
     rest = max(section.total, len(section.items)) - len(items)

@@ -33,8 +33,8 @@ class PendingSections(Struct):
             own = next((each for each in self.sections if each.heading == section.heading), None)
             if own is None:
                 self.sections.append(own := Section(section.heading, []))
-            # The newer first, among those of one size.
-            items = [*_sized(section), *_sized(own)]
+            # Keep the largest changes. The sort is stable, so newer items win ties.
+            items = [*_items_with_sizes(section), *_items_with_sizes(own)]
             items = sorted(items, key=lambda each: -each[1])[:MAX_ITEMS]
             own.items, own.sizes = [item for item, _ in items], [size for _, size in items]
             own.total += section.total
@@ -70,7 +70,7 @@ def due_digests(
     return [digest for digest in due if digest.sections]
 
 
-def _sized(section: Section) -> list[tuple[str, float]]:
+def _items_with_sizes(section: Section) -> list[tuple[str, float]]:
     return [
         (str(item), float(size))
         for item, size in zip_longest(section.items, section.sizes, fillvalue=0)
@@ -118,6 +118,7 @@ class DeliveryQueue(Struct):
 
     def failed(self, problem: str, now: datetime) -> int:
         """Schedule the next try, drop old and surplus digests, and return how many were dropped."""
+        # Double the wait after each failure, up to LONGEST_WAIT.
         self.retry_at = now + min(FIRST_WAIT * 2 ** min(self.failures, 10), LONGEST_WAIT)
         self.failures += 1
         self.problem = problem

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-# The changes of one visit: as first logged by a live visit, or as they stand today.
+# One visit's changes: as first written to the change feed, or as the change log has them today.
 LIVE = "FROM feed WHERE source = ? AND visit = ? AND live AND cause <> 'definition'"
 STANDING = "FROM changes WHERE source = ? AND visit = ? AND cause <> 'definition'"
 # The records whose value fell below all its earlier ones in the period, in its current currency.
@@ -75,8 +75,8 @@ FOLLOWS_PRICE = "(ends_with(field, '_currency') AND (old IS NULL OR new IS NULL)
 # Rounding undoes the error of floating point, so that a fall of exactly 10% counts as one.
 SIZE = "round(abs(after - before), 6)"
 PERCENT = "round(100 * abs(after - before) / nullif(abs(before), 0), 6)"
-# `known` is the value before, looking past a time in which the field was absent. Amounts in two
-# currencies do not compare, so then `before` is null.
+# `known` is the field's last non-null value before the change. `before` is that value as a number,
+# or null if the currency changed too, since the two amounts then cannot be compared.
 MATCHES = """
     WITH own AS (
         SELECT key, kind, field, old, new, cause, sequence FROM ({own})
@@ -117,7 +117,10 @@ class RuleMatches(NamedTuple):
 def matching_changes(
     warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule], own: str, most: int
 ) -> RuleMatches:
-    """Find at most this many changes for each rule. A change goes to the first that it fits."""
+    """Find at most this many changes for each rule. A change counts for its first rule only.
+
+    `own` is the SQL that selects the visit's changes: `LIVE` or `STANDING`.
+    """
     matches = RuleMatches([], {}, [])
     conditions: list[str] = []
     parameters = [source, visit["visit"], source, visit["observed_at"]]
@@ -309,7 +312,7 @@ def _summary(row: Row, rule: AlertRule, label: RecordLabel, fields: Fields) -> s
         detail = "\n  ".join(map(str, parts))
     else:
         old = row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
-        detail = f"{row['field']} {_movement(row, old, label, fields)}"
+        detail = f"{row['field']} {_old_to_new(row, old, label, fields)}"
     return detail
 
 
@@ -337,7 +340,7 @@ def _facts(row: Row, rule: AlertRule) -> Row:
     return facts | {"field": row["field"], "old": old, "new": row["new"], "percent": percent}
 
 
-def _movement(row: Row, old: object, label: RecordLabel, fields: Fields) -> str:
+def _old_to_new(row: Row, old: object, label: RecordLabel, fields: Fields) -> str:
     """Format a change as "old → new", with its percentage where it has one."""
     currency = label.currency(row["field"])
     if row["old_currency"]:
@@ -353,7 +356,7 @@ def _movement(row: Row, old: object, label: RecordLabel, fields: Fields) -> str:
 
 Pair = tuple[str, str, str]  # the source's own key, the rival source, and the rival's key
 
-# Values that the pipeline itself changed last in this time, as by a repair.
+# Values whose last change in this period came from the pipeline, as by a repair.
 NOT_BY_THE_SITE = """
     SELECT source, key, field FROM changes
     WHERE observed_at > ? AND observed_at <= ? AND kind = 'changed'
@@ -384,11 +387,12 @@ def find_undercuts(
 ) -> tuple[dict[Pair, Undercut], list[Pair]]:
     """Return the rivals' offers that are cheaper, and those of `told` that may still be.
 
-    A shop that could not be read has not ceased to be cheaper, so it is not told again later.
+    `told` has the pairs that were already reported. A pair stays in it while either shop cannot be
+    read, so that it does not alert a second time when the shop is back.
     """
     offers, found = warehouse.compare((), as_of).offers, {}
     for _, group in groupby(offers, lambda offer: offer.product):
-        for each in _of_product([offer for offer in group if offer.can_be_bought], source):
+        for each in _offer_pairs([offer for offer in group if offer.can_be_bought], source):
             gap = each.own_price - each.rival_price
             if gap > 0 and (each.percent if rule.percent else gap) >= Decimal(rule.value):
                 found[each.own.key, each.rival.source, each.rival.key] = each
@@ -396,7 +400,7 @@ def find_undercuts(
     return found, [pair for pair in told if (source, pair[0]) in unread or pair[1:] in unread]
 
 
-def _of_product(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
+def _offer_pairs(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
     """Pair the source's cheapest offer with each rival offer whose price is comparable."""
     own = next((offer for offer in offers if offer.source == source), None)  # its cheapest
     for rival in (offer for offer in offers if offer.source != source):

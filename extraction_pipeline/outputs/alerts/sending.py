@@ -126,15 +126,17 @@ def _send(
     now = now or datetime.now(UTC)
     outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
     seen = outbox.told.newest_visit
-    news = DigestBuilder(warehouse, source, _rules(source, options), outbox.told, options.message)
+    digest_builder = DigestBuilder(
+        warehouse, source, _rules(source, options), outbox.told, options.message
+    )
     collected = outbox.collected or PendingSections(now)
-    digests = due_digests(collected, source.name, options.digest, news.read(now), now)
+    digests = due_digests(collected, source.name, options.digest, digest_builder.read(now), now)
     outbox.collected = collected if options.digest else None
-    yield from news.warnings
+    yield from digest_builder.warnings
     queues = outbox.queues_of(options.to)
     for queue in queues.values():
         queue.letters += [QueuedDigest(now, digest) for digest in digests]
-    # One write holds both the letters and the fact that they are written, so none is written twice.
+    # Save the queued digests and the cursor in one write, so that no digest is queued twice.
     save = partial(save_outbox, path, outbox)
     save()
     # With no daemon, a visit is the only occasion to try again, so it overrules the backoff.
@@ -153,9 +155,9 @@ def _drain(
         try:
             deliver(address, queue.letters[0].digest, queue.letters[0].id)
         except PipelineError as error:
-            lost = queue.failed(str(error), now)
+            given_up = queue.failed(str(error), now)
             save()
-            fates = {"will be tried again": len(queue.letters), "had to be given up": lost}
+            fates = {"will be tried again": len(queue.letters), "had to be given up": given_up}
             said = [
                 f"{format_count(count, 'alert')} {fate}." for fate, count in fates.items() if count
             ]
@@ -194,7 +196,7 @@ def past_digests(
     if not times:
         return
     start = times[0] - timedelta(microseconds=1)
-    news = DigestBuilder(
+    digest_builder = DigestBuilder(
         warehouse, source, rules, AlertCursor(start, (start, "")), options.message, is_trial=True
     )
     collected = PendingSections(start)
@@ -202,7 +204,9 @@ def past_digests(
         if options.digest and (due := next_tick(options.digest, collected.since)) <= moment:
             yield from due_digests(collected, source.name, options.digest, [], due)
             collected.since = moment
-        yield from due_digests(collected, source.name, options.digest, news.read(moment), moment)
+        yield from due_digests(
+            collected, source.name, options.digest, digest_builder.read(moment), moment
+        )
     if options.digest:
         end = min(next_tick(options.digest, collected.since), datetime.now(UTC))
         yield from due_digests(collected, source.name, None, [], end)

@@ -50,7 +50,10 @@ def topic_sections(
     *,
     is_trial: bool,
 ) -> list[Section]:
-    """Return the changes that concern the rule's topic, and those that the model did not judge."""
+    """Return the changes that concern the rule's topic, and those that the model did not judge.
+
+    `own` is the SQL that selects the visit's changes: `LIVE` or `STANDING`, from `sections`.
+    """
     sql = CHANGES.format(columns=", ".join(CHANGE_COLUMNS), own=own, most=MAX_CHANGES)
     rows = warehouse.query(sql, [source.name, visit["visit"], not visit["baseline"]])
     by_key = {key: list(changes) for key, changes in groupby(rows, itemgetter("key"))}

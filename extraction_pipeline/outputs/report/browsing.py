@@ -131,6 +131,7 @@ def packed_blocks(settings: Settings, contents: ReportContents) -> Iterator[tupl
     hints = {name: hints_of(own, contents.columns[name]) for name, own in labels.items()}
     for entry in index:
         entry.code = hints.get(entry.source, {}).get(entry.key, entry.code)
+    # Pad numbers with zeros, so that "Kettle 9" sorts before "Kettle 10".
     index.sort(key=lambda each: DIGITS.sub(lambda run: run[0].zfill(12), each.name.casefold()))
     about = {"packSize": PACK_SIZE, "sources": _sources(contents), "rows": index}
     yield "index", _compressed(_encode(about))

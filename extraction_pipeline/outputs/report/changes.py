@@ -62,7 +62,7 @@ NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
 # The sources share `PAGE_ROWS` rows for their other changes, each within the two bounds.
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
-# More than this of one field's rises, or of its falls, cannot be in the lists.
+# The lists can show at most this many of one field's rises, and as many of its falls.
 MOST_RANKED = MOST_MOVERS + MOST_ROWS
 MOVERS = ("Price drops", "Price rises", "Other numbers")
 TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
@@ -100,7 +100,7 @@ class ChangeLine:
     chart: Chart | None = None
     parts: Sequence[ShownPart] = ()  # what differs inside a list, an object or a long text
     is_number: bool = False
-    last_read: datetime | None = None  # if the value may no longer hold
+    last_read: datetime | None = None  # set if the value may be out of date
 
 
 class ShownList(NamedTuple):
@@ -150,6 +150,7 @@ def read_period_changes(
     rest = {
         source: list(_other_values(source, nets, columns[source], shown, moved)) for source in nets
     }
+    # Divide PAGE_ROWS among the sources that have other changes.
     most = min(max(PAGE_ROWS // max(sum(map(bool, rest.values())), 1), FEWEST_ROWS), MOST_ROWS)
     others = {
         source: _select_top_changes(picks, lambda p: p.field, most)
@@ -263,7 +264,7 @@ def _select_top_changes(
 ) -> list[RankedChange]:
     """Select the largest and newest changes.
 
-    Groups take turns, so that a busy one hides no other.
+    Groups take turns, so that a group with many changes cannot crowd out the others.
     """
     groups = defaultdict(list)
     for pick in picks:

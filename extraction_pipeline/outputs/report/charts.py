@@ -17,7 +17,8 @@ from extraction_pipeline.sources import currency_column
 # --------------------------------------------------------------------------------------------------
 
 WIDTH, HEIGHT, MARGIN = 160, 36, 4
-# The newest value has been seen for no time at all, yet its step must show.
+# A value first seen at the last visit would have no width. So a current line gets TAIL extra SVG
+# units, and the last step of an outdated line is at least STUB wide.
 TAIL, STUB = 10, 2
 
 
@@ -105,7 +106,7 @@ def _trace(
 
     edges = [across(point.time) for point in series.points]
     last = WIDTH - MARGIN if series.is_current else max(across(series.end), edges[-1] + STUB)
-    levels = [_level(point.value, low, high) for point in series.points]
+    levels = [_y_coordinate(point.value, low, high) for point in series.points]
     steps = list(zip(edges, [*edges[1:], last], levels, strict=True))
     line = area = ""
     for absent, group in groupby(steps, key=lambda step: step[2] is None):
@@ -119,7 +120,7 @@ def _trace(
     return SeriesShapes(line, area, dot, series.style)
 
 
-def _level(value: Any, low: float, high: float) -> float | None:
+def _y_coordinate(value: Any, low: float, high: float) -> float | None:
     """Return a value's y coordinate, or None if it is not a number."""
     if (number := as_number(value)) is None:
         return None
@@ -177,5 +178,5 @@ def _points(series: list[Row], name: str) -> list[Point]:
         currency = old or currency
         if currency and new not in (None, currency):
             points = [Point(time, each.value) for each in points[-1:]]
-    # Of two points at one time, the later stands.
+    # If two points have the same time, keep the last.
     return list({point.time: point for point in points}.values())

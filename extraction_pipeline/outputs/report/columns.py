@@ -104,7 +104,7 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
         numbers = [name for name, each in read.items() if each.datatype.is_numeric]
         meanings = OfferColumns(list(read), "", None, None).by_meaning
         stocks = [(name, meaning) for meaning in STOCK_MEANINGS for name in meanings[meaning]]
-        # A flag says more than words or a count beside it.
+        # Prefer a boolean stock column to one with words or a count.
         stocks.sort(key=lambda each: not read[each[0]].datatype.is_flag)
         stock, meaning = stocks[0] if stocks else (None, "in_stock")
         found[row["source"]] = SourceColumns(
@@ -183,7 +183,7 @@ def _group_hints(group: Mapping[str, RecordLabel], columns: SourceColumns) -> di
     hints = {}
     for key, own in facts.items():
         is_distinct = repeats[own] == 1 and any(own)
-        words = own if is_distinct else (*own, _short(key))
+        words = own if is_distinct else (*own, _shortened_key(key))
         hints[key] = " · ".join(filter(None, words))
     return hints
 
@@ -207,5 +207,5 @@ def _with_fact(
     }
 
 
-def _short(key: str) -> str:
+def _shortened_key(key: str) -> str:
     return clip_name(key.partition("://")[2] or key, KEY_LENGTH)

@@ -49,7 +49,7 @@ class OfferLine(NamedTuple):
     cheapest: bool
     is_dearer: bool
     remark: str  # how much more it costs, or why it cannot be the cheapest
-    as_of: str  # if its price may no longer hold
+    as_of: str  # set if its price may be out of date
     style: str  # the CSS class of its line in the chart
     rate: float | None  # turns its prices into those of the chart; None if it is not in it
     last_read: float

@@ -56,7 +56,7 @@ class HeldLine(NamedTuple):
     label: RecordLabel
     old: str
     new: str
-    arguments: str  # that name it to `held accept` and `held drop`; empty if they cannot be typed
+    arguments: str  # for `held accept` and `held drop`; empty if the key cannot be typed
 
 
 def held_lines(
@@ -160,7 +160,7 @@ def read_repairs(
     for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
         own, name = columns[row["source"]], row["field"]
         lines = [_repair_line(each, name, own) for each in samples if name in each.after.values]
-        # One that differs says more than many that agree, but both should show.
+        # Show a differing sample first, then an agreeing one, then the rest.
         differing = [line for line in lines if line.before != line.after]
         agreeing = [line for line in lines if line.before == line.after]
         chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
@@ -283,7 +283,7 @@ def read_contents(
 ) -> ReportContents:
     """Read the report's data for the named sources, or for all, from `since` on.
 
-    Only to `browse` are the net changes of all records needed.
+    With `browse`, read every record's net changes. Otherwise read only those that can be listed.
     """
     warehouse, asked = Warehouse(settings), names
     sources = read_health(settings, names, now, since, _removed_sources(settings, names, since))
@@ -312,7 +312,7 @@ def read_contents(
 
 
 def _removed_sources(settings: Settings, names: Sequence[str], since: datetime) -> list[str]:
-    """Return the sources that have lost their file, if they are named or changed in the period."""
+    """Return the sources with no file that were asked for, or else that changed in the period."""
     warehouse = Warehouse(settings)
     files = source_files(settings)
     removed = [name for name in warehouse.sources() if name not in files]

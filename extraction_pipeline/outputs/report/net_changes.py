@@ -31,8 +31,9 @@ NEWS = """
         SELECT source, field, direction, count(*) AS count FROM outranked GROUP BY ALL
     ) ORDER BY observed_at, visit, sequence
 """
-# The fields of the records that no list has room for: the site only replaced plain values of
-# theirs, and in each of those fields $6 others moved further in the same direction, or later.
+# The changed fields of the records that no list has room for. Such a record's only changes are the
+# site's, from one non-null value to another. In each changed field, at least $6 other records rank
+# higher: they moved further in the same direction, or as far but later.
 OUTRANKED = """
     WITH nets AS (
         SELECT source, key, field, max(observed_at) AS newest,
@@ -87,7 +88,8 @@ Stock = Literal["back in stock", "sold out"]
 class NetFieldChange(Struct, gc=False):
     """Sum up a field's latest consecutive changes that have one cause.
 
-    A repair does not end the site's run of a number, or it would hide what the site did before.
+    If a repair follows the site's changes to a number, it is noted beside them. Starting again from
+    the repair would hide what the site did.
     """
 
     cause: str
@@ -99,7 +101,7 @@ class NetFieldChange(Struct, gc=False):
     highest: float = -math.inf
     times: int = 0
     at: datetime = datetime.min
-    mixed: bool = False  # it has had two values, not counting none
+    mixed: bool = False  # it has had two different non-null values
     stock_states: int = 0  # of the stock column: 1 if it said sold out, plus 2 if it said in stock
     has_repair: bool = False  # a repair changed the value after the site had
     repaired_to: tuple[Any] | None = None  # the value now, if a repair gave it
@@ -160,6 +162,7 @@ class NetRecordChange(Struct, gc=False):
     def stock(self, columns: SourceColumns) -> Stock | None:
         """Return "back in stock" or "sold out" if the site changed the record's availability."""
         net = self.fields.get(columns.stock or "")
+        # 3 means that the column said both sold out and in stock during the period.
         if not net or net.cause != "site" or net.stock_states != 3:
             return None
         in_stock = columns.in_stock(net.new)

@@ -22,7 +22,7 @@ from extraction_pipeline.visits.job import SourceJob
 
 # By the key of a merged record, the keys and addresses of those that it took in.
 Merged = dict[str, dict[str, str]]
-# More products than this do not share a name and a code by being the same.
+# Compare a record with at most this many others that share one of its identifiers.
 MOST_COMPARED = 20
 
 
@@ -39,7 +39,7 @@ def merge_addresses(
         return records, merged
     names = [identity_of(layout, record.values, [layout.name_column]) for record in records]
     counts = Counter(filter(None, names))
-    if len(counts) == counts.total():
+    if len(counts) == counts.total():  # no name occurs twice
         return records, merged
     suspects = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
     if not (table.many or job.source.options.whole_site or job.source.options.sitemaps):
@@ -74,7 +74,7 @@ def merge_addresses(
 
 
 def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
-    """Name the surplus addresses that a whole site's crawl left out, as some may be stored."""
+    """Return the duplicate URLs that a whole-site crawl skipped, since the table may have some."""
     if not (copies := crawl.memory.get("copies")):
         return {}
     keyed_by_page = {record.key for record in records if record.key == record.url}

@@ -1,8 +1,9 @@
 """Ask for evidence before a value becomes null, or a list becomes empty.
 
-Whichever reader found a value missing, its page is compared with the copy that last showed it. If
-other words stand in the value's place, as "Sign in to see prices" does, the value was not
-extracted. A page that has nothing of its record left, or a notice in place of its rows, is unread.
+A value is "lost" if an earlier visit had it and this one does not. Its page is then compared with
+the archived copy that last showed it. If other words are in its place, such as "Sign in to see
+prices", the value counts as not extracted. A whole page counts as unread if none of its record's
+values remain, or if it shows a notice instead of its rows.
 """
 
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ SHOWN_CHARACTERS = 80
 def withhold_unproved_losses(
     job: SourceJob, visit: Visit, earlier_crawl: Crawl | None, earlier_result: str
 ) -> Visit:
-    """Return the visit with a result that lacks the losses for which there is no evidence."""
+    """Return the visit, with each loss that its page does not prove marked as not extracted."""
     if visit.failure or not earlier_crawl:
         return visit
     crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
@@ -61,6 +62,7 @@ def _may_have_lost(crawl: Crawl, result: VisitReadings) -> bool:
             return True
         records = read.reading.records
         is_new_markup = page.kind == "html" and read.step != "unchanged"
+        # Changed HTML needs checking if it has a single record, or a record with a null.
         if is_new_markup and (not records[1:] or any(None in r.values.values() for r in records)):
             return True
     return False
@@ -106,7 +108,7 @@ class _LossCheck:
                 self._result.last_shown.append(copy)
 
     def _check_page(self, page: FetchedPage, found: PageResult, copy: PageCopy | None) -> None:
-        if copy and (problem := self._problem(page, found.reading, copy)):
+        if copy and (problem := self._why_unusable(page, found.reading, copy)):
             found.reading, found.step = Reading(page.url, problem=problem), "unhealthy"
             self._result.carried[self._role].setdefault(page.url, copy.records)
         if page.kind != "html":
@@ -116,7 +118,7 @@ class _LossCheck:
         for record in found.reading.records:
             self._check_values(page, record, found.reading)
 
-    def _problem(self, page: FetchedPage, reading: Reading, copy: PageCopy) -> str:
+    def _why_unusable(self, page: FetchedPage, reading: Reading, copy: PageCopy) -> str:
         """Tell why a page that was read is no evidence at all, or return nothing."""
         if page.digest == copy.page.digest:
             return ""
@@ -137,6 +139,7 @@ class _LossCheck:
         is_renamed = any(fields[name].datatype.is_text and name not in lost for name in had)
         if not is_renamed or any(new.get(name) == old[name] for name in had):
             return ""
+        # Trust the page if it lost under half of its fields and still has the site's menus.
         if 2 * len(lost) < len(had) and has_menus_of(*map(self._document, (page, copy.page))):
             return ""
         return ANOTHER_PAGE

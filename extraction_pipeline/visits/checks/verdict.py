@@ -33,24 +33,24 @@ class ListingCount(NamedTuple):
 
 def listing_gaps(source: Source, crawl: Crawl, result: VisitReadings) -> list[str]:
     """Return a message for each listing that seems to have given too few records."""
-    return [gap for _, _, gap in _judged(source, crawl, result) if gap]
+    return [gap for _, _, gap in _check_listings(source, crawl, result) if gap]
 
 
 def usual_counts(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, ListingCount]:
-    """Return each listing's count when it was last whole, for the next `memory["counts"]`."""
-    whole = {url: count for url, count, gap in _judged(source, crawl, result) if not gap}
-    usual = _usual(crawl) | whole
+    """Return each listing's last count that had no gap, for the next `memory["counts"]`."""
+    whole = {url: count for url, count, gap in _check_listings(source, crawl, result) if not gap}
+    usual = _remembered_counts(crawl) | whole
     return {page.url: usual[page.url] for page in crawl.pages if page.url in usual}
 
 
-def _judged(
+def _check_listings(
     source: Source, crawl: Crawl, result: VisitReadings
 ) -> Iterator[tuple[str, ListingCount, str]]:
     """Yield each fully read listing's address, its count, and a message if it falls short."""
     paginate = source.options.paginate
     if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
         return
-    usual = _usual(crawl)
+    usual = _remembered_counts(crawl)
     read = result.pages.get("main", {})
     for pages in group_by_listing(crawl).values():
         readings = [read[page.url].reading for page in pages if page.url in read]
@@ -59,16 +59,19 @@ def _judged(
         first = pages[0]
         rows = sum(len(each.records) for each in readings)
         distinct = (
-            rows if len(readings) == 1 and are_unique(readings[0].records) else _distinct(readings)
+            rows
+            if len(readings) == 1 and are_unique(readings[0].records)
+            else _count_distinct_rows(readings)
         )
         dropped = sum(not rejection.path for each in readings for rejection in each.rejections)
         total, before = first.total, usual.get(first.url)
         repeated = rows - distinct
-        # Rows may be alike in the few fields that the source reads, but then they always were.
+        # Different items can have equal values in the few fields that the source reads. Count such
+        # repeats towards the total, but no more of them than the listing had before.
         alike = repeated if before is None else min(repeated, before.repeated)
         count = ListingCount(distinct, repeated, distinct + alike + dropped >= (total or 0))
         gap = ""
-        # A bare total may count variants, so it is believed once the list has met it.
+        # A bare total ("24 results") may count variants. Trust it only if the rows met it before.
         is_believed = not first.is_total_bare or (before is not None and before.meets_total)
         if is_believed and not count.meets_total:
             mend = ADVICE if paginate else UNPAGED_ADVICE
@@ -78,11 +81,11 @@ def _judged(
         yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
 
 
-def _distinct(readings: list[Reading]) -> int:
+def _count_distinct_rows(readings: list[Reading]) -> int:
     return len({msgspec.json.encode(row.values) for each in readings for row in each.records})
 
 
-def _usual(crawl: Crawl) -> dict[str, ListingCount]:
+def _remembered_counts(crawl: Crawl) -> dict[str, ListingCount]:
     return {url: ListingCount(*count) for url, count in crawl.memory.get("counts", {}).items()}
 
 
@@ -105,11 +108,11 @@ def judge_visit(
     unreadable += listing_gaps(source, crawl, result)
     # Only a second look can tell that such a page is really gone.
     unreadable += describe_failures(
-        [page for page in _listed(crawl, "main") if page.outcome == "soft_404"]
+        [page for page in _non_example_pages(crawl, "main") if page.outcome == "soft_404"]
     )
     unreadable += unread_details(source, crawl, result).values()
     problems = [*crawl.problems, *unreadable]
-    # A listing may be empty. Pages that are all gone look the same as a site that is broken.
+    # An empty listing is fine. But if every page is gone (404 or 410), the site may be broken.
     is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
     if not records and not (is_empty and source.table.many and crawl.complete):
         dropped = [f"{each.url}: {each.path or 'record'}: {each.reason}" for each in rejections]
@@ -123,8 +126,8 @@ def judge_visit(
 
 
 def unread_details(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, str]:
-    """If no page of `follow` was read, return each of their fields with the reason."""
-    details = _listed(crawl, "detail")
+    """If no page of `follow` was read, return the fields that only those pages give, and why."""
+    details = _non_example_pages(crawl, "detail")
     if not details or any(page.reading.whole for page in result.pages["detail"].values()):
         return {}
     reason = (_unfetched(crawl, "detail") + _unreadable(result, "detail"))[0]
@@ -156,12 +159,16 @@ def count_pages(crawl: Crawl, result: VisitReadings) -> dict[str, int]:
     return dict(counts)
 
 
-def _listed(crawl: Crawl, role: Role) -> list[FetchedPage]:
+def _non_example_pages(crawl: Crawl, role: Role) -> list[FetchedPage]:
     return [page for page in crawl.pages if page.role == role and not page.example]
 
 
 def _unfetched(crawl: Crawl, role: Role) -> list[str]:
-    return [f"{page.url}: {page.reason}" for page in _listed(crawl, role) if page.outcome != "ok"]
+    return [
+        f"{page.url}: {page.reason}"
+        for page in _non_example_pages(crawl, role)
+        if page.outcome != "ok"
+    ]
 
 
 def _unreadable(result: VisitReadings, role: Role) -> list[str]:
@@ -172,7 +179,7 @@ def _unreadable(result: VisitReadings, role: Role) -> list[str]:
 
 
 def _unkeyed(source: Source, readings: list[Reading]) -> list[str]:
-    """Report each page whose key was not read, since then no record can be called missing."""
+    """Report each page with an unread key, since any missing record could be on that page."""
     return [
         f"{reading.url}: its key `{name}` was not extracted: {reading.unread[name]}"
         for reading in readings

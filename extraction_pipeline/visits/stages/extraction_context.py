@@ -26,7 +26,7 @@ def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
     previous = Warehouse(job.settings).previous(source.name, before)
     memory = msgspec.convert(previous.memory or {}, CarriedState)
     if memory.definition != source.definition:
-        # A field that was described anew deserves another look.
+        # The definition changed, so retry the fields that could not be found or learned before.
         for usual in memory.usual.values():
             usual.unseen.clear()
             usual.unlearnable.clear()

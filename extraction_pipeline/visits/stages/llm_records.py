@@ -95,7 +95,7 @@ def ask_model(
         if job.model and audits:
             audit(model, job.source.options.llm.audit, seed)
         for url in reader.usual.answers.keys() - results.keys() - result.carried[role].keys():
-            del reader.usual.answers[url]  # the page is gone
+            del reader.usual.answers[url]  # the source no longer has this page
         reader.remember()
         result.repairs += reader.repairs
         for url, reading in readings.items():
@@ -110,7 +110,7 @@ def _has_answers(learned: Learned) -> bool:
 
 
 def _adopt_earlier_readings(job: SourceJob, memory: CarriedState, learned: Learned) -> None:
-    """Take digests of the pages that the model read for a release that stored none.
+    """Rebuild the model's stored answers from the last readings, if an older release kept none.
 
     Without them an upgrade would derive every value anew, and log the model's rewordings.
     """

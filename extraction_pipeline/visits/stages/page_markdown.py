@@ -26,7 +26,7 @@ def convert_pages(job: SourceJob, manifest: Manifest) -> Manifest:
     converted: Converted = {}
     facts: dict[str, object] = {}
     for visit in (visit for visit in manifest.visits if not visit.failure):
-        for role, url, view in _waiting(job, visit, job.get(manifest.learned, Learned)):
+        for role, url, view in _pages_needing_model(job, visit, job.get(manifest.learned, Learned)):
             try:
                 converted.setdefault(f"{visit.id} {role}", {})[url] = view.blocks
             except PipelineError:
@@ -50,7 +50,7 @@ def stored_markdown(job: SourceJob, manifest: Manifest, visit: Visit) -> Convert
     return {role: stored.get(f"{visit.id} {role}", {}) for role in job.source.schemas}
 
 
-def _waiting(
+def _pages_needing_model(
     job: SourceJob, visit: Visit, learned: Learned
 ) -> Iterator[tuple[str, str, PromptPage]]:
     """Yield the first pages of each role that selectors could not read in full."""

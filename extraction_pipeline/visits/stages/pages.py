@@ -76,7 +76,7 @@ class ReaderProbe:
             records = self._readers[role].read_without_learning(page, PageSet.of(page)).records
         else:
             records = self._read(page, role).records
-        # Scripts rewrite links and pictures without any gain.
+        # Ignore URL fields: scripts often rewrite links and images without adding any data.
         columns = self._source.schemas[role].columns
         names = [name for name, field in columns.items() if not field.datatype.is_address]
         return {f"{name}={value}" for name in names for value in _values(records, name)} or None
@@ -94,7 +94,7 @@ class ReaderProbe:
         layout, values = self._layout, records[0].values
         name = values.get(layout.name_column or "") or page.heading_text
         code = next(filter(None, map(values.get, layout.code_columns)), None)
-        if reader.schema.preset == "document":  # of which many may have one title
+        if reader.schema.preset == "document":  # documents can share a title, so hash the text
             code = zlib.crc32(values["text"].encode())
         return ItemSummary(
             name, values.get(layout.price_column or ""), code and str(code), is_whole
@@ -120,7 +120,7 @@ class ReaderProbe:
         reading = self._readers[role].read_without_learning(page, pages)
         if reading.whole and not reading.unread:
             return reading
-        # A fresh reader, since an example that fails on an empty shell must teach again later.
+        # Learn with a new reader, so that an example that fails on an unrendered page is retried.
         trial = self._fresh_reader(role)
         tried = trial.read_pages(pages)[page.url]
         if not tried.records:
@@ -159,7 +159,7 @@ def gather_pages(job: SourceJob, manifest: Manifest) -> Manifest:
 def _is_worth_fetching_again(job: SourceJob, archived: Crawl) -> bool:
     """Return True if a past visit got no page and the source has dated addresses.
 
-    Those still answer for that day, so the failure need not stand.
+    A `{date}` address can still be fetched for that day, so the visit can be retried.
     """
     return bool(job.source.dated_urls) and not any(page.outcome == "ok" for page in archived.pages)
 
@@ -244,11 +244,11 @@ def _crawl(
 
 
 def _journal(job: SourceJob) -> Journal | None:
-    """Open this run's journal, with the pages of the runs that never came to their end."""
+    """Open this run's journal, with the pages that unfinished runs had already fetched."""
     source = job.source
     if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
         return None
-    # Pages that were asked for in another way are other pages.
+    # Reuse only pages that were fetched with the same request settings and shard.
     asked = zlib.crc32(f"{request_digest(source)} {job.shard}".encode())
     runs = set(job.archive.names(f"work/{source.name}")) - {job.run}
     folders = (work_folder(source.name, run) for run in sorted(runs))
@@ -264,7 +264,7 @@ def _journal(job: SourceJob) -> Journal | None:
 def _read_listings(
     job: SourceJob, fetched: Crawl, learned: Learned, visit: Visit, probe: ReaderProbe
 ) -> bool:
-    """Read the listings with every means, when single pages did not show their links.
+    """Read the listings with selectors and the model. Return True if that finds new links.
 
     The model's replies are cached, so the later stages do not pay for them again.
     """

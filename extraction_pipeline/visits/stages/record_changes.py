@@ -27,7 +27,7 @@ from extraction_pipeline.visits.stages.selector_records import reading_digest
 
 # Enough to show the model what a key looks like.
 REMEMBERED_KEYS = 20
-MOST_HOLDS = 200_000  # each takes about 2 kB while it is worked on
+MOST_HOLDS = 200_000  # held changes per visit; each takes about 2 kB of memory
 
 
 class VisitSummary(Struct):
@@ -89,7 +89,7 @@ def _commit(job: SourceJob, manifest: Manifest, *, can_look_again: bool) -> list
     reports = []
     for visit in manifest.visits:
         outcome = job.get(visit.outcome, VisitOutcome)
-        # An old run's expiry is read only after a commit, and nothing is lost with it.
+        # Do not warn about a damaged expiry file of an old run, since it holds no data.
         if damaged := [path for path in job.archive.take_damaged() if not path.endswith(EXPIRY)]:
             outcome.message = "; ".join(filter(None, [outcome.message, _damage_warning(damaged)]))
         overlapping = visit.live and _overlaps(manifest, evidence_at)
@@ -134,7 +134,7 @@ def finish_run(job: SourceJob, manifest: Manifest) -> None:
 
 
 def _overlaps(manifest: Manifest, evidence_at: datetime | None) -> bool:
-    """Return True if this run was asked for before the last visit that counted had ended."""
+    """Return True if this run was requested before the last non-overlapping visit ended."""
     if not (manifest.requested_at and evidence_at):
         return False
     # A time in the future was written by a clock that was ahead.
@@ -153,7 +153,7 @@ def _described(rejection: Rejection) -> str:
     return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
 
 
-def _holding(options: HoldOptions | bool, *exempt: str) -> HoldSettings | None:
+def _hold_settings(options: HoldOptions | bool, *exempt: str) -> HoldSettings | None:
     if isinstance(options, bool):
         return HoldSettings(exempt=exempt, most=MOST_HOLDS) if options else None
     return HoldSettings(options.factor, options.visits, (*options.exempt, *exempt), MOST_HOLDS)
@@ -195,7 +195,7 @@ def _snapshot(
         listed=outcome.listed,
         unread_links=outcome.unread_links,
         confirm_removal=source.options.confirm_removal,
-        holding=_holding(source.options.hold, *source.options.list_columns),
+        holding=_hold_settings(source.options.hold, *source.options.list_columns),
         window=outcome.window,
         redirects=outcome.redirects,
         merged=outcome.merged,

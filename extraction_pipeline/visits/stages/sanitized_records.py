@@ -58,7 +58,7 @@ def read_again(
         now = result.pages.get(page.role, {}).get(page.url)
         if not now:
             continue
-        # A copy that lacks what the browser saw cannot be read as today's is.
+        # Also reuse today's reading if the old copy lacks the browser's styles that today's has.
         if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page)):
             same[page.role, page.url] = now
     others = [
@@ -135,9 +135,9 @@ def _rereading(
         result, learned = job.get(visit.result, VisitReadings), job.get(manifest.learned, Learned)
         crawl = job.get(visit.crawl, Crawl)
         again = _sanitize(job, earlier, read_again(job, earlier, crawl, result, learned))
-    except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
+    except PipelineError:  # rereading only labels causes, so it must not fail the visit
         return None
-    # The definition cannot tell: a release may add a field to a preset.
+    # Compare the code, not the definition, which also changes when a release extends a preset.
     is_upgrade = memory.code != code_digest()
     records = packed_if_long(Record(each.url, each.values, key=each.key) for each in again.records)
     cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
@@ -179,6 +179,7 @@ def _is_window(source: Source, crawl: Crawl) -> bool:
         return source.options.window
     if source.options.follow and source.options.follow.days:
         return True
+    # An RSS or Atom feed shows only its newest entries.
     return any(page.feed for page in crawl.pages if page.role == "main")
 
 
@@ -202,11 +203,12 @@ def _new_redirects(earlier: Crawl | None, crawl: Crawl) -> dict[str, str]:
     return {
         page.url: page.final_url
         for page in crawl.pages
-        if page.final_url and _place(page.final_url) != _place(before.get(page.url, page.url))
+        if page.final_url
+        and _path_and_query(page.final_url) != _path_and_query(before.get(page.url, page.url))
     }
 
 
-def _place(url: str) -> tuple[str, str]:
+def _path_and_query(url: str) -> tuple[str, str]:
     parts = urlsplit(clean_url(url))
     return parts.path.rstrip("/"), parts.query
 

@@ -1,8 +1,8 @@
 """Look a second time at what a visit found missing, before any record is removed.
 
-An item with a page of its own is gone if that page is gone twice. A row of a list is gone if it is
-still missing when the list is walked again. What the second look finds is written into the visit's
-crawl, so that a replay comes to the same result.
+"Gone" means removed from the site. An item with its own page is gone if two fetches of that page
+both show a `RemovalSign`. A row of a list is gone if it is still missing when the list is crawled
+again. The findings are written into the visit's crawl, so that a replay has the same result.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 
 UNPROVED = "its record stays until a visit proves that it is gone"
-SEEMED_GONE = "seemed gone"  # in a crawl's memory, the pages that looked so twice
+SEEMED_GONE = "seemed gone"  # in a crawl's memory, pages that looked gone twice, but without proof
 
 
 class RemovalSign(Enum):
@@ -41,7 +41,7 @@ class RemovalSign(Enum):
     STATUS = auto()  # 404 or 410
     NOT_FOUND = auto()  # it says so, under status 200
     REDIRECT = auto()  # to the home page, or up to its category
-    NO_ITEM = auto()  # in words that we do not know, and no list of the site names it
+    NO_ITEM = auto()  # it shows no item, and none of the site's lists links to it
 
 
 class SecondLook:
@@ -86,7 +86,7 @@ class SecondLook:
         return sanitize_visits(self._job, self._manifest)
 
     def at_lists(self, last_seen_on: set[str]) -> Manifest:
-        """Walk the lists again whose rows are missing. These were last seen on the given pages."""
+        """Crawl again the lists that contain `last_seen_on`, the pages of the missing rows."""
         listings = group_by_listing(self._crawl)
         starts = [listings[url][0] for url in self._lists_of(last_seen_on, listings)]
         if not (starts := [page for page in starts if page.status]):  # a saved file has none
@@ -127,7 +127,9 @@ class SecondLook:
         pages_per_host = Counter(map(_host, pages))
         controls = {_host(p): p for p in pages if p.url in read and _host(p) in hosts}
         again = {page.url: page for page in self._fetch([*suspects, *controls.values()]).pages}
-        ailing = {host for host, p in controls.items() if not self._is_healthy(again.get(p.url))}
+        unhealthy_hosts = {
+            host for host, p in controls.items() if not self._is_healthy(again.get(p.url))
+        }
         recovered: dict[str, list[FetchedPage]] = {}
         unproved: list[FetchedPage] = []
         seemed_gone: list[str] = []
@@ -137,7 +139,7 @@ class SecondLook:
             host = _host(page)
             if second and self._is_healthy(second):
                 recovered[page.url] = [second]
-            elif not second or self._sign_of(second) is not sign or host in ailing:
+            elif not second or self._sign_of(second) is not sign or host in unhealthy_hosts:
                 unproved.append(page)
             elif self._is_proved(page, sign, controls.get(host), pages_per_host[host] == 1):
                 _mark_as_gone(page)
@@ -190,32 +192,35 @@ class SecondLook:
         return last is not None and last.outcome == "gone"
 
     def _needs_judging(self, page: FetchedPage) -> bool:
-        """Return True unless the page cannot have a stored record that is still to be judged."""
+        """Return True if the page may have a stored record, and was not already found gone."""
         is_new_address = page.url not in self._last_pages and self._last.complete
         return not is_new_address and not self._was_gone(page)
 
     def _is_proved(
         self, page: FetchedPage, sign: RemovalSign, control: FetchedPage | None, is_alone: bool
     ) -> bool:
-        """Judge a page that has shown the same sign twice."""
-        has_lasted = page.url in self._last.memory.get(SEEMED_GONE, ())
+        """Return True if a page that has shown the same sign twice is really gone.
+
+        `control` is a healthy page of the same host. `is_alone` means the host has no other page.
+        """
+        seemed_gone_before = page.url in self._last.memory.get(SEEMED_GONE, ())
         # A site whose pages are all gone looks the same as one that is broken.
         if not (control or is_alone):
-            return has_lasted and sign is not RemovalSign.NO_ITEM
+            return seemed_gone_before and sign is not RemovalSign.NO_ITEM
         if sign is RemovalSign.STATUS:
             return True
-        # A notice outside the site's frame may be a proxy's, whatever its words.
+        # A notice without the site's menus may come from a proxy, whatever it says.
         reference = control or self._last_pages.get(page.url)
         document = self._open(page)
         healthy = self._open(reference) if reference else None
-        is_framed = bool(document and healthy and has_menus_of(document, healthy))
+        has_site_menus = bool(document and healthy and has_menus_of(document, healthy))
         if sign is RemovalSign.NO_ITEM:
             has_just_left_its_lists = page.url not in self._last.memory.get("unlisted", ())
-            return is_framed and (has_just_left_its_lists or has_lasted)
+            return has_site_menus and (has_just_left_its_lists or seemed_gone_before)
         return (
-            has_lasted
+            seemed_gone_before
             or page.url in self._unlisted
-            or (is_framed and sign is RemovalSign.NOT_FOUND)
+            or (has_site_menus and sign is RemovalSign.NOT_FOUND)
         )
 
     def _replace(self, listings: dict[str, list[FetchedPage]]) -> None:

@@ -21,7 +21,9 @@ from extraction_pipeline.visits.manifests import (
     VisitReadings,
 )
 
-CHECKED_ONE_IN = 50  # pages that are read though only their tokens are new
+# Tokens are strings that change on each request. If only they changed, a page's last reading is
+# reused, except that one such page in this many is read anyway.
+CHECKED_ONE_IN = 50
 VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
@@ -141,16 +143,16 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
 
 
 def _has_expired(reading: Reading, crawl: Crawl) -> bool:
-    """Return True if the same page now means something else, as when a feed's sale has ended."""
+    """Return True if the same page now means something else, as when a dated sale has ended."""
     if not reading.expires:
         return False
     return any(page.fetched_at and page.fetched_at >= reading.expires for page in crawl.pages)
 
 
 def _shows_most_fields(reading: Reading) -> bool:
-    """Return True if a page's one record has several values, and more than it lacks.
+    """Return True if a page's one record has over two values, and more than it lacks.
 
-    No block page has that, whereas a real one may well have a spinner where its reviews will be.
+    Such a page is not a block page, even if it has a spinner where its reviews will load.
     """
     records = reading.records
     return len(records) == 1 and len(records[0].evidence) > max(2, len(reading.unread))
