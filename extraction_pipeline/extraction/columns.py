@@ -1,4 +1,4 @@
-"""Judge a column whole, for the faults that no single page shows."""
+"""Check a field's values across all pages, for faults that no single page shows."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from extraction_pipeline.sources import Schema
 
 MANY_RECORDS = 10  # fewer may all change at once by chance
 RECORDS_SAMPLED = 500
-USUAL = 0.8  # a field that this share of the records has is missed when it is absent
+USUAL = 0.8  # if this share of the records had a field, its absence is suspicious
 NEARLY_ALL = 0.9
 LONG_TEXT = 150
 VANISHED = (
@@ -111,12 +111,12 @@ def withhold_vanished(
     """
     vanished = set()
     for name in schema.fields.keys() - earlier:
-        # Most columns have a value on their first page, which spares a pass over them.
+        # Most columns have a value on the first page, so this check usually ends at once.
         records = (record for reading in readings.values() for record in reading.records)
         if any(record.values.get(name) is not None for record in records):
             continue
         column = ColumnProfile.of(name, readings, pages)
-        # All sales may well end on one day.
+        # A sale price may vanish everywhere at once, since all sales can end on one day.
         is_sale = not column.is_usual or role_for_field(name) is PriceRole.FORMER
         if len(column.before) < MANY_RECORDS or (schema.fields[name].datatype.is_money and is_sale):
             continue
@@ -131,7 +131,7 @@ def withhold_vanished(
 def uniform_columns(schema: Schema, records: Sequence[Record]) -> list[str]:
     """Describe each text field that has one value on many pages.
 
-    That may be a word of the template, or a shop with one brand, which only the user can tell.
+    It may be fixed text that was misread, or a shop with one brand. Only the user can tell.
     """
     notes = []
     for name, field in schema.fields.items():

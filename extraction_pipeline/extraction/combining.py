@@ -29,7 +29,7 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     )
     is_long = isinstance(first.records, PackedRecords)
     records = PackedRecords.of(combined).as_list() if is_long else list(combined)
-    # A record that only the other reading saw shows that this one is not all there is.
+    # If the second reading has a record that the first lacks, the first is incomplete.
     missed = any(not partner for _, partner in pair_records(schema, second.records, records))
     whole = first.whole and not (missed and schema.many and not second.whole)
     unread = {
@@ -48,7 +48,7 @@ def pair_records(
 ) -> Iterator[tuple[Record, Record | None]]:
     """Yield each record with the other reading's record of the same thing, if it has one."""
     if not schema.many and len(others) == 1:
-        # What a page says once holds for each of its variants, unless variants differ in it.
+        # Copy the page's values to each variant, except fields that vary, such as the price.
         shared = others[0] if len(records) == 1 else without_values(others[0], OWN_TO_A_VARIANT)
         return ((record, shared) for record in records)
     by_key: MutableMapping[str, Record] = RecordMap() if isinstance(others, PackedRecords) else {}
@@ -97,7 +97,7 @@ def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
 def with_details(
     source: Source, records: list[Record], details: list[Record], link: str
 ) -> list[Record]:
-    """Return the records with the values of the detail pages that their `link` field names.
+    """Return the records with the values of the detail pages that their `link` field points to.
 
     A field of both pages comes from the listing, unless the listing shows none.
     """
@@ -111,19 +111,19 @@ def with_details(
     further = table.fields.keys() - listed.fields.keys()
     schema = table.only(shared | further)
     prices = {name for name in shared if table.fields[name].datatype.is_money}
-    by_url = {clean_url(detail.url): _with_page_named(detail) for detail in details}
+    by_url = {clean_url(detail.url): _with_url_in_evidence(detail) for detail in details}
 
     def completed(record: Record) -> Record:
         if not record.values.get(link):
             return record
         lacking = {name for name in shared if record.values.get(name, "") in (None, [])}
-        # While the detail page fails, what only it shows must keep its value, not become null.
+        # Leave out the listing's nulls, so that stored values stay if the detail page fails.
         known = without_values(
             record, {column for name in lacking for column in columns_of(table, name)}
         )
         if not (detail := by_url.get(record.values[link])):
             return known
-        # A value that the listing failed to give may be worded otherwise on the detail page.
+        # Don't fill a text that the listing failed to read: the detail page may word it otherwise.
         barred = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
         if any(_differ(record, detail, name) for name in prices):  # another variant's prices
             known = fill_missing(table.only(prices), known, record)
@@ -137,7 +137,7 @@ def _differ(record: Record, detail: Record, name: str) -> bool:
     return None not in (ours, theirs) and ours != theirs
 
 
-def _with_page_named(detail: Record) -> Record:
+def _with_url_in_evidence(detail: Record) -> Record:
     evidence = {
         name: msgspec.structs.replace(each, url=detail.url)
         for name, each in detail.evidence.items()
@@ -171,7 +171,7 @@ def context_record(schema: Schema) -> Record:
 def with_context(
     schema: Schema, records: list[Record], context: Record, earlier: list[Record]
 ) -> list[Record]:
-    """Fill what one page's records lack. A value that was merely not read is not lacking."""
+    """Fill the absent values of a page's records from the context, but not the unread ones."""
     readable = {name for name, spec in schema.fields.items() if spec.selector or spec.path} | {
         name
         for record in (*records, *earlier)

@@ -22,7 +22,7 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
 
     Only a field with no selector yet is inferred, since a redesign may shift the names.
     """
-    # What an earlier visit read without selectors has been tried, and would fail again.
+    # Skip fields that an earlier visit read without selectors. Learning them would fail again.
     known = (record for records in pages.last_records.values() for record in records[:1])
     tried = {name for record in known for name in record.values}
     for url in pages.urls[:PAGES_STUDIED]:
@@ -74,7 +74,7 @@ def _retyped(
     for name in names:
         field, value, currency = schema.fields[name], listed.values[name], None
         if value is not None and field.type == found.fields[name].type:
-            # It was read in the light of its whole column.
+            # Keep the value, which was parsed with its whole column's notation.
             currency = listed.values.get(currency_column(name))
             record.evidence[name] = listed.evidence[name]
         elif value is not None:

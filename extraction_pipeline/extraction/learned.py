@@ -9,17 +9,17 @@ class SourceStatistics(Struct):
     """Hold what is usual for one kind of page. It changes each visit, so it has no versions."""
 
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by set of paths
-    # Fields that the model looked for in vain, and so is not asked about.
+    # Fields that the model did not find, and is no longer asked about.
     unseen: set[str] = field(default_factory=set)
-    # How many visits have read changed pages since it last looked.
+    # How many visits have read changed pages since the model last looked for the `unseen` fields.
     visits_without_looking: int = 0
-    # The fields that vanished from all pages at the last visit, which the next confirms.
+    # Fields that vanished from all pages at the last visit. If still missing, they become null.
     vanished: set[str] = field(default_factory=set)
     # A digest of each template that the model has audited.
     audited: list[int] = field(default_factory=list)
     # How many audits in a row disagreed with each field's selectors.
     doubts: dict[str, int] = field(default_factory=dict)
-    # The fraction of an audit that small visits have not yet made.
+    # A fraction of an audit, carried over so that small visits add up to a whole one.
     audits_owed: float = 0
     # How many visits make no audit, because the model did not answer the last one.
     audit_pause: int = 0

@@ -30,11 +30,11 @@ from extraction_pipeline.page import Page
 # Ask the model about a few pages, learn selectors from its answers, and repeat for the rest.
 # --------------------------------------------------------------------------------------------------
 
-# Once this many answers lack a field, no further page is sent to the model for its sake.
+# If the model finds no value for a field on this many pages, we stop sending pages for it.
 LOOKS_FOR_A_FIELD = 3
 # A sale price may appear one day, so the model looks for such a field again now and then.
 VISITS_BETWEEN_LOOKS = 7
-# A source of which this many pages gave nothing, and none gave anything, is not paid for further.
+# Stop calling the model if it has answered for this many pages, and no page has a record.
 FRUITLESS_PAGES = 10
 LARGEST_BATCH = 64
 PAGES_AT_ONCE = 4
@@ -111,7 +111,7 @@ class ModelPass:
                 self.stopped = str(error)
             return Reading(url, problem=describe_error(error))
         if not answer.records:
-            # An error page that we failed to recognize looks the same, so this removes nothing.
+            # This may be an unrecognized error page, so mark it incomplete and remove no records.
             answer.whole = False
             answer.problem = answer.problem or "the model found no record on the page"
         return answer
@@ -120,7 +120,7 @@ class ModelPass:
         """Complete the readings that need no more than the model's earlier answers."""
         schema, earlier = self.reader.asked, self._earlier
         for url in filter(self.reader.usual.answers.__contains__, self._waiting()):
-            with suppress(PipelineError):  # `ask` meets it again, and reports it with the page
+            with suppress(PipelineError):  # `ask` will hit the same error and report it
                 if earlier and (page := self.pages.open(url)):
                     recalled = self.extractor.recall(page, schema, earlier, self._markdown.get(url))
                     if recalled and recalled.records:
@@ -182,7 +182,7 @@ class ModelPass:
 
     def _ask_for_selectors(self, urls: list[str]) -> bool:
         """Ask the model, once in a pass, for selectors. Return True if any was repaired."""
-        # With a field that only the model reads, a changed page goes to it in any case.
+        # If only the model can read some field, it gets every changed page anyway.
         if self.reader.model_only or not self._may_ask_for_selectors:
             return False
         self._may_ask_for_selectors = False
@@ -266,8 +266,8 @@ def fields_with_values(reading: Reading) -> set[str]:
 # One answer can be the model's own slip, so it takes two in a row to replace a selector.
 DOUBTS_TO_RELEARN = 2
 FURTHER_AUDITS = 3  # beyond the sample, while a field is in doubt
-VISITS_AFTER_FAILURE = 7  # with no audit, so that a model that is down slows few visits
-PAGES_GROUPED = 20  # in a visit, by template. A rare one is met in a later visit.
+VISITS_AFTER_FAILURE = 7  # visits to skip auditing after the model was unavailable
+PAGES_GROUPED = 20  # pages per visit that are checked for a template not yet audited
 TEMPLATES_REMEMBERED = 5000
 DISPUTED = "an audit by the model read another value; it is checked again before it is trusted"
 
@@ -283,7 +283,7 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
         return
     random.Random(seed).shuffle(fast)
     for template, urls in _new_templates(model, [*model.answers, *fast]).items():
-        # The model has just taught a template of which it read a page itself.
+        # Skip the audit if the model has just read a page of this template.
         if model.answers.keys().isdisjoint(urls):
             _audit_pages(model, urls, 1, fast)
         if not model.stopped:
@@ -329,7 +329,7 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     if answer.records:
         disputes = _disputes(model, reading, answer)
         doubts = reader.usual.doubts = {name: doubts.get(name, 0) + 1 for name in disputes}
-    else:  # no answer settles nothing
+    else:  # the model gave no answer, so the earlier doubts stand
         disputes = {name: [r for r in reading.records if name in r.values] for name in doubts}
     confirmed = {name for name, count in doubts.items() if count >= DOUBTS_TO_RELEARN}
     appeared = fields_with_values(answer) & reading.unread.keys()
@@ -355,7 +355,7 @@ def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, 
     for record, audited in pair_records(schema, reading.records, answer.records):
         for name, theirs in audited.values.items() if audited else ():
             spec = schema.fields.get(name)
-            # A page has several pictures and several addresses, and a preset's choice is as good.
+            # A page has several images and URLs, so a different choice is not a preset's error.
             if spec and model.reader.has_preset and spec.datatype.is_address:
                 continue
             if spec and _contradict(record.values.get(name), theirs, spec.datatype):

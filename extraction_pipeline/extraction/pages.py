@@ -27,7 +27,7 @@ class PageSet:
     load: Callable[[str], Page | None]
     last_records: Mapping[str, list[Record]] = field(default_factory=dict)
     is_local: bool = False  # `load` needs no connection, so a forked process can call it
-    # The last records were read by this release and definition, so only the site has changed.
+    # True if this release and definition read the last records, so any difference is the site's.
     is_read_alike: bool = False
 
     @classmethod
@@ -53,7 +53,7 @@ class PageSet:
 
 T = TypeVar("T")
 
-THREADS = 2  # the parser lets go of the interpreter, but the rest of a reading does not
+THREADS = 2  # parsing releases the GIL, but the rest of reading a page does not
 MOST_PROCESSES = 4
 BLOCK = 100  # pages in a row that one process takes, as neighbours tend to share a template
 
@@ -63,7 +63,7 @@ def map_pages(read: Callable[[str], T], urls: Sequence[str], *, may_fork: bool) 
 
     What `read` changes, other than by its result, may be lost.
     """
-    # Only on Linux is a fork safe without a new program after it.
+    # A fork without an exec is safe only on Linux.
     cores = len(os.sched_getaffinity(0)) if may_fork and sys.platform == "linux" else 1
     if (count := min(cores, MOST_PROCESSES, len(urls) // BLOCK)) > 1:
         return _in_processes(read, urls, count)
@@ -86,7 +86,7 @@ def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> 
     finally:
         for child in children:
             child.end()
-    # The share of a child that failed is read here, where its error shows.
+    # If a child failed, read its pages here, so that the error is raised in this process.
     return {url: results[url] if url in results else read(url) for url in urls}
 
 
@@ -97,12 +97,12 @@ class _ForkedReader(Generic[T]):
         parent, (reading, writing) = os.getpid(), os.pipe()
         self._pipe: BinaryIO = os.fdopen(reading, "rb")
         self._pid: int | None = None
-        # Python warns of other threads' locks, and a reading takes none of those.
+        # Python warns that other threads may hold locks at a fork. Reading takes none of those.
         with suppress(OSError), warnings.catch_warnings(action="ignore"):
             self._pid = os.fork()
         if self._pid == 0:
             try:
-                gc.freeze()  # or it could close a copy of one of the run's databases
+                gc.freeze()  # or the collector could close the child's copy of a database
                 self._pipe.close()
                 results = {url: read(url) for url in urls if os.getppid() == parent}
                 with os.fdopen(writing, "wb") as pipe:

@@ -20,12 +20,12 @@ from extraction_pipeline.sources import Schema
 
 # Check a preset's columns across pages, since a preset itself judges each page alone.
 # --------------------------------------------------------------------------------------------------
-# A suspect value is never dropped on suspicion. Its page is looked at again, and that decides.
+# Suspicion alone never drops a value. Its page is opened again to confirm the fault.
 
 SEVERAL = 3
 PAGES_CHECKED = 8
 NEARLY_ALL = 0.8
-WIDESPREAD = 0.25  # the share of a column's texts that do not change on one day
+WIDESPREAD = 0.25  # it is suspicious if this share of a column's texts changes in one visit
 FOREIGN = "its only sum stands where the site's other pages show the prices of other products"
 MISREAD = (
     "the pages still show its last values, which the preset no longer reads; "
@@ -40,9 +40,10 @@ class PresetColumns:
         self._schema, self._readings, self._pages = schema, readings, pages
 
     def drop_fillers(self) -> None:
-        """Null what markup puts where a product has no code or brand: its row, or the shop's name.
+        """Null the placeholders in markup: a row number as `sku`, or the shop's name as `brand`.
 
-        It is a filler only where the page does not show it, and other products have real ones.
+        A value is a placeholder only if no label on its page shows it, and other products have real
+        values.
         """
         self._drop_unshown("sku", is_row_number)
         brands = Counter(self._whole_column("brand"))
@@ -53,9 +54,9 @@ class PresetColumns:
                 self._drop_unshown("brand", brand.__eq__)
 
     def drop_foreign_amounts(self) -> None:
-        """Drop the amounts from a place that holds other products' on the template's other pages.
+        """Drop prices read from a place where the site's other pages show other products.
 
-        That is a box such as "Featured", which no rule has recognized.
+        Such a place is a box like "Featured", which no rule has recognized.
         """
         names = [name for name, field in self._schema.fields.items() if field.datatype.is_money]
         known = self._pages.last_records
@@ -92,10 +93,10 @@ class PresetColumns:
         return {place for place, count in others.items() if count >= SEVERAL * max(1, own[place])}
 
     def withhold_misread(self) -> dict[str, list[ValuePair]]:
-        """Withhold each field that went or moved on pages which still show its last value.
+        """Withhold each field that vanished or changed on pages that still show its last value.
 
-        Return those pages, for each field that has enough to learn from.
-        After a redesign, most values are as they were.
+        That points to a redesign, which leaves most values as they were. Return those pages, for
+        each field that has enough of them to learn from.
         """
         proofs = {}
         for name, field in self._schema.fields.items():
@@ -172,7 +173,7 @@ def _place(record: Record, name: str) -> int:
 
 # Overrule a preset where it is known to misread, with selectors, since it cannot learn itself.
 # --------------------------------------------------------------------------------------------------
-# The user's corrections teach them, as do the last visit after a redesign, and the model's audits.
+# These selectors learn from the user's corrections, the last visit's values and the model's audits.
 
 JOINS_READINGS = "it is the key, which pairs a correction with its record; add `examples` instead"
 
@@ -240,7 +241,7 @@ class PresetCorrections:
             }
 
     def _read(self, pages: PageSet) -> dict[str, Reading]:
-        """Read all pages by the selectors, but repair those only on the corrected pages.
+        """Read all pages by the selectors, but attempt repairs only on the corrected pages.
 
         On other pages, the only known values are the preset's.
         """
@@ -283,9 +284,10 @@ class PresetCorrections:
                 record.values.pop(column, None)
 
     def _misreads(self, name: str) -> bool:
-        """Return True if the preset takes another text for a field, even on a page with none.
+        """Return True if the preset is known to read the wrong text for a field across pages.
 
-        Several pages showed that, whereas the user's correction speaks of one.
+        That is so for a text field learned without a correction, since a correction covers one page
+        only.
         """
         is_corrected = any(each.field == name for each in self._state.corrections)
         return self._schema.fields[name].datatype.is_text and not is_corrected

@@ -38,7 +38,10 @@ NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 
 
 class Reader:
-    """Give each field of a schema to the preset, selectors or paths, and join their readings."""
+    """Give each field of a schema to the preset, selectors or paths, and join their readings.
+
+    `role` is the kind of page, such as "main" or "detail".
+    """
 
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self.schema = _with_context_optional(schema)
@@ -64,7 +67,7 @@ class Reader:
         if own and schema.many:
             own |= set(schema.key)  # to join the readings
         self._preset = self.schema.only(from_preset) if from_preset else None
-        # The model never copies a document out: that would cost its whole length in output.
+        # Never ask the model for a document's fields: copying it out would cost too many tokens.
         self._never_asked = from_preset if schema.preset == "document" else set()
         self.asked = self.schema
         if self._never_asked:
@@ -138,7 +141,7 @@ class Reader:
         readings = self._read_html(html) if html.urls or not data else {}
         unread = [url for url in html.urls if url not in readings or not readings[url].records]
         readings |= self._paths.read_pages(pages.only([*data, *self._data_pages(pages, unread)]))
-        return {url: self._accounted(readings.get(url) or Reading(url)) for url in pages.urls}
+        return {url: self._with_reasons(readings.get(url) or Reading(url)) for url in pages.urls}
 
     def reads_by_path(self, page: Page) -> bool:
         """Return True if a page is read as data, by paths, and not by a preset or selectors."""
@@ -236,7 +239,7 @@ class Reader:
         def is_data(url: str) -> bool:
             try:
                 return bool((page := pages.open(url)) and self.reads_by_path(page))
-            except Exception:  # the readers meet it again, and report it
+            except Exception:  # the reader will hit the same error and report it
                 return False
 
         return dict.fromkeys(filter(is_data, urls))
@@ -261,7 +264,7 @@ class Reader:
     def _check_columns(
         self, corrections: PresetCorrections, readings: dict[str, Reading], pages: PageSet
     ) -> None:
-        """Check the preset's columns, and let the last visit teach what it no longer reads."""
+        """Check the preset's columns. If it misreads one, learn selectors from the last values."""
         if not self._preset or self.schema.many or self.schema.variants:
             return
         columns = PresetColumns(self._preset, readings, pages)
@@ -289,7 +292,7 @@ class Reader:
         readings = own.read_pages(pages)
         if not (self.schema.many and by_preset):
             return readings
-        # A listing's extra fields join the preset's by key, which only the preset can show.
+        # A listing's extra fields are joined to the preset's by key, so learn the key from it.
         for url, reading in readings.items():
             lacks_key = not reading.records or reading.unread.keys() & set(self.schema.key)
             if lacks_key and by_preset[url].records and (page := pages.open(url)):
@@ -302,7 +305,7 @@ class Reader:
             earlier = readings.get(url)
             readings[url] = combine(self.schema, earlier, reading) if earlier else reading
 
-    def _accounted(self, reading: Reading) -> Reading:
+    def _with_reasons(self, reading: Reading) -> Reading:
         """Give a reason for every field and page that has no value."""
         if reading.records and not reading.url.startswith("http"):
             for name in self.schema.key:

@@ -37,8 +37,8 @@ class SiteState(Struct):
     """Hold what is known of one site's pages under one schema."""
 
     learned: Learned = field(default_factory=Learned)
-    examples: list[dict[str, Any]] = []  # those that have taught
-    # The kinds of elements on the pages where the model looked for a field in vain.
+    examples: list[dict[str, Any]] = []  # those already learned from
+    # Digests of the markup on the pages where the model did not find some field.
     searched: set[int] = set()
     searches: int = 0
     # How many of the model's answers in a row taught nothing.
@@ -46,7 +46,7 @@ class SiteState(Struct):
 
 
 class PageState(Struct):
-    """Hold what one URL last gave, for repairs and to spare the model what is unchanged."""
+    """Hold one URL's last records for repairs, and the model's answers for reuse."""
 
     records: list[Record] = []
     answers: dict[str, str] = {}
@@ -110,8 +110,8 @@ def _digest(*parts: str) -> str:
 
 # After this many answers that taught nothing, calls no longer wait for one another to learn.
 MOST_BARREN_ANSWERS = 2
-# A field that the model did not find is looked for on this many pages that bring new markup, and
-# then on one such page in so many.
+# If the model did not find a field, ask again on the first FIRST_SEARCHES pages with new markup,
+# and after that on one such page in SEARCHED_ONE_IN.
 FIRST_SEARCHES, SEARCHED_ONE_IN = 3, 25
 NOT_FOUND = "the model found no such value on other pages of this site, so it was not asked"
 

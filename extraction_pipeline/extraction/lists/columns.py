@@ -28,12 +28,13 @@ from extraction_pipeline.page.long_tables import MARK, PlainRow
 RARE = 0.3  # the share of rows below which a cell is a badge, and no column
 SUMMARY_LENGTH = 80
 _SAMPLE_ROWS = 200
-# At least three digits, and neither a year nor a date.
+# A reference such as "No. 2024/117": at least three digits, and neither a year nor a date.
 _REFERENCE = (
     r"(?:(?i:n[or]s?\.|n[°º]|№|#) ?)?(?!\d{1,4}[-./]\d\d?[-./]\d{2,4}\b|(?:19|20)\d\d(?![-/\w]))"
     r"(?P<number>(?=(?:[-/.:A-Z]*\d){3})[A-Z\d]+(?:[-/.:,][A-Za-z\d]+)*)"
 )
 _NAME = r"(?P<text>[^\W\d]\S* .+?)"
+# Match "2024/117: Road works" and "Road works (2024/117)".
 _WITH_REFERENCE = (
     re.compile(rf"{_REFERENCE}(?:[,:]| [-–—|])? {_NAME}"),
     re.compile(rf"{_NAME}(?:[,:] | [-–—|] | [(\[]){_REFERENCE}[)\]]?"),
@@ -46,10 +47,10 @@ class ListColumn:
 
     name: str  # any text; empty if the page suggests none
     texts: dict[int, str]  # by the row's number
-    type: str = ""  # empty if the texts must tell
+    type: str = ""  # empty if it must be inferred from the texts
     field: str = ""  # the name of its field, where that is not the column's own
-    is_usual: bool = True  # enough rows have it for it to be a field unasked
-    is_headed: bool = False  # it is one of a table's own columns, and no part or link of one
+    is_usual: bool = True  # enough rows have it for it to become a field by default
+    is_headed: bool = False  # a table's own column, and not one derived from its parts or links
 
 
 def by_column(rows: list[list[RowCell]]) -> dict[str, dict[int, RowCell]]:
@@ -89,7 +90,7 @@ def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColum
         yield ListColumn(f"{column.name} {part}", texts, "text", is_usual=is_usual)
 
 
-# Name a cell that has no header and no label after its markup.
+# Derive a name from the markup, for a cell that has no header and no label.
 # --------------------------------------------------------------------------------------------------
 
 _USUAL_NAMES = (
@@ -100,6 +101,7 @@ _USUAL_NAMES = (
 
 def name_in_markup(cell: RowCell) -> str:
     """Return a name from a cell's attributes, or from a class that is no mere style."""
+    # The cell and up to 2 ancestors, while they add at most one text.
     around = list(cell.element.upwards(3, cell.element.size + 1))
     for element in around:
         if declared := element.attribute("itemprop") or element.attribute("data-label"):
@@ -187,7 +189,7 @@ def _other_cells(
         list(value_cells(cells, title))
         for cells, title in zip(group.pieces, group.titles, strict=True)
     ]
-    # "2 beds" and "1 bath" look alike, but every row has both.
+    # Don't join numbers like "2 beds" and "1 bath", of which every row has the same count.
     figures = Counter(
         pair
         for row in rows
@@ -233,6 +235,7 @@ def _is_stock(page: Page, cell: RowCell) -> bool:
 
 
 def _is_about_the_price(page: Page, cell: RowCell) -> bool:
+    # Check the cell and up to 2 ancestors, while they have at most 6 texts.
     is_beside = any(each.is_named("price_markup") for each in cell.element.upwards(3, 6))
     return is_amount(page, cell) or (is_beside and not _is_stock(page, cell))
 
@@ -258,7 +261,7 @@ def _with_repeats_joined(cells: list[RowCell], apart: set[str]) -> list[RowCell]
 
 
 def _are_alike(one: Element, other: Element) -> bool:
-    """Return True for elements of one shape, but for bare sibling links, which may be anything."""
+    """Return True if two elements have the same markup, unless they are plain sibling links."""
     shapes = [[element_signature(each) for each in element.upwards(2)] for element in (one, other)]
     return shapes[0] == shapes[1] and (shapes[0][0] != "a" or one.parent is not other.parent)
 
@@ -268,6 +271,7 @@ def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
 
     A button counts only if its text repeats, since an accordion has values in its buttons.
     """
+    # Check the cell and up to 2 ancestors, while they have at most 3 texts.
     is_pressed = repeats and any(
         each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
     )
@@ -286,8 +290,8 @@ def _machine_date(cell: RowCell) -> str:
 
 _NUMBERED_NOTE = re.compile(rf"\[ ?\d{{1,3}} ?\]|(?<=\d) ?[{RAISED_DIGITS}]+")  # "[m]" is a unit
 _WORDED_NOTE = re.compile(r"(?:\[ ?(?:\w+ )?(?:\d{1,3}|[a-z]) ?\] ?)+")  # "[note 1]"
-_MAX_PARTS = 4  # that a table's cell is also split into
-_OWN_LINKS = 0.9  # the share of rows with a link of their own, from which it is the row's address
+_MAX_PARTS = 4  # the most parts that a table's cell is split into
+_OWN_LINKS = 0.9  # a column gives the rows' `url` if over this share of rows have distinct links
 
 
 def table_columns(
@@ -295,7 +299,7 @@ def table_columns(
 ) -> Iterator[ListColumn]:
     """Yield each column, then its former prices, its parts and its links.
 
-    `omitted` has the rows that an abridged page lacks.
+    `omitted` has the rows that `shorten_long_tables` cut from the page.
     """
     numbers, plain = _numbered(page, group, omitted)
     total, has_url = len(numbers) + len(plain), False
@@ -369,6 +373,7 @@ def _text(page: Page, cell: RowCell, heading: str) -> str:
 
 
 def _is_raised(page: Page, position: int) -> bool:
+    """Return True if a text is superscript, by its element or one of 3 ancestors."""
     return any(
         raises_content(each.node) for each in page.outline.texts[position].element.upwards(4)
     )

@@ -36,8 +36,10 @@ from extraction_pipeline.sources import schema_of
 
 PageKind = Literal["product", "job", "article", "listing", "other"]
 
-# The share of the main content's text from which a list is what the page is for.
+# The share of the main text that a list needs for the page to be a listing. In order: a list in an
+# article, a table in an article, a short list elsewhere, and a long one.
 _IN_ARTICLE, _TABLE_IN_ARTICLE, _SHORT, _LONG = 0.6, 0.4, 0.3, 0.1
+# A list of prices with this share of the main text is a listing, even if it reads as a product.
 _PRICE_LIST = 0.8
 _MANY = 8  # rows
 
@@ -54,17 +56,18 @@ def page_kind(page: Page) -> PageKind:
         return "job"
     is_article = _reads_as(page, "article")
     if is_article and group and not (group.rows[0].grid or _links_within_site(page, group)):
-        return "article"  # its sections, the things that it ranks, or its comments
+        return "article"  # the list is only the article's sections, ranking or comments
     if group and group.share >= _least_share(page, group, is_article):
         return "listing"
     return "article" if is_article else "other"
 
 
 def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
-    """Return True if a list is nearly the whole page, and its sums are no single product's."""
+    """Return True if a list with prices makes up nearly the whole page."""
     if len(group.rows) < 3 or not (group.is_priced or group.headers) or group.share < _PRICE_LIST:
         return False
     inside = sum(len(page.amounts.inside(row)) for row in group.rows)
+    # Failing that, the page has amounts and all of them are in this list.
     return group.is_priced or 0 < inside == len(list(page.amounts))
 
 
@@ -131,13 +134,14 @@ def read_list(page: Page) -> InferredList | None:
 def list_rows(
     page: Page, group: RepeatedGroup, notations: dict[str, Notation] | None = None
 ) -> tuple[PageRows, dict[str, ListColumn]]:
-    """Return the texts of a list that the abridged page has, and its columns by their paths."""
+    """Return a list's rows, and its columns by path. `group` is from the shortened page."""
     short, omitted = shorten_long_tables(page)
     listed = list(
         table_columns(short, group, omitted) if group.headers else card_columns(short, group)
     )
     columns = []
     for column in listed:
+        # Drop placeholders such as "-" or "n/a". A text of over 3 characters is always kept.
         column.texts = {n: t for n, t in column.texts.items() if t[3:] or not _BLANK.fullmatch(t)}
         if column.texts or group.headers:
             columns += [column, *split_reference(column, is_usual=not group.is_priced)]
@@ -160,7 +164,7 @@ def list_rows(
 
 
 def _heading(page: Page, column: ListColumn, cells: list[str | None]) -> str:
-    """Name a column that the page does not name after its type."""
+    """Return a column's name, or the name of its type if the page gives it none."""
     if field_name(joined_path("", column.name)) or column.is_headed:
         return column.name
     return column.type or column_type(PageRows(page, ColumnTable({"value": cells})), "value").name
@@ -212,7 +216,7 @@ class TableReader(PathReader):
         return max(tables, key=overlap, default=None)
 
     def _has_known_records(self, rows: PageRows, known: Iterable[Values]) -> bool:
-        """Tell a redesign of the table from another list that the page has."""
+        """Return True if the rows have known key values, so they are the old table redesigned."""
         name = next(iter(self._schema.key or self._schema.fields))
         values = [each.get(name) for each in known] or self._store.samples(name)
         field, sample = self._schema.fields[name], rows.sample

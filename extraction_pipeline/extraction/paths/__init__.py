@@ -1,4 +1,4 @@
-"""Read records from JSON, feeds, CSV, Excel and PDF, by paths that heal as selectors do."""
+"""Read records from JSON, RSS or Atom feeds, CSV, Excel and PDF, by paths that can be repaired."""
 
 from extraction_pipeline.extraction.paths.inference import (
     InferredTable,

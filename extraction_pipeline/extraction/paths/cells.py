@@ -38,12 +38,15 @@ from extraction_pipeline.sources import Field, currency_column, has_constraints
 # Read the cells of one column as a field's canonical values.
 # --------------------------------------------------------------------------------------------------
 
-MAX_REJECTIONS = 10_000  # that are kept of one column
+MAX_REJECTIONS = 10_000  # the most that are kept for one column
 UNREAD: Any = object()  # stands for a value that could not be read
 
 
 class CellReader(Cleaner):
-    """Read the cells of one column, each as a value and a currency."""
+    """Read the cells of one column, each as a value and a currency.
+
+    A notation is how a column writes numbers and dates, such as its decimal mark.
+    """
 
     def __init__(self, page: Page, name: str, field: Field, parser: ColumnParser) -> None:
         super().__init__(Drops(page.url), parser.locale)
@@ -72,7 +75,7 @@ class CellReader(Cleaner):
         keys = list(zip(cells, signs, strict=True)) if signs else cells
         known = {key: self._read(*key) if signs else self._read(key) for key in dict.fromkeys(keys)}
         found = list(map(known.__getitem__, keys))
-        # Each row counts, though its text was refused only once.
+        # Each distinct text was parsed once, so repeat its rejection for every row that has it.
         refused = {rejection.value: rejection for rejection in self.rejections}
         if refused:
             again = (
@@ -124,6 +127,7 @@ def are_clean(cells: list[Any]) -> bool:
     if set(map(type, cells)) - {str, type(None)}:
         return False
     joined = "|".join(["", *filter(None, cells), ""])
+    # No cell has double spaces or a space at either end, or starts with "#", as "#N/A" does.
     return joined.isprintable() and not any(part in joined for part in ("  ", " |", "| ", "|#"))
 
 
@@ -156,14 +160,18 @@ def _shaped(field: Field, value: Any) -> Any:
 # Decide how each column of a page writes its numbers and dates.
 # --------------------------------------------------------------------------------------------------
 
-# An amount or a date, as opposed to a text that has a number in it.
+# Matches the digit pattern of an amount or a date, such as "$1.11" or "11 EUR", but not of prose.
 _FIGURE = re.compile(r"\W{0,3}[01][01\W]*(?: ?[A-Z]{3})?")
 
 
 def proven_notation(
     cells: Sequence[object], known: Notation | None, *, is_integer: bool, machine: bool
 ) -> Notation:
-    """Return what a column's values show, and else what they showed on other pages or visits."""
+    """Return the notation that a column's values prove, with any gaps filled from `known`.
+
+    `known` is the column's notation on other pages or visits. `machine` says that a program wrote
+    the values, so a dot may be a decimal point whatever the language.
+    """
     own = notation_of(cells).otherwise(known or Notation())
     if known and known.unit:
         own = own._replace(unit=known.unit)  # or stored values would change their meaning
@@ -212,7 +220,7 @@ def column_parser(
 
 
 def _usual_mark(page: Page, cells: Sequence[object], machine: bool) -> str:
-    """Say how to read 1,200 and 1.200 where nothing tells the language."""
+    """Return the decimal mark to assume for 1,200 and 1.200 when the language is unknown."""
     marks = ambiguous_marks(cells)
     if page.format == "feed":
         return "."

@@ -18,7 +18,7 @@ from extraction_pipeline.page.formats import WHOLE, key_words, main_list, search
 from extraction_pipeline.page.formats.feeds import RESTATED, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
 
-# Choose the fields that name a table's rows.
+# Choose the fields that identify a table's rows.
 # --------------------------------------------------------------------------------------------------
 
 MAX_KEY_PARTS = 3
@@ -54,7 +54,7 @@ def choose_key(columns: Mapping[str, list[Any]], fields: Mapping[str, Field]) ->
 
 
 def fallback_key(columns: Mapping[str, list[Any]]) -> list[str]:
-    """Return the key of a table that has no naming column: every column but row numbers."""
+    """Return the key of a table with no identifying column: all filled ones but row numbers."""
     filled = [name for name, values in columns.items() if None not in values]
     return [name for name in filled if not _is_position(name, columns[name])] or list(columns)
 
@@ -98,17 +98,19 @@ def _candidates(
     ids = [name for name in columns if names.is_identifier(name) and not _is_rank(name)]
     # A site does not renumber an id that is part of each row's own address.
     links = [columns[name] for name in columns if fields[name].datatype.is_address]
-    yield from ((name,) for name in ids if any(_ends_each(columns[name], each) for each in links))
+    yield from (
+        (name,) for name in ids if any(_links_end_with_ids(columns[name], each) for each in links)
+    )
     labels = [name for name in steady if _is_label(name, fields[name], columns[name])]
     own_code = [name for name in labels[:1] if _is_code(name)]
-    # Numbers without a gap may have been handed out for this one export.
+    # Try consecutive numbers last, since they may have been assigned for this export alone.
     codes = [*called(CODES), *own_code, *called(ADDRESSES)]
     codes.sort(key=lambda name: _has_no_gaps(columns[name]))
     yield from ((name,) for name in (*codes, *called(LABELS)))
     # A date may differ in every row by chance, and say when the row was last changed.
     is_dated = {name: fields[name].datatype.is_temporal and name != steady[0] for name in labels}
     yield from _combinations([name for name in labels if not is_dated[name]])
-    # An id that counts the rows may be renumbered, but it names them better than a date does.
+    # An id that counts the rows may be renumbered, but it is still a better key than a date.
     yield from ((name,) for name in ids)
     yield from _combinations(labels)
     yield from (tuple(labels[:size]) for size in range(MAX_KEY_PARTS + 1, len(labels) + 1))
@@ -120,7 +122,7 @@ def _combinations(labels: list[str]) -> Iterator[tuple[str, ...]]:
         yield from combinations(labels[:KEY_CANDIDATES], size)
 
 
-def _ends_each(ids: list[Any], links: list[Any]) -> bool:
+def _links_end_with_ids(ids: list[Any], links: list[Any]) -> bool:
     pairs = zip(ids[:KEY_SAMPLE_ROWS], links, strict=False)
     return all(str(link).endswith((f"/{each}", f"={each}")) for each, link in pairs)
 
@@ -160,7 +162,7 @@ def _has_no_gaps(values: list[Any]) -> bool:
 
 
 def _has_fixed_digits(values: list[Any]) -> bool:
-    """Return True for whole numbers in order that are as long as one another, as codes are."""
+    """Return True for sorted whole numbers that all have the same length, as codes do."""
     are_whole = all(type(value) is int and value >= 100 for value in values)
     return are_whole and values == sorted(values) and len(str(values[0])) == len(str(values[-1]))
 
@@ -179,7 +181,7 @@ NO_KEY = (
 )
 MAX_COLUMNS = 100
 MAX_NESTED_COLUMNS = 20
-MAX_GROUP_KEYS = 3  # beside its list, as a category has an id, a name and a slug
+MAX_GROUP_KEYS = 3  # the most keys of a group besides its list, such as id, name and slug
 
 
 @dataclass(frozen=True)
@@ -266,7 +268,7 @@ def _main_records(page: Page) -> str | None:
 
 
 def _records(page: Page) -> str | None:
-    """Return the main list's path, unless the document is one thing that lists images or tags."""
+    """Return the main list's path, or None if the document is one item, such as a product."""
     document, path = page.document, main_list(page.document)
     if not (path and isinstance(document, dict)):
         return path and _ungrouped(document, path)

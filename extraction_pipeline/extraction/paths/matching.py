@@ -39,7 +39,7 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
             return _readable(rows, field, path)
         if fitting:
             return None
-    # Reading a key of that very name tells the user what is wrong with its values.
+    # Return a key with the field's name even if its values don't fit, so the user sees why.
     return next(iter(exact or (looser[0] if len(looser[0]) == 1 else ())), None)
 
 
@@ -52,7 +52,10 @@ def path_by_values(
     *,
     aligned: bool = False,
 ) -> str | None:
-    """Return the path that gives the known values: row by row if `aligned`, else in any order."""
+    """Return the path that gives the known values: row by row if `aligned`, else in any order.
+
+    `known` has values that the field had before, or that an example or the model gave.
+    """
     scores = {
         form: _agreement(field, rows.values(field, form), known, aligned)
         for path in candidates
@@ -64,7 +67,7 @@ def path_by_values(
     leaders = [path for path, score in scores.items() if score == best]
     groups = (*paths_named(name, leaders), paths_ending_in(name, leaders))
     named = next(filter(None, groups), [])
-    # A few yeses and noes agree by chance.
+    # Flags and choices often agree by chance, so a tie needs a matching name to settle it.
     if field.datatype.is_categorical and len(leaders) > 1 and len(named) != 1:
         return None
     return _undisputed(rows, field, named or leaders)
@@ -78,7 +81,7 @@ def moved_path(rows: PageRows, field: Field, old: str, candidates: Sequence[str]
 
 
 def same_role(name: str, old: str, candidates: Iterable[str]) -> list[str]:
-    """Drop the paths that name former prices, unless the field is a former price.
+    """Drop the paths whose keys mean a former price, unless the field is a former price.
 
     On the first day of a sale, the last known price stands under `regular_price`.
     """
@@ -117,7 +120,7 @@ def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligne
         pairs = [pair for pair in zip(values, known, strict=True) if is_filled(pair[1])]
         return sum(spelt(new) == spelt(old) for new, old in pairs) / max(len(pairs), 1)
     ours, theirs = ({spelt(each) for each in side if is_filled(each)} for side in (values, known))
-    # A key that is the same in every row agrees with any one known value.
+    # Divide by the rows, not the distinct values, or a constant column would match in full.
     filled = sum(map(is_filled, values))
     return len(ours & theirs) / max(min(filled, len(theirs)), 1)
 

@@ -10,7 +10,7 @@ from extraction_pipeline.common.values import Locale, read_currency
 from extraction_pipeline.common.values.columns import HeadingHints
 from extraction_pipeline.page.formats import key_words
 
-# Steps that wrap a value and say nothing of it.
+# Keys that only wrap a value, as in `title.rendered`, and are left out of names.
 WRAPPERS = frozenset(
     "rendered node edges nodes attributes properties fields labels _source".split()
 )
@@ -18,13 +18,16 @@ WRAPPERS = frozenset(
 MAX_NAME_LENGTH = 40
 
 _MONEY_WORDS = re.compile(r"\b(?:price|cost|salary|fee|rent)$")
+# Matches one key of a path, quoted or bare, but not a function's name such as `text(`.
 _STEP = re.compile(r'"(?:[^"\\]|\\.)*"|[A-Za-z_]\w*(?![\w(])')
+# Matches a unit in brackets at the end of a heading, as in "Weight (kg)".
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 
 
 @lru_cache(maxsize=8192)
 def steps_of(path: str) -> tuple[str, ...]:
     """Return the keys that lead to a value. For a function, return its first argument's."""
+    # Cut at the first comma that is outside quotes.
     argument = re.sub(r'^((?:"(?:[^"\\]|\\.)*"|[^",])*),.*', r"\1", path)
     steps = [step.strip('"') for step in _STEP.findall(argument)]
     return tuple([step for step in steps if step not in WRAPPERS] or steps[-1:])
@@ -74,12 +77,15 @@ def currency_of(path: str, locale: Locale) -> str | None:
 
 
 def is_identifier(path: str) -> bool:
-    """Return True for the name of a number that names a thing, such as `Part ID`."""
+    """Return True if a path's name suggests an identifier, such as `Part ID`."""
     return bool(LEXICON["key_identifier"].search(name_of(path)))
 
 
 def hints_of(path: str, *, is_quoted: bool) -> HeadingHints:
-    """Say what a name tells of its column. `is_quoted`: the format has numbers, and used texts."""
+    """Return what a column's name suggests about its type.
+
+    `is_quoted` says that its values are strings in a format that has numbers, such as JSON.
+    """
     name = name_of(path)
     last = key_words(*steps_of(path)[-1:])
     # "Price net" and "Net price" are prices, and "Date sale price ends" is none.
@@ -102,7 +108,7 @@ def is_called(concept: str, path: str) -> bool:
 
 
 def is_former_price(path: str) -> bool:
-    """Return True if a path names a list price or a price before a sale."""
+    """Return True if a path's name means a list price or a price before a sale."""
     return bool(LEXICON["key_list_price"].search(name_of(path)))
 
 

@@ -68,9 +68,11 @@ class PathReader:
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Return each page's reading by URL, learning and repairing paths on the way."""
+        # Throughout this class, `known` has the records' values at their last good reading.
         known = KnownValues(pages.last_records.values())
         readings: dict[str, Reading] = {}
-        outdated = rewritten = 0  # how many pages were read before the last such edit
+        # How many pages were read before the last change to a path, and to a notation.
+        outdated = rewritten = 0
         for number, url in enumerate(pages.urls):
             edits, notation_edits = self._store.edits, self._store.notation_edits
             readings[url] = self._read_page(pages, url, known)
@@ -83,7 +85,7 @@ class PathReader:
         return readings
 
     def learn(self, page: Page, records: Sequence[Record]) -> bool:
-        """Find, from trusted records, the paths that no name gave."""
+        """Use trusted records to find the paths of fields that could not be matched by name."""
         edits = self._store.edits
         with suppress(PipelineError):
             rows = self._rows(page, [])
@@ -132,7 +134,7 @@ class PathReader:
         """Find a page's rows, following their list if it has moved. Raises PipelineError."""
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
-        can_move = page.format in ("json", "html", "excel")  # the records, to another path
+        can_move = page.format in ("json", "html", "excel")  # the records may move to another path
         path = self._store.records_path if can_move else self._schema.path
         if not path:
             path = main_list(page.document) if can_move or page.format == "pdf" else WHOLE
@@ -234,7 +236,7 @@ class PathReader:
         new = matching.same_role(name, paths[0], self._store.new_paths(rows))
         named = None if field.path else matching.path_by_name(rows, name, field, nested=False)
         named = named if named in new else None
-        if self._store.is_first_visit:  # no key was renamed, but files differ in their headings
+        if self._store.is_first_visit:  # not a rename: the files just differ in their headings
             if named:
                 self._store.add(name, named)
             return named or paths[0]
@@ -265,7 +267,7 @@ class PathReader:
         raise InvalidValue(f"no key has its name; set its `path` to one of: {_listed(rows.paths)}")
 
     def _never_shown(self, rows: PageRows, name: str, path: str) -> str:
-        """Accept a path that has never had a value only if its key is there: it may be mistyped."""
+        """Accept a path that never had a value only if its key exists, to catch typos."""
         if rows.shows(path) or rows.has_keys(path):
             return path
         raise InvalidValue(f"no record has `{path}`; set `path` to one of: {_listed(rows.paths)}")
@@ -282,10 +284,7 @@ class PathReader:
     def _known_values(
         self, name: str, columns: dict[str, ValueColumn], known: Iterable[Values]
     ) -> list[Any]:
-        """Return the field's last value for each record.
-
-        For a key, return them in their old order.
-        """
+        """Return the field's last value for each row, matched by the key columns read so far."""
         key = self._schema.key
         if not self._schema.many:
             return [next((each.get(name) for each in known), None)]
@@ -301,6 +300,7 @@ class PathReader:
             pinned = ", and it is pinned" if self._store.is_pinned(name) else ""
             raise InvalidValue(f"`{old}` is gone{pinned}; set its `path`, perhaps to: {keys}")
         now = rows.page.fetched_at.isoformat() if rows.page.fetched_at else ""
+        # A key that every record used to have must also be missing from a later fetch.
         if not self._store.is_sparse(name) and now <= self._vanished_before.get(name, now):
             self._vanished[name] = max(now, self._vanished.get(name, now))
             raise InvalidValue(VANISHED.format(old))

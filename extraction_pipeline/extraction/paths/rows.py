@@ -57,6 +57,7 @@ from extraction_pipeline.sources import Field, Schema, currency_column, has_cons
 
 SAMPLE_ROWS = 200
 
+# Matches a sign of HTML in a text: "</p>", "<br>" or "&amp;".
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
 
 
@@ -95,7 +96,7 @@ class PageRows:
         self.page, self._rows = page, rows
         self._known = notations or {}
         self._field_paths = field_paths
-        self._whole = self  # of which this may be a sample
+        self._whole = self  # the full table, if this is a sample of it
         self._parsers: dict[tuple[str, bool], ColumnParser] = {}
         self._notations: dict[tuple[str, bool], Notation] = {}
         self._raw: dict[str, list[Any]] = {}
@@ -148,7 +149,7 @@ class PageRows:
         return any(map(is_filled, values))
 
     def has_keys(self, path: str) -> bool:
-        """Return True if the keys that a path names are there, if only with null."""
+        """Return True if the keys in a path exist in the rows, even if their values are null."""
         if path in self.paths:
             return True
         wanted = keys_of(path)
@@ -157,6 +158,7 @@ class PageRows:
         hollow = (ours for each, ours in zip(self.paths, keys, strict=True) if not self.shows(each))
         if any(ours == wanted[: len(ours)] for ours in hollow):
             return True
+        # The path has a function, pipe, filter or index outside quotes.
         is_computed = bool(re.search(r"[(|?]|\[\d", re.sub(r'"[^"]*"', "", path)))
         return is_computed and set(wanted) <= {key for ours in keys for key in ours}
 
@@ -185,7 +187,7 @@ class PageRows:
         return self._notations[key]
 
     def parser(self, field: Field, path: str) -> ColumnParser:
-        """Return what reads a path's values, in the light of those in all the rows."""
+        """Return the parser for a path's values, with the notation of the whole column."""
         if self._whole is not self:
             return self._whole.parser(field, path)
         machine = self._is_machine_written
@@ -199,7 +201,7 @@ class PageRows:
         return self._parsers[key]
 
     def items(self, path: str) -> list[Any]:
-        """Return a path's values, with the items of each list in its place. Texts come once."""
+        """Return a path's values with lists flattened. A column of texts is deduplicated."""
         values = self.raw(path)
         if path in self._texts:
             return self._texts[path]
@@ -255,7 +257,7 @@ class PageRows:
         return table_notation([self.sample.raw(path) for path in self.paths])
 
     def _amounts(self, path: str) -> list[Any]:
-        """Return a price's cells. Where a key beside it counts its minor digits, 350 is 3.50."""
+        """Return a price's cells, scaled by a sibling key for minor units: 350 and 2 give 3.50."""
         parent = path.rpartition(".")[0]
         siblings = (each for each in self.paths if each.rpartition(".")[0] == parent)
         unit = next((each for each in siblings if is_called("minor_unit", each)), None)
@@ -265,7 +267,7 @@ class PageRows:
         amounts = []
         for amount, cell in zip(scaled, self.raw(path), strict=True):
             if isinstance(amount, Decimal) and "." not in str(cell):
-                # WooCommerce, which sends amounts so, writes 0 for a product that has no price.
+                # WooCommerce uses minor units, and writes 0 for a product that has no price.
                 amounts.append(amount or None)
             else:
                 amounts.append(cell)
@@ -310,7 +312,7 @@ class KnownValues:
 
 
 def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schema) -> list[Record]:
-    """Make a record of each row. Those of a long table are packed."""
+    """Make a record of each row. A long table's records are packed to save memory."""
     size = batch_size(len(columns))
     if len(rows) <= size:
         return records_in(rows, columns)

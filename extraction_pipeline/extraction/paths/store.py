@@ -1,4 +1,4 @@
-"""Store learned paths as a selector set, so that they are shown, pinned and rolled back alike."""
+"""Store learned paths as a selector set, so they can be shown, pinned and rolled back too."""
 
 from typing import Any
 
@@ -131,7 +131,10 @@ class PathStore:
             self.notation_edits += any(notation)
 
     def repair(self, rows: PageRows, name: str, path: str, known: list[Any]) -> None:
-        """Give a field a new path, and log the repair."""
+        """Give a field a new path, and log the repair.
+
+        `known` has the field's last values, which are only for the log.
+        """
         old = self.paths(name)[0]
         self.add(name, path)
         values = rows.sample.values(self._schema.fields[name], path)

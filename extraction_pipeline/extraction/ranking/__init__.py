@@ -68,7 +68,10 @@ def rank(candidates: Iterable[Candidate[T]], table: str) -> Decision[T]:
 
 
 def score(features: Features, table: str) -> float:
-    """Return the sum of the features, weighted by one table of weights.toml."""
+    """Return the sum of the features, weighted by one table of weights.toml.
+
+    `table` is that table's name, such as "repair".
+    """
     known = weights(table)
     return sum(known[name] * share for name, share in features.items() if share)
 

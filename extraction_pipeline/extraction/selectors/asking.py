@@ -55,7 +55,7 @@ class SelectorRequest:
 
     store: TemplateStore
     training: TrainingPage
-    known: Sequence[Values]
+    known: Sequence[Values]  # the page's records at its last good reading
     grounded: Sequence[Values]  # what the model has read on this page
 
     def run(self, ask: Ask, name: str) -> bool:
@@ -65,10 +65,9 @@ class SelectorRequest:
         document, record_tag = self.training.document, ""
         if self.store.schema.many:
             nodes = [node for scope in self.store.apply(document).scopes for node in scope.nodes]
-            if not (nodes and self._stands_in(name, nodes)):
-                return (
-                    False  # a selector is applied inside each record, where it would find nothing
-                )
+            if not (nodes and self._is_inside_records(name, nodes)):
+                # A selector is applied inside each record, where it would find nothing.
+                return False
             record = document.element_of(nodes[0])
             record_tag = opening_tag(record) if record else ""
         dom = pruned_dom(document, target)
@@ -90,8 +89,8 @@ class SelectorRequest:
                 refused = [*refused, f"{answer}: {reason}"]
         return False
 
-    def _stands_in(self, name: str, records: Sequence[LexborNode]) -> bool:
-        """Return False if the model's values stand only outside the records, as one date may."""
+    def _is_inside_records(self, name: str, records: Sequence[LexborNode]) -> bool:
+        """Return False if the model's value is only outside the records, as a shared date is."""
         field, page = self.store.schema.fields[name], self.training.document.page
         values = [each[name] for each in self.grounded if each.get(name) not in (None, [])]
         if field.datatype.is_categorical or not values:

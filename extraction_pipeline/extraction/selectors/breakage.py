@@ -16,7 +16,7 @@ from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.sources import Schema, currency_column
 
-# A value that less than this share of its locators found is trusted, and its rule is renewed.
+# If less than this share of its locators find a value, keep the value but relearn the rule.
 WEAK = 0.4
 LONGEST_SNIPPET = 200
 
@@ -29,12 +29,17 @@ OVERLOOKED = "some known records are still on the page, in markup that is not re
 
 
 class Breakage(NamedTuple):
-    """Say how badly a field's rule failed on a page, and why."""
+    """Say how badly a field's rule failed on a page, and why.
+
+    "lost" means that we could not read the field, so its stored value stays. "gone" means that the
+    page seems to have no value where we expected one. A gone field becomes null, unless the
+    repair's search finds the value or something that may be it.
+    """
 
     level: Literal[
-        "lost",  # not extracted
-        "wrong",  # a teacher has another value
-        "gone",  # absent, against expectation
+        "lost",  # could not be read: not extracted
+        "wrong",  # differs from a trusted value, such as an example or a correction
+        "gone",  # read as absent, though a value was expected
         "weak",  # found, by few of its locators
         "new",  # found by a written selector, from which nothing is learned yet
     ]
@@ -52,7 +57,7 @@ class PageReport:
     """Hold a page's reading and breakages, but not its tree, so that thousands can be kept."""
 
     reading: Reading
-    template: int = 0
+    template: int = 0  # learned templates count from 1; 0 is the user's own selectors, or none
     recognized: bool = False
     breakages: dict[str, Breakage] = field(default_factory=dict)
 
@@ -82,7 +87,8 @@ def check_page(
 ) -> PageReport:
     """Read a page by its best template, or else by the user's selectors, and report on it.
 
-    `rare` names the fields that many records lack, so that a new page may lack them too.
+    `known` has the values of the page's records at its last good reading, and is empty for a new
+    page. `rare` lists the fields that many records lack, so that a new page may lack them too.
     """
     extracted = store.apply(document, known)
     if _is_trusted(extracted, store.schema, known):
@@ -90,20 +96,24 @@ def check_page(
     report = _failure(store, extracted, known)
     if store.templates and store.written.rules:
         written = store.apply(document, known, store.written)
-        if _still_holds(written, known) and (
+        if _finds_expected_fields(written, known) and (
             store.schema.many or not _is_another_page(written.rows[0], known)
         ):
-            # A source of many layouts would pay for a template for each, at every page.
+            # The user's selectors work, so ask for no repair. Otherwise a source with many layouts
+            # would learn a template for each, and try them on every page.
             return replace(report_on(store, written, known, rare), breakages={})
     return report
 
 
 def _is_trusted(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
+    """Return True if the template suits the page, so that its result can be used."""
     if not any(result.state == "value" for row in extracted.rows for result in row.values()):
-        # A record of which nothing is left is believed only among its landmarks.
+        # No value was found. Trust an empty record only if the template has a single field and all
+        # its landmarks (elements that stood near the value) are present.
         is_framed = 0 < len(extracted.template.landmarks) == extracted.landmarks_found
         has_one_field = len(extracted.template.rules) == 1
         return is_framed and has_one_field and not schema.many and bool(extracted.rows)
+    # Template 0 is the user's own selectors. It has no learned layout to recognize.
     if not extracted.template.number:
         return True
     return extracted.is_recognized and (
@@ -118,10 +128,11 @@ def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
     if len(had) < 2 or any(result.value in had.values() for result in left):
         return False
     is_lone_heading = len(left) == 1 and isinstance(left[0].value, str)
+    # Either one text is all that is left, or at least half of the values have rival matches.
     return is_lone_heading or 2 * sum(result.is_one_of_several for result in left) >= len(left)
 
 
-def _still_holds(written: TemplateResult, known: Sequence[Values]) -> bool:
+def _finds_expected_fields(written: TemplateResult, known: Sequence[Values]) -> bool:
     """Return True if the user's selectors find all the fields that are expected of them."""
     found = {name for row in written.rows for name in row if row[name].state == "value"}
     expected = set(written.template.rules)
@@ -146,7 +157,7 @@ def _failure(
         why = "no selector matches the page" if store.written.rules else "nothing is learned yet"
     report = PageReport(Reading(url, problem=f"{why}; {MEND}"), extracted.template.number)
     for name in schema.fields:
-        report.reading.unread[name] = f"{why}; {_mend(store, name)}"
+        report.reading.unread[name] = f"{why}; {_advice(store, name)}"
         if store.rules(name):
             report.breakages[name] = Breakage("lost", why)
     return report
@@ -178,14 +189,14 @@ def report_on(
         if breakage.level == "lost":
             is_partial = any(result.state == "value" for result in results)
             mark = report.flag if is_partial else report.withhold
-            mark(name, breakage.why, schema, _mend(store, name))
+            mark(name, breakage.why, schema, _advice(store, name))
     if schema.many and checks.is_overlooked(extracted, schema, known):
         reading.whole, reading.problem = False, f"{OVERLOOKED}; {MEND}"
         report.breakages = dict.fromkeys(schema.fields, Breakage("lost", OVERLOOKED))
     return report
 
 
-def _mend(store: TemplateStore, name: str) -> str:
+def _advice(store: TemplateStore, name: str) -> str:
     return MEND_PINNED if store.is_pinned(name) else MEND
 
 
@@ -211,18 +222,25 @@ def detect_breakage(
     if invalid := next((result for result in results if result.state == "invalid"), None):
         is_expected = was_there or is_required or len(results) > 1
         return Breakage("lost", f"{invalid.text[:60]!r} {invalid.note}") if is_expected else None
-    # A selector that has matched elsewhere, but never in this layout, shows no absence here.
+    # Every result is now "absent". Decide whether to believe that.
+    # A written selector is unproven if the field was learned in another layout, but the selector
+    # has never matched in this one. It may simply not suit this layout.
     is_unproven = rule.profile is None and store.target(name).profile is not None
+    # Don't believe it for a required field, or for an unproven selector on a page that had the
+    # value or is new. For an absent value, `share > 0` means that its element exists but is blank.
     if is_required or (is_unproven and (was_there or not known)):
         return Breakage("lost", results[0].note, is_blank=results[0].share > 0)
+    # Believe it if the absence is explained, as when a sale has ended or the user said so.
     if all(result.is_certain for result in results):
         return None
+    # Have it searched for if the page had the value, or the page is new and the field is not rare.
     if was_there or (not known and name not in rare):
         return Breakage("gone", results[0].note, is_blank=results[0].share > 0)
     return None
 
 
 def _weakness(found: list[FieldResult], has_written: bool) -> Breakage | None:
+    """Return a "weak" breakage if the written selector or most locators missed the values."""
     if not (found := [result for result in found if result.kinds]):
         return None
     if has_written and not any("written" in result.kinds for result in found):

@@ -20,6 +20,7 @@ def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
             "template": template.number,
             "field": name,
             "locators": [format_locator(locator) for locator in rule.locators],
+            # Pinned by command, or in the source file: `declared` is "type [many] [pinned] ...".
             "pinned": name in state.pinned or rule.declared.split()[1:3].count("pinned") > 0,
             "record_element": format_locator(template.records) if template.records else None,
             "sample": next(iter(rule.profile.samples), None) if rule.profile else None,

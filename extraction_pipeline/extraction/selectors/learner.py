@@ -29,7 +29,7 @@ from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 
-# A list that shares this much with the taught one is taken as the same.
+# A list counts as correctly read if it overlaps the trusted list by this share.
 SAME_LIST = 0.9
 CONTRADICTED = Breakage("wrong", "its locators gave another value than the trusted one")
 MISSED = Breakage("lost", "its locators did not find the trusted value")
@@ -40,7 +40,7 @@ class Lesson:
     """Hold what a teacher says about some pages of one layout."""
 
     pages: Sequence[TrainingPage]  # each with its trusted records
-    how: str  # names the teacher in the log of repairs
+    how: str  # describes the teacher in the log of repairs
     # The fields to learn, and why. By default, those whose trusted values are not read.
     faults: Mapping[str, Breakage] | None = None
     is_new_layout: bool = False  # even if a template seems to recognize it
@@ -54,6 +54,7 @@ def learn(store: TemplateStore, lesson: Lesson) -> bool:
     """Learn a template from a lesson, and keep it if it reads better. Return True if it is kept."""
     document, schema = lesson.pages[0].document, store.schema
     before = store.apply(document, lesson.known)
+    # Template 0 is the user's own selectors, so it is never a layout that was learned.
     is_familiar = before.is_recognized and before.template.number and not lesson.is_new_layout
     old = before.template if is_familiar else None
     faults = _faults(store, old, lesson.pages) if lesson.faults is None else lesson.faults
@@ -111,11 +112,11 @@ def _new_template(
     wrong = _wrong(faults)
     base, names = (old, list(faults)) if old else (blank, list(schema.fields))
     if old and any(_is_learned(old, name) for name in faults.keys() - wrong):
-        # Locators that only missed may well suit other pages, so their template stays as it is.
+        # Locators that found nothing here may still suit other pages, so learn in a copy.
         base = replace(old, number=blank.number, url="")
         failed = [name for name, fault in faults.items() if fault.is_serious]
         if schema.many and failed:
-            # It may be the records that have moved, and their locators are relative to them.
+            # The record element may have moved. Field locators are relative to it, so relearn all.
             names = list(schema.fields)
             if len(failed) > 1 or len(names) == 1 or schema.fields[failed[0]].required:
                 base.records = None
@@ -192,6 +193,7 @@ def _is_better(
     was_missing = any(
         fault.is_serious and _is_learned(before.template, name) for name, fault in faults.items()
     )
+    # Some trusted value must be read. Compare by agreement first, then by the number of values.
     return new[0] > 0 and (new > old if was_missing else new >= old)
 
 

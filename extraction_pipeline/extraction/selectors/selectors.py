@@ -75,7 +75,10 @@ class Selectors:
         return untaught_pages(self._store)
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
-        """Read one page with no learning or repair. Many threads may call this at once."""
+        """Read one page with no learning or repair. Many threads may call this at once.
+
+        `known` has the values of the page's records at its last good reading.
+        """
         return check_page(self._store, PageScope(page), known).reading
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
@@ -134,16 +137,16 @@ class Selectors:
         pages: PageSet,
         by_preset: Record | None = None,
     ) -> dict[str, str]:
-        """Relearn `fields` from a record as the user gives it, and hold later repairs to it.
+        """Relearn `fields` from the user's corrected record. Later repairs must agree with it.
 
-        `by_preset` is the record as a preset read it, with its key. Return why each field that
-        could not be learned was not.
+        `by_preset` is the record as a preset read it, with its key. Return the reason for each
+        field that could not be learned.
         """
         self._store.sample.draw_from(pages)
         return correct(self._store, PageScope(page), record, fields, pages, by_preset)
 
     def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
-        """Ask for a selector for each field that some pages leave unread."""
+        """Ask the model for a selector for each field that some pages leave unread."""
         store, repaired = self._store, False
         settled: set[str] = set()
         for url in urls[:PAGES_ASKED_ABOUT]:
@@ -202,7 +205,7 @@ class Selectors:
                 reports[url] = report_on(store, extracted, [])
 
     def _explained(self, reading: Reading) -> Reading:
-        """Name the faulty example in a reading, where that is why a field is unread."""
+        """Put an example's error into a reading, if that error is why a field is unread."""
         for name, problem in (self._example_problems or {}).items():
             if name in reading.unread and not self._store.rules(name):
                 reading.unread[name] = problem
@@ -219,7 +222,7 @@ def _as_shown(record: Record) -> Record:
 
 
 def _inexact_fields(schema: Schema, read: TemplateResult, records: list[Record]) -> set[str]:
-    """Return the fields that are read otherwise than in the records: all, if the keys differ."""
+    """Return the fields whose values differ from the records'. If the keys differ, return all."""
     url = read.document.page.url
     rows = (Record(url, {name: result.value for name, result in row.items()}) for row in read.rows)
     by_key = {record_key(schema, row): row.values for row in rows}

@@ -10,10 +10,12 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page.dom.elements import tokens
 
-# A value that resembles the field's samples less than this is not taken for it.
+# Resemblance is scored from 0 to 1. A value that scores less than this is unlikely to be the
+# field's.
 PLAUSIBLE = 0.35
-# And one that resembles them this much is no surprise. So is an amount that has halved.
+# A normal score: more counts for a value, and less against it. A number that has halved gets this.
 USUAL_LIKENESS = 0.75
+# The score is multiplied by this if the sample looks like a person's name and the value does not.
 UNLIKE_A_NAME = 0.75
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -25,7 +27,7 @@ class _ValueShape(NamedTuple):
     digits: float  # as a share of the letters and digits
     capitals: float  # as a share of the words
     opens_with_digit: bool
-    mask: str
+    mask: str  # each run of letters as "a" and of digits as "9": "AB-123" gives "a-9"
 
 
 @lru_cache(maxsize=8192)
@@ -47,7 +49,7 @@ def _ratio(one: float, other: float) -> float:
     return min(one, other) / max(one, other) if one != other else 1.0
 
 
-def _is_name(traits: _ValueShape) -> bool:
+def _is_person_name(traits: _ValueShape) -> bool:
     is_plain = set(traits.mask) <= set("a .-'’")
     return is_plain and 2 <= traits.words <= 4 and traits.capitals > 0.6
 
@@ -55,8 +57,8 @@ def _is_name(traits: _ValueShape) -> bool:
 def _alike(one: _ValueShape, other: _ValueShape) -> float:
     size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
     digits = 1 - abs(one.digits - other.digits)
-    # A person's name keeps to a form, which a job title or a button's text does not have.
-    form = UNLIKE_A_NAME if _is_name(other) and not _is_name(one) else 1
+    # A person's name is 2 to 4 mostly capitalized words, unlike most job titles and button texts.
+    form = UNLIKE_A_NAME if _is_person_name(other) and not _is_person_name(one) else 1
     details = [
         1 - abs(one.capitals - other.capitals),
         one.opens_with_digit == other.opens_with_digit,

@@ -28,14 +28,14 @@ from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration, written_template
 from extraction_pipeline.sources import Schema
 
-# Open a visit's pages, and choose some of a template to compare with the one that teaches.
+# Open a visit's pages, and sample some of one layout to compare with a page being learned from.
 # --------------------------------------------------------------------------------------------------
 
 SAMPLE_SIZE = 12  # pages of one site
 
 
 def document_of(pages: PageSet, url: str) -> PageScope | None:
-    """Open a page as a Document, or return None. The page's own reading reports the cause."""
+    """Open a page as a PageScope, or return None. The page's own reading reports the cause."""
     try:
         page = pages.open(url)
         return PageScope(page) if page else None
@@ -52,7 +52,7 @@ class PageSample:
         self._documents: list[PageScope] = []
 
     def draw_from(self, pages: PageSet) -> None:
-        """Take later samples from these pages, unless more were at hand before."""
+        """Take later samples from these pages, unless the current page set is at least as large."""
         if self._pages is None or len(pages.urls) > len(self._pages.urls):
             self._pages = pages
             self._host = ""
@@ -64,7 +64,7 @@ class PageSample:
         if self._pages and (not self._documents or self._host != urlsplit(url).netloc):
             self._host = urlsplit(url).netloc
             urls = [each for each in self._pages.urls if urlsplit(each).netloc == self._host]
-            # Neighbours in a site's order tend to be of one category, and in one state.
+            # Sample evenly, since neighbouring pages tend to share a category and a state.
             spread = {urls[n * len(urls) // SAMPLE_SIZE] for n in range(SAMPLE_SIZE) if urls}
             opened = (document_of(self._pages, each) for each in sorted(spread))
             self._documents = [each for each in opened if each and each.page.kind == "html"]
@@ -78,7 +78,7 @@ class PageSample:
 # Past this many templates, the oldest makes room for a new one.
 MOST_TEMPLATES = 32
 VALUES_RECORDED = 3
-# How a repair of the element of a listing's records is named among those of fields.
+# The field name under which a repair of a listing's record selector is logged.
 RECORD_ELEMENT = "(record)"
 
 
@@ -130,7 +130,10 @@ class TemplateStore:
     def apply(
         self, document: PageScope, known: Sequence[Values] = (), template: Template | None = None
     ) -> TemplateResult:
-        """Read a page by one template, or by the best, and enforce the user's corrections."""
+        """Read a page by one template, or by the best, and enforce the user's corrections.
+
+        `known` has the values of the page's records at its last good reading.
+        """
         templates = [template] if template else self.templates or [self.written]
         extracted = apply_best_template(document, templates, self.schema, known)
         enforce_corrections(self.state.corrections, extracted, self.schema)

@@ -33,7 +33,7 @@ def to_format_2(stored: Stored) -> Stored:
 
 
 def _add_correction(corrections: list[Stored], overruling: Stored) -> None:
-    """Join a correction of a preset, which was stored apart, to the one that its selectors had."""
+    """Merge a preset's correction, which format 1 stored apart, into the list of corrections."""
     for correction in corrections:
         is_same = all(correction[name] == overruling[name] for name in ("field", "url", "value"))
         if is_same and "key" not in correction:
@@ -74,6 +74,7 @@ LocatorKind = Literal[
     "address",  # the page's own URL
     "role",  # a former price beside today's, in a layout that has not shown one yet
 ]
+# The kinds that read something other than the page's visible text.
 UNSEEN_KINDS = frozenset({"data", "meta", "address"})
 
 
@@ -84,7 +85,7 @@ class Substring(Struct, frozen=True, omit_defaults=True):
     skip: int = 0  # how many earlier occurrences of `after` to pass
     until: str = ""
     through: int = 0  # how many occurrences of `until` the value itself has
-    optional: bool = False  # the anchors are words at the very ends, which a text may lack
+    optional: bool = False  # `after` and `until` are at the very ends, and may be missing
 
 
 class Locator(Struct, frozen=True, omit_defaults=True):
@@ -95,13 +96,14 @@ class Locator(Struct, frozen=True, omit_defaults=True):
     xpath: str = ""
     path: tuple[str, ...] = ()  # into JSON
     attribute: str = ""
-    label: str = ""  # `css` finds the element that reads so,
-    up: int = 0  # from which to climb this far,
-    then: str = ""  # and then to look in the next sibling,
-    stop: str | None = None  # or in each up to the one that starts so
+    label: str = ""  # the text of the label, whose element `css` finds
+    up: int = 0  # how many levels to climb from the label
+    then: str = ""  # CSS for the value, within the next sibling after that climb
+    # If set, search every sibling until one starts with this text. "" means until the next heading.
+    stop: str | None = None
     column: str = ""  # the heading of the table column to read
     substring: Substring | None = None
-    split: str = ""  # what parts the items of a list within one text
+    split: str = ""  # what separates the items of a list within one text
     weight: float = 1.0
     unique: bool = True  # it matched one place only when it was learned
     # It finds a repetition of the value, which confirms but does not decide.
@@ -115,14 +117,14 @@ class FieldProfile(Struct, omit_defaults=True):
 
     snippet: str = ""
     samples: list[Any] = []
-    words: list[str] = []  # from the names of its element
+    words: list[str] = []  # from its element's class, id or similar attribute
     label: str = ""
     tag: str = ""
-    flags: list[str] = []  # "struck" or "hidden", for a field that is meant to be
+    flags: list[str] = []  # "struck" or "hidden", if its value was shown that way when learned
     role: PriceRole | None = None  # of its amounts
     is_other_amount: bool = False  # where `role` is not known: it is a fee, a saving or the like
     places: list[str] | None = None  # such as "in_sidebar"; None if that was not yet stored
-    # The looks of other elements that its locators also match.
+    # The `amount_signature` of other amounts on the page, which must not be taken for this field.
     lookalikes: list[str] = []
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
     size: int = 1  # items in a list
@@ -131,7 +133,7 @@ class FieldProfile(Struct, omit_defaults=True):
     spaced: bool = False  # its inline parts are separate words
     completes: bool = False  # it was learned with whole texts, where a card cuts them short
     subheadings: bool = False  # the headings within a list count among its items
-    misleading: list[str] = []  # metadata of the field's name that held something else
+    misleading: list[str] = []  # metadata that is named like the field but had another value
 
 
 class FieldRule(Struct, omit_defaults=True):
@@ -154,7 +156,7 @@ class ListContainer(Struct, frozen=True):
 class Template(Struct, omit_defaults=True):
     """Describe one layout of a source's pages."""
 
-    number: int
+    number: int  # learned templates count from 1; 0 is made of the user's own selectors
     url: str = ""  # the page it was learned from
     rules: dict[str, FieldRule] = {}
     landmarks: list[str] = []  # CSS of elements near the values, by which the layout is recognized
@@ -162,7 +164,7 @@ class Template(Struct, omit_defaults=True):
     records: Locator | None = None  # the first element of each record of a listing
     span: int = 1  # how many sibling elements a record takes at most
     containers: list[ListContainer] = []  # innermost first
-    places: list[str] | None = None  # such as "sponsored", where the trusted records were so
+    places: list[str] | None = None  # such as "sponsored", if the trusted records stood there
 
 
 class Correction(Struct, frozen=True):
@@ -185,7 +187,7 @@ class SelectorSet(Struct):
     taught: list[str] = []  # digests of the example values that have been used
     pinned: list[str] = []
     corrections: list[Correction] = []
-    # Beside a preset: the fields that it only fails to find, so that its own values stand.
+    # With a preset: the fields for which selectors only fill in where the preset finds no value.
     gaps: list[str] = []
 
 

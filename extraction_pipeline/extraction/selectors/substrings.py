@@ -1,4 +1,7 @@
-"""Cut a value out of a longer text, and learn such cuts."""
+"""Cut a value out of a longer text, and learn such cuts.
+
+A cut is a `Substring`. Its anchors are the texts just before and just after the value.
+"""
 
 import re
 
@@ -8,6 +11,7 @@ from extraction_pipeline.extraction.selectors.stored import Substring
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.dom.elements import LINE, SEAM
 
+# Stripped from a value's ends: spaces, and the "\0" that marks a boundary between elements.
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
 _LABEL_AT_END = re.compile(r"([^\W\d_][^\0\n:;,|·•()\[\]]*?)([\W_]*)$")
@@ -26,7 +30,7 @@ def apply_substring(substring: Substring, text: str) -> str | None:
     if not substring.until:
         return rest
     if (mark := substring.until.strip(_EDGE)) and rest.startswith(mark):
-        return ""  # the value is gone, and with it the space before the mark
+        return ""  # the value is empty, so the closing anchor comes at once
     pieces = rest.split(substring.until, substring.through + 1)
     if len(pieces) == 1 and _has_words(substring.until):
         return None
@@ -41,7 +45,7 @@ def _start_of(substring: Substring, text: str) -> int | None:
     passed = 0
     while (found := text.find(substring.after, position)) >= 0:
         position = found + len(substring.after)
-        # "Price:" is not the end of "List Price:".
+        # Don't match "Price:" inside "List Price:".
         if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
             continue
         if substring.after[-1].isalpha() and text[position : position + 1].islower():

@@ -18,6 +18,7 @@ from extraction_pipeline.sources import Field
 # Match the words by which a field and a page name the same thing.
 # --------------------------------------------------------------------------------------------------
 
+# Matches between the words of "oldPrice" or "SKUCode".
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _LETTERS = re.compile(r"[^\W\d_]+")
 
@@ -58,7 +59,7 @@ def meanings_of(field_name: str) -> tuple[frozenset[str], ...]:
 
 @lru_cache(maxsize=65536)
 def name_match(field_name: str, words: frozenset[str]) -> float:
-    """Return the share of a field's name that some words express."""
+    """Return the share of the words in a field's name that are in `words`, counting synonyms."""
     meanings = meanings_of(field_name)
     return sum(not same.isdisjoint(words) for same in meanings) / (len(meanings) or 1)
 
@@ -69,6 +70,7 @@ def name_match(field_name: str, words: frozenset[str]) -> float:
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
 # A field whose role is not known may have these too.
 _UNFLAGGED = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
+# Matches a selector for struck-out text, such as ".price del" or ".strike".
 _STRUCK_TAG = re.compile(r"(?<![\w.#-])(?:del|s|strike)(?![\w-])|strike")
 
 
@@ -79,7 +81,7 @@ class TargetField:
     name: str
     field: Field
     profile: FieldProfile | None = None
-    column: ColumnParser | None = None  # in a listing, what reads it as the other rows are written
+    column: ColumnParser | None = None  # in a listing, parses it in its whole column's notation
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -147,17 +149,21 @@ class TargetField:
         return tuple(value) if isinstance(value, list) else value
 
     def named_by(self, words: frozenset[str]) -> float:
-        """Score from 0 to 1 how well some words name this field, or its element as it last was."""
+        """Score from 0 to 1 how well words match the field's name, or its learned class or id."""
         remembered = self.profile.words if self.profile else []
         shared = len(words.intersection(remembered)) / len(remembered) if remembered else 0.0
         return max(name_match(self.name, words), shared)
 
     def objections(self, page: Page, node: LexborNode, *, is_subject: bool) -> dict[str, float]:
-        """Return the features against a node's place, but for those where the field was learned."""
+        """Return the features that count against a node's place, such as being in a sidebar.
+
+        Places where the field was learned are left out. `is_subject` is True if the whole page is
+        about one record, and False for a row of a listing.
+        """
         usual = (self.profile and self.profile.places) or ()
         found = page_features(page, node, is_subject=is_subject)
         return {name: share for name, share in found.items() if name not in usual}
 
     def is_foreign(self, page: Page, node: LexborNode, *, is_subject: bool) -> bool:
-        """Return True if a node's place counts against it for more than being hidden."""
+        """Return True if a node is somewhere the field does not belong. Being hidden is allowed."""
         return bool(self.objections(page, node, is_subject=is_subject).keys() - {"in_hidden"})

@@ -35,6 +35,7 @@ from extraction_pipeline.sources import Example, Field
 
 # Example pages that are open at once, and so can be learned from together.
 PAGES_AT_ONCE = 8
+# Matches "1.250" or "1,250", where the mark may separate thousands or decimals.
 _THOUSANDS_OR_DECIMALS = re.compile(r"(\d{1,3})[.,](\d{3})")
 FROM_EXAMPLES = "from the source's examples"
 
@@ -42,7 +43,7 @@ FROM_EXAMPLES = "from the source's examples"
 def untaught_pages(store: TemplateStore) -> list[str]:
     """Return the URLs of the examples that have a value not yet learned from."""
     examples = store.schema.examples
-    return list(dict.fromkeys(each.url for each in examples if _fresh_names(store, each)))
+    return list(dict.fromkeys(each.url for each in examples if _untaught_fields(store, each)))
 
 
 def teach_examples(store: TemplateStore, pages: PageSet) -> dict[str, str]:
@@ -59,16 +60,16 @@ def teach_examples(store: TemplateStore, pages: PageSet) -> dict[str, str]:
                 training_pages.append(store.training_page(document, records))
                 used += examples
             else:
-                names = (name for each in examples for name in _fresh_names(store, each))
+                names = (name for each in examples for name in _untaught_fields(store, each))
                 unopened = f"the example's page {url} could not be fetched; check its `url`"
                 problems = dict.fromkeys(names, unopened) | problems
         for group in _by_layout(training_pages):
             learn(store, Lesson(group, FROM_EXAMPLES))
             problems |= group[0].doubts
     unlearned = {name for name, target in store.targets.items() if not target.profile}
-    # A value that was not found stays due, so that its message does, until the field is learned.
+    # Don't mark a value as taught while its field is unlearned, so its error repeats each visit.
     marks = {
-        _mark(e, name) for e in used for name in _fresh_names(store, e) if name not in unlearned
+        _mark(e, name) for e in used for name in _untaught_fields(store, e) if name not in unlearned
     }
     store.state.taught = sorted({*store.state.taught, *marks})
     return {name: problem for name, problem in problems.items() if name in unlearned}
@@ -80,7 +81,7 @@ def _mark(example: Example, name: str) -> str:
     return f"{name} {hashlib.sha256(said).hexdigest()[:12]}"
 
 
-def _fresh_names(store: TemplateStore, example: Example) -> list[str]:
+def _untaught_fields(store: TemplateStore, example: Example) -> list[str]:
     return [
         name
         for name, value in example.values.items()
@@ -92,14 +93,16 @@ def _fresh_names(store: TemplateStore, example: Example) -> list[str]:
 
 
 def _record(store: TemplateStore, example: Example, page: Page, problems: dict[str, str]) -> Record:
+    """Parse an example's untaught values into a record, and add to `problems` in place."""
     record = Record(example.url, {})
-    for name in _fresh_names(store, example):
+    for name in _untaught_fields(store, example):
         raw = example.values[name]
         try:
             record.values[name] = _canonical(store.schema.fields[name], raw, page)
         except InvalidValue as error:
             problems[name] = f"the example value {raw!r} {error}; correct it"
         else:
+            # This problem is provisional: `teach_examples` drops it if the field gets learned.
             problems[name] = (
                 f"the example value {str(raw)[:60]!r} is not found on {example.url}; "
                 "type it as the page shows it today"
@@ -114,7 +117,7 @@ def _canonical(field: Field, raw: Any, page: Page) -> Any:
 
 
 def _as_meant(field: Field, item: Any, page: Page) -> Any:
-    """Parse an example value. The page decides whether "1.250" means its "1,250"."""
+    """Parse an example value. Read "1.250" as 1250 if the page shows only that number."""
     value = field.datatype.parse(item, page.locale).value
     if field.datatype.is_numeric and (parts := _THOUSANDS_OR_DECIMALS.fullmatch(str(item))):
         whole = field.datatype.parse(parts[1] + parts[2], page.locale).value
@@ -151,11 +154,17 @@ def correct(
     pages: PageSet,
     by_preset: Record | None = None,
 ) -> dict[str, str]:
-    """Relearn the named fields from a corrected record, and return why any was not learned."""
+    """Relearn the named fields from a corrected record, and return why any was not learned.
+
+    `record` has the user's values, and `names` lists the fields that they corrected. `by_preset` is
+    the same record as a preset read it, if one did. Its values are then stored as the rejected
+    ones, and its key identifies the record.
+    """
     problems = {name: PINNED for name in names if store.is_pinned(name)}
     schema = store.schema
     training = store.training_page(document, [record])
     others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
+    # Identify a listing's record by its uncorrected key fields, or else by all uncorrected fields.
     identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
     for name in (name for name in names if name not in problems):
         correction = Correction(name, training.url, identity, record.values.get(name))
@@ -178,14 +187,14 @@ def correct(
     return problems
 
 
-def _unenforced(store: TemplateStore, document: PageScope) -> TemplateResult:
+def _read_without_corrections(store: TemplateStore, document: PageScope) -> TemplateResult:
     """Read a page by its best template alone, whatever earlier corrections say."""
     return apply_template(document, store.apply(document).template, store.schema)
 
 
 def _value_read(store: TemplateStore, document: PageScope, correction: Correction) -> Any:
     """Return what the locators now read in the corrected place, or None."""
-    extracted = _unenforced(store, document)
+    extracted = _read_without_corrections(store, document)
     index = row_of(correction, extracted)
     result = None if index is None else extracted.rows[index].get(correction.field)
     return result.value if result else None
@@ -196,7 +205,7 @@ def _relearn(
 ) -> None:
     """Teach one corrected value, without losing the values of the other records."""
     name = correction.field
-    before = _unenforced(store, training.document)
+    before = _read_without_corrections(store, training.document)
     old = before.template.rules.get(name)
     index = row_of(correction, before)
     if old is None or index is None or not before.is_recognized:
@@ -213,7 +222,8 @@ def _relearn(
     if correction.value is not None:
         learn(store, lesson)
         return
-    # A value that is not there teaches no locator. It only tells which ones are wrong.
+    # The user says that the value is absent, so there is nothing to learn. Only drop the locators
+    # that wrongly find one.
     narrowed = _without_place(old, before.scopes[index], others, target)
     template = replace(before.template, rules=before.template.rules | {name: narrowed})
     after = apply_template(training.document, template, store.schema)
@@ -236,11 +246,11 @@ def _other_records(
 def _loses_values(
     new: FieldRule, old: FieldRule, others: Sequence[Scope], target: TargetField
 ) -> bool:
+    """Return True if the old rule finds a value in some other record, and the new one does not."""
     renewed = replace_fields(target, profile=new.profile)
     return any(
-        vote_on_field(old, scope, target).state
-        == "value"
-        != vote_on_field(new, scope, renewed).state
+        vote_on_field(old, scope, target).state == "value"
+        and vote_on_field(new, scope, renewed).state != "value"
         for scope in others
     )
 
@@ -264,7 +274,7 @@ def _with_fallback(
 def _without_place(
     rule: FieldRule, scope: Scope, others: Sequence[Scope], target: TargetField
 ) -> FieldRule:
-    """Drop the locators that find a value here, if the rest serve the other records."""
+    """Drop the locators that find a value in `scope`, unless other records would lose theirs."""
     hits = ((locator, apply_locator(locator, scope, target)) for locator in rule.locators)
     silent = [locator for locator, hit in hits if not hit or hit.state != "value"]
     narrowed = replace(rule, locators=silent)

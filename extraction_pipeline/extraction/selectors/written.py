@@ -12,6 +12,7 @@ from extraction_pipeline.sources import Field, Schema
 # As a locator's attribute: the element's text without that of its children.
 OWN_TEXT = "::text"
 
+# Matches "::text" or "::attr(href)" at the end of a selector, with any space before it.
 _ENDING = re.compile(r"(\s*)::(?:text|attr\(\s*['\"]?([^\s'\")]+)['\"]?\s*\))\s*(?=,|$)")
 _CONTAINS = re.compile(r":(?:-soup-)?contains\(")
 
@@ -22,6 +23,7 @@ def parse_css(selector: str) -> Locator:
     if len({name for _, name in endings}) > 1:
         raise ValueError("its parts end differently; end all in ::text, or all in one ::attr()")
     css = _CONTAINS.sub(":lexbor-contains(", _ENDING.sub("", selector)).strip()
+    # As in Scrapy, "p ::text" includes the text of descendants, and "p::text" does not.
     is_deep, name = max(endings, default=(True, ""))
     if not css and endings:
         css = ":scope"
@@ -72,7 +74,7 @@ def declaration(field: Field) -> str:
 
 
 def written_template(schema: Schema) -> Template:
-    """Return a template of the source file's own selectors. Raises SourceError."""
+    """Return template 0, which has the source file's own selectors. Raises SourceError."""
     template = Template(number=0)
     for name, field in schema.fields.items():
         if locator := written_locator(name, field):

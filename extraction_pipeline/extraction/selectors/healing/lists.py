@@ -48,19 +48,22 @@ from extraction_pipeline.page.dom.elements import LINE, marked_text, tokens, wit
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
 LONGEST_ITEM = 2000
-FEW = 4  # a longer list is near the heading by chance, not as its byline
+FEW = 4  # the most items that a byline under the heading is taken to have
 MOST_ITEMS = 500
 ITEMS_COMPARED = 60
-# Two items are one, reworded, when they share this much of their words; and so for two lists.
+# Two items count as the same at this word overlap, and two lists at this similarity.
 SAME_ITEM, SAME_LIST = 0.45, 0.55
+# A longer list that contains the best one may replace it if it scores within this margin.
 SECTION_MARGIN = 1.0
-FURTHER_ITEMS = 0.75  # how like an item those of further sections are, relative to the first's
+# Its extra items must also resemble the samples at least this well, relative to the best list's.
+FURTHER_ITEMS = 0.75
+# A text is split into items only if each part resembles the samples more than this.
 LIKE_AN_ITEM = 0.6
 # How many texts may stand between a heading and the list that it announces.
 HEADING_REACH = 8
 _SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
 
-TABLE = "repair_list"
+TABLE = "repair_list"  # the table of weights in weights.toml
 
 Group = tuple[Element, ...]
 
@@ -78,13 +81,13 @@ def search_list(search: FieldSearch) -> SearchResult:
 def _completes(
     other: Candidate[list[Any]], best: Candidate[list[Any]], search: FieldSearch
 ) -> bool:
-    """Return True if a list has the best one as a section, and is nearly as well attested."""
+    """Return True if `other` contains all of the best list, and scores nearly as well."""
     is_attested = is_trusted(other, TABLE) and best.score - other.score < SECTION_MARGIN
     is_exact = max(best.features.get("known", 0), best.features.get("data", 0)) >= 1
     is_whole = len(best.origin) > 1 and set(best.origin) < set(other.origin)
     if not (is_attested and is_whole) or is_exact:
         return False
-    # Many good items must not vouch for the text of the next section.
+    # Judge the extra items alone, so that many good items cannot hide unrelated text after them.
     further = [item for item in other.origin if item not in best.origin]
     return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.origin, search)
 
@@ -129,7 +132,7 @@ class _Lists:
             for number, text in enumerate(texts)
             if len(text.text) <= MAX_LABEL_LENGTH and names_field(text.text, self.target) >= 0.5
         ]
-        # By the text before an element: how many texts the heading is back from it.
+        # Maps the id of the text before an element to the number of texts back to the heading.
         self._reach = {
             id(texts[number + step - 1]): step
             for step in range(HEADING_REACH, 0, -1)
@@ -244,14 +247,15 @@ class _Lists:
                 add_clue(features, hint.kind, hint.share * similarity)
                 add_clue(features, "place", similarity == 1 and hint.corroborates)
         is_hinted = bool(features)
-        add_clue(features, "markup", self._naming(group))
-        add_clue(features, "label", self._announced(first, len(values)))
+        add_clue(features, "markup", self._markup_score(group))
+        add_clue(features, "label", self._label_score(first, len(values)))
         if not features or names_field(str(values[0]), self.target) == 1:
             return None
         likeness = _likeness(values, search)
         size = search.profile.size
         kinds = kinds_of(features, TABLE)
         is_well_attested = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
+        # The more evidence there is for a list, the less it needs to resemble the samples.
         if likeness < PLAUSIBLE * (0.5 if is_well_attested else 1 if is_hinted else 1.4):
             return None
         if len(values) == 1 and size > FEW and not is_hinted:
@@ -268,19 +272,19 @@ class _Lists:
         }
         return Candidate(values, features, values)
 
-    def _naming(self, group: Group) -> float:
+    def _markup_score(self, group: Group) -> float:
         own = min(name_score(element, self.target) for element in (group[0], group[-1]))
         around = islice(group[0].shared_ancestor(group[-1]).upwards(), 3 if len(group) > 2 else 0)
         return max([own, *(0.8 * self.target.named_by(element_words(each)) for each in around)])
 
-    def _announced(self, first: Element, size: int) -> float:
+    def _label_score(self, first: Element, size: int) -> float:
         if after_label(first.text, self.target) != first.text:
             return 1.0
         step = self._reach.get(id(self.document.text_before(first)), 0)
         return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
 
     def _as_hinted(self, hint: Hint) -> Candidate[list[Any]] | None:
-        """Propose a hint's items, if the page shows them within texts or never showed them."""
+        """Propose a hint's items if the page shows them all, or the field was never visible."""
         items = hint.value
         if not all(map(self.search.visible, items[:ITEMS_COMPARED])):
             agreeing = {each.kind: each.share for each in self._hints if each.value == items}

@@ -43,9 +43,9 @@ from extraction_pipeline.page.groups.cells import cells_of
 # Decide which column of a listing, be it a table or cards, holds a field.
 # --------------------------------------------------------------------------------------------------
 
-TABLE = "repair_column"
-# How much a column's values must resemble the field's if nothing names it, and for the
-# resemblance to be a clue of its own.
+TABLE = "repair_column"  # the table of weights in weights.toml
+# With no other evidence, a column must resemble the field's samples by LIKE.
+# From VERY_LIKE on, the resemblance counts as a clue of its own.
 LIKE, VERY_LIKE = 0.55, 0.8
 
 
@@ -61,7 +61,10 @@ Column = dict[int, ColumnValue]  # by the number of the row
 
 
 class ColumnJudge:
-    """Weigh the columns of some rows for one field."""
+    """Weigh the columns of some rows for one field.
+
+    `known` has the field's values at the last good reading.
+    """
 
     def __init__(
         self, document: PageScope, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
@@ -84,6 +87,7 @@ class ColumnJudge:
             hit = parse_hit(text, self.target, self.document.locale, machine=machine)
             if hit.state == "value" and self.may_be(scopes[number], element, hit.value, label):
                 columns[name].setdefault(number, ColumnValue(hit.value, element, label))
+        # Skip a column if more than half of its values already belong to other fields.
         free = {
             name: column
             for name, column in columns.items()
@@ -96,7 +100,7 @@ class ColumnJudge:
         return choose(candidates, TABLE, _is_same)[0], bool(candidates)
 
     def may_be(self, scope: Scope, element: Element, value: Any, label: str = "") -> bool:
-        """Return False for a number that is marked as outdated, or as that of something else."""
+        """Return False for a number that is marked as outdated, or labelled as something else."""
         target = self.target
         (headings, heading) = self.document.headings_over(element)
         if not target.is_numeric:
@@ -104,6 +108,7 @@ class ColumnJudge:
         if label := heading or label:
             is_elsewhere = not heading or any(names_field(each, target) for each in headings)
             role = role_for_field(label) if target.is_money else PriceRole.CURRENT
+            # The label states the field's special role, such as a former price, or its name.
             is_told = role is target.role is not PriceRole.CURRENT or names_field(label, target)
             if role not in target.roles | {PriceRole.CURRENT} or (is_elsewhere and not is_told):
                 return False
@@ -143,6 +148,7 @@ class ColumnJudge:
         is_worded = target.is_text and shared_vocabulary(values, self.samples, 2) >= 0.6
         is_title = name == "title" and self._is_title()
         is_vouched = announced or is_worded or is_title or target.is_money
+        # Every row has the same value, though the field's samples vary.
         is_constant = len(set(values)) == 1 < len(values) and len(set(self.samples)) > 2
         if likeness < (PLAUSIBLE if is_vouched else LIKE):
             return None
@@ -164,12 +170,12 @@ class ColumnJudge:
         return Candidate(name, features, column)
 
     def _is_title(self) -> bool:
-        """Return True if the field is of the kind that names a record, or leads to its page."""
+        """Return True if the field is a record's title, or the link to its page."""
         was_image = self.target.profile is not None and self.target.profile.tag == "img"
         return not was_image and name_match(self.target.name, frozenset({"title", "url"})) >= 0.5
 
     def _finds(self, element: Element) -> bool:
-        """Return True if a locator that names the field's element still finds this one."""
+        """Return True if the field's written, attribute or class locator matches an element."""
         return any(
             node.mem_id == element.node.mem_id
             for rule in self.rules
@@ -186,6 +192,7 @@ def _is_same(one: Column, other: Column) -> bool:
         isinstance(cell.value, str) and not cell.value[0].isdigit() for cell in one.values()
     )
     alike = sum(a == b or (is_text and (a in b or b in a)) for a, b in pairs)
+    # They share some rows, and agree in more than half of those.
     return 2 * alike > len(pairs) > 0
 
 
@@ -197,7 +204,10 @@ ROWS_SAMPLED = 40
 
 
 class RecordSearch:
-    """Find some records by their known values, or else by the columns of the page's main list."""
+    """Find some records by their known values, or else by the columns of the page's main list.
+
+    `known` has the values of the page's records at its last good reading.
+    """
 
     def __init__(
         self, store: TemplateStore, training: TrainingPage, known: Sequence[Values]
@@ -289,7 +299,7 @@ class RecordSearch:
     def _fill(
         self, targets: list[TargetField], group: RepeatedGroup, records: list[Record]
     ) -> None:
-        """Give each field the column that suits it. The surest chooses first."""
+        """Give each field its best column. The field with the highest score chooses first."""
         waiting = {target.name: self._judge(target) for target in targets if not target.field.many}
         while waiting:
             choices = {
@@ -317,7 +327,7 @@ def _is_filled(name: str, found: Sequence[Values], known: Sequence[Values]) -> b
 
 
 def varied_sample(records: list[Record]) -> list[Record]:
-    """Return a few records, among which every field that any has is filled."""
+    """Return a few records, chosen so that fields which few records have are included too."""
     names = dict.fromkeys(name for record in records for name in record.values)
     rare = [
         index

@@ -50,8 +50,9 @@ def contradicted_fields(
 ) -> list[str]:
     """Return the fields that a new template would misread on other pages, or against a correction.
 
-    A field is misread if it differs from what a page gives today, or is mostly something new on
-    pages that still show their known value.
+    A field is misread if it differs from what the current templates read. It is also misread if
+    pages where it ignores a last known value that is still shown outnumber, by two or more, the
+    pages where it reads that value.
     """
     balance: Counter[str] = Counter()
     conflicts: set[str] = set()
@@ -95,8 +96,8 @@ def _still_shown(document: PageScope, target: TargetField, value: object) -> boo
 # Find the values of a broken page that can be trusted, and so be learned from.
 # --------------------------------------------------------------------------------------------------
 
-# A page with a heading and nothing else to go by must have this much of the prose that the
-# template's page had, and this many letters of it; an error page has neither.
+# If only a heading is found, the page may be an error page. To be trusted, it needs this share
+# of the prose that the template's page had, and at least this many characters of prose.
 SHARE_OF_PROSE, LEAST_PROSE = 0.15, 600
 
 
@@ -112,7 +113,10 @@ class RecoveredPage:
 def recover(
     store: TemplateStore, document: PageScope, report: PageReport, known: Sequence[Values]
 ) -> RecoveredPage:
-    """Search a page for the fields that broke, and return what can be learned from."""
+    """Search a page for the fields that broke, and return what can be learned from.
+
+    `known` has the values of the page's records at its last good reading.
+    """
     recovered = RecoveredPage(store.training_page(document))
     read = [Record(each.url, _present(each.values)) for each in report.reading.records]
     sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
@@ -178,7 +182,7 @@ def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField)
         return result
     if target.is_money and {"data", "place"} <= {*result.kinds}:
         return result  # both declared and shown
-    # Some text on a page always resembles a text; an amount that is left over is a real sign.
+    # Any page has some text that resembles a text field, so only a leftover number is suspicious.
     is_left_over = target.is_numeric and (result.is_suspicious or result.value is not None)
     return SearchResult(is_suspicious=is_left_over or "data" in result.kinds)
 
@@ -196,8 +200,8 @@ def search_field(
     target, document = store.target(name), training.document
     rules = store.rules(name)
     if target.field.selector and not is_new_layout:
-        # What only repeated the value, such as the price beside an equal one for members, stood
-        # there all along. It is not what the user's selector meant.
+        # Ignore confirming locators. They point at a copy of the value, such as an equal price
+        # for members, which is not what the user's selector meant.
         rules = [replace(r, locators=[e for e in r.locators if not e.confirming]) for r in rules]
     hints = [*further, *clues.surviving_hints(rules, document, target)]
     hints += clues.metadata_hints(document, target)
@@ -213,7 +217,7 @@ def search_field(
 def _is_same_item(document: PageScope, text: str) -> bool:
     """Return True if the page is still about the known record, and does not just link to it.
 
-    An address may come to hold another item.
+    A site may reuse a URL for another item.
     """
     return not text or any(
         place is document.heading
@@ -267,12 +271,14 @@ SEARCHES_PER_VISIT = 60
 # How many pages with one symptom are searched in vain before that symptom is left alone.
 SEARCHES_PER_BREAKAGE = 6
 REPAIRS_PER_VISIT = 12
+# Rounds of repair and rereading, and the pages of each symptom that a round works on.
 ROUNDS, PAGES_SAMPLED = 4, 30
 # Pages that a repair is learned from, and further ones that it is tested on.
 PAGES_STUDIED, PAGES_TESTED = 3, 5
 
 UNSURE = "it is no longer where it was, and what may be it could not be confirmed"
 
+# How a page broke: its template's number, whether it was recognized, and each (field, level).
 Symptom = tuple[int, bool, tuple[tuple[str, str], ...]]
 
 
@@ -321,7 +327,10 @@ class Healer:
         }
 
     def settle(self, reports: dict[str, PageReport]) -> None:
-        """Withhold each vanished field, unless the search for it found nothing like it."""
+        """Withhold each "gone" field that may still be on the page. The others become null.
+
+        A page that was not searched is doubted if the field may be on any page that was.
+        """
         for url, report in reports.items():
             for name, breakage in report.breakages.items():
                 searched = self._suspicions.get(name, {})

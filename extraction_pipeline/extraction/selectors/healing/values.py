@@ -70,6 +70,7 @@ CLUES = {
     "title": "being the records' title",
     "role": "the role of amounts",
 }
+# One clue of these kinds is enough. Any other needs a second kind beside it.
 _SUFFICIENT = frozenset({"known", "written", "successor"})
 
 
@@ -87,7 +88,7 @@ class Hint(NamedTuple):
 
     value: Any
     kind: str
-    share: float = 1.0
+    share: float = 1.0  # its strength; above 1 if it comes from a locator that was right before
 
     @property
     def is_proven_metadata(self) -> bool:
@@ -107,7 +108,10 @@ def add_clue(features: Features, kind: str, share: float) -> None:
 
 
 def kinds_of(features: Mapping[str, float], table: str) -> list[str]:
-    """Return the kinds of clue among the features that are strong enough to count."""
+    """Return the kinds of clue among the features that are strong enough to count.
+
+    `table` is the name of a table of weights in weights.toml.
+    """
     known = weights(table)
     return [k for k, share in features.items() if k in CLUES and known[k] * share >= known["faint"]]
 
@@ -134,7 +138,7 @@ def choose(
 
 
 def is_suspicious(ranked: list[Candidate[T]], table: str) -> bool:
-    """Return True if the best candidate is too likely for the field to be called absent."""
+    """Return True if the best candidate scores so well that the field may not be absent."""
     return bool(ranked) and ranked[0].score >= weights(table)["markup"]
 
 
@@ -175,7 +179,7 @@ _ANY_ELEMENT = Locator("structure")
 
 @dataclass
 class FieldSearch:
-    """Hold what there is to go by, for one field on one page."""
+    """Hold the hints and samples for finding one field on one page."""
 
     document: PageScope
     target: TargetField
@@ -209,7 +213,7 @@ class FieldSearch:
         return is_boilerplate(self.document.page, element, [each.page for each in self.alike])
 
     def may_be_it(self, element: Element, value: Any, text: str) -> bool:
-        """Return True if nothing on the page speaks against a number, as any looks plausible."""
+        """Return True unless a number's place, role or markup rules it out as the field's value."""
         page, node, target = self.document.page, element.node, self.target
         if target.is_foreign(page, node, is_subject=True):
             return False
@@ -222,7 +226,7 @@ class FieldSearch:
 
     @cached_property
     def _asked_role(self) -> PriceRole | None:
-        """Return the role that a name such as `member_price` asks for, which no plain sum has."""
+        """Return the special role that a field's name asks for, as `member_price` does, or None."""
         role = role_for_field(self.target.name)
         return role if self.target.is_money and role in OFFERS else None
 
@@ -316,7 +320,8 @@ def _add_amount_clues(
     features: Features, value: Any, search: FieldSearch, is_unopposed: bool
 ) -> None:
     add_clue(features, "successor", value in search.successors.values())
-    # In a familiar layout, the only amount that is left has been there all along.
+    # Being the only amount is a clue in a new layout alone. In a known one, it is likely another
+    # amount that was always there.
     is_only = search.is_new_layout and set(search.prices) == {value}
     add_clue(features, "only", is_only and is_unopposed)
     known = [hint.value for hint in search.hints if hint.kind in ("known", "earlier")]
@@ -333,7 +338,7 @@ def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:
     add_clue(features, "label", labelled if labelled > 0.5 else 0)
     add_clue(features, "markup", markup_match(element, target))
     if search.is_new_layout and search.profile.tag != "h1" and is_by_heading(element, document):
-        # Much stands near the heading, so that counts in full only for what is named as well.
+        # Many things are near the heading, so count that in full only with a label or markup clue.
         features["place"] = 1 if kinds_of(features, search.table) else 0.5
     elif search.is_new_layout and target.is_numeric and document.heading:
         features["left_the_heading"] = search.profile.by_heading

@@ -30,7 +30,8 @@ from extraction_pipeline.page.search import DEEPEST, spans_in
 # Two elements are of one kind when they share this much of their inner markup.
 ALIKE = 0.4
 ELEMENTS_COMPARED = 200
-# An unlike element mostly gives no values, and does little harm; one in a sidebar gives wrong ones.
+# Penalties for each match that is unlike the record, and for each outside the main content. The
+# first kind mostly gives no values, while the second gives wrong ones.
 UNLIKE, IN_SIDE_MATTER = 0.01, 2
 
 
@@ -135,6 +136,7 @@ def learn_records(
     """Return the locator of each record's first element, and how many siblings one may span."""
     places = [places_of(training, record, targets) for record in training.records[:RECORDS_SOUGHT]]
     best = _best_grouping(places, training.document)
+    # With several fields, the records must contain more than one trusted value each, on average.
     holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
     if not holds_together and (in_data := _records_in_data(training, targets)):
         return in_data, 1
@@ -157,7 +159,8 @@ def _best_grouping(places: list[Places], document: PageScope) -> Grouping | None
         element = grouping.element
         count = likeness.count(element, grouping.css, grouping.trusted)
         is_marked = element.tag in _RECORD_TAGS or bool(stable_classes(element))
-        # With nothing to compare it with, a record is the smallest element that looks like one.
+        # If the selector matches several records, prefer the outermost element. For a lone record,
+        # prefer the innermost one that has a class or a record's tag.
         fit = -element.depth if count > 1.5 else element.depth + (DEEPEST if is_marked else 0)
         # A cell that holds one value of each record is a column of a row, not a record.
         is_column = element.tag in ("td", "th") and most <= len(places)
@@ -180,7 +183,7 @@ def pair_up(
     records = training.records[:RECORDS_SOUGHT]
     if scopes and isinstance(scopes[0], JsonScope):
         held = [
-            Counter({i: _held(scope, record, targets) for i, scope in enumerate(scopes)})
+            Counter({i: _count_values_in(scope, record, targets) for i, scope in enumerate(scopes)})
             for record in records
         ]
     else:
@@ -234,7 +237,7 @@ def _possible_starts(places: list[Places]) -> set[int]:
 def _grouping(
     element: Element, css: str, places: list[Places], document: PageScope, near: set[int]
 ) -> Grouping:
-    """Cut the page by a selector, with the fewest siblings a record that cover the most values."""
+    """Split the page into records by a selector. Add siblings only if that covers more values."""
     best = Grouping(element, css, 1, 0)
     for span in (1, LONGEST_SPAN):
         records = with_siblings(document.select(css), span, near)
@@ -277,7 +280,7 @@ def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
     return list(taken.values())
 
 
-def _held(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> int:
+def _count_values_in(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> int:
     assert isinstance(scope, JsonScope)
     texts = [json_text(value) for _, value in scopes_json_paths.leaves(scope.item)]
     return sum(
@@ -302,7 +305,10 @@ def _records_in_data(training: TrainingPage, targets: Mapping[str, TargetField])
             locator = Locator("data", path=path[:length])
             scopes = record_scopes(training.document, locator)
             pairs = pair_up(training, scopes, targets)
-            merit = sum(_held(scope, each, targets) for each, scope in pairs), len(scopes)
+            merit = (
+                sum(_count_values_in(scope, each, targets) for each, scope in pairs),
+                len(scopes),
+            )
             if merit > best_merit:
                 best, best_merit = locator, merit
     return best

@@ -40,7 +40,7 @@ GROUPS_TRIED = 5
 ANCESTORS_TRIED = 7
 # How many short texts before a list are looked at for its heading.
 HEADINGS_TRIED = 6
-# A locator loses this share of its weight with each level between its name and the items.
+# A locator loses this share of its weight for each level between its ancestor and the items.
 DISTANT = 0.04
 _LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
 
@@ -199,7 +199,7 @@ def _headings_before(
 
 
 def _stops(section: list[Element], label: Element, last: Element) -> list[str]:
-    """Return where a section may end: at the next like heading (""), or at the next words."""
+    """Return the possible values of `Locator.stop`: "" for the next heading, or the next text."""
     following = [child for child in section if child.index > last.index and child.size]
     words = without_marks(following[0].text.partition(LINE)[0]) if following else ""
     worded = [words] if 0 < len(words) <= MAX_LABEL_LENGTH else []

@@ -23,16 +23,18 @@ from extraction_pipeline.extraction.selectors.target import (
 from extraction_pipeline.page.search import spans_in
 
 MOST_PLACES = 12
-# A short value that equals an unrelated one by chance is common; a long one is not.
+# A shorter text may match by chance, so it confirms a value only under a key named like the field.
 SHORTEST_UNNAMED = 8
 _LIST_SEPARATORS = (", ", ",", "; ", " and ", " & ")
 
-# Their names are of the site or its parts, not of what the page is about.
+# JSON-LD types that describe the site or a part of the page, and not the page's subject.
 _SIDE_TYPES = frozenset(
     {"WebSite", "Organization", "NewsMediaOrganization", "Person", "BreadcrumbList", "ItemList"}
     | {"ImageObject", "VideoObject", "SiteNavigationElement", "FAQPage", "Review", "Comment"}
 )
+# Keys that only wrap a value: `brand.name` counts as `brand`.
 _HOLDER_KEYS = frozenset({"name", "url", "value", "text", "contentUrl"})
+# Keys that are skipped in a path: `offers.price` counts as `price`.
 _TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "aggregateRating"})
 
 Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
@@ -88,15 +90,17 @@ def _is_named(locator: Locator, target: TargetField) -> bool:
 def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool) -> list[Locator]:
     """Return the locators that find a value in the page's metadata.
 
-    The URL and the scripts' state, which is slow to read, serve only for values that stand nowhere
-    else.
+    `is_shown` says that the value is also visible. The URL and the scripts' state, which is slow to
+    read, are searched only for a value that is found nowhere else.
     """
     document = case.scope.document
     if isinstance(case.scope, JsonScope):
-        return _holding(_json_places(scopes.leaves(case.scope.item)), case, target, False)
+        return _locators_with_value(
+            _json_places(scopes.leaves(case.scope.item)), case, target, False
+        )
     if not case.is_page:
         return []
-    found = _holding(page_metadata(document), case, target, is_shown)
+    found = _locators_with_value(page_metadata(document), case, target, is_shown)
     if found or is_shown:
         return found
     state = _json_places(scopes.app_state_leaves(document.page.data))
@@ -105,7 +109,7 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
         document.page.url,
         frozenset[str](),
     )
-    return _holding([address, *state], case, target, False)
+    return _locators_with_value([address, *state], case, target, False)
 
 
 def _json_places(leaves: Iterable[tuple[scopes.Path, Any]]) -> Iterator[Place]:
@@ -118,7 +122,7 @@ def _json_places(leaves: Iterable[tuple[scopes.Path, Any]]) -> Iterator[Place]:
         yield Locator("data", path=path, weight=weight), json_text(value), words
 
 
-def _holding(
+def _locators_with_value(
     places: Iterable[Place], case: TrainingCase, target: TargetField, is_confirming: bool
 ) -> list[Locator]:
     items = case.value if target.field.many else [case.value]
@@ -143,7 +147,7 @@ def _variants(
     locator = replace(locator, weight=round(locator.weight * weights("locator")["shared"], 2))
     if target.field.many:
         return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
-    # The site's name after a title is a surer end than the dash before it.
+    # In "Title - Site", prefer to cut at " - Site", since the title itself may have a dash.
     substrings = sorted(
         substrings_around(text, *span),
         key=lambda substring: -len(substring.until) * (not substring.after),

@@ -23,13 +23,15 @@ NAMING_ATTRIBUTES = (
     *("data-field", "data-label", "data-th", "rel", "name", "aria-label", "id"),
 )
 _IDENTIFIER = re.compile(r"[^\W\d][\w-]*")
-# Made by a build tool: it names nothing, but holds until the next build.
+# Matches a generated class, such as "css-1x2y3z". It has no meaning, and lasts until the next
+# build.
 _HASHED = re.compile(
     r"^(?:css|sc|jsx|svelte|astro|ng)-|[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d|[a-z][A-Z]{2}|"
     r"[A-Z][a-z][A-Z]|^_|(?:^|[-_])[a-z]{1,2}[A-Z]|^[a-zA-Z]{2,4}[A-Z][a-zA-Z]{1,2}$"
 )
+# Matches a CSS-modules class, such as "Card_price__3xK9a", and captures "Card_price__".
 _MODULE = re.compile(r"(.*[a-zA-Z]{3}__)(?=.*[A-Z\d])[\w-]{5,6}")
-# These differ from record to record, or from page to page.
+# Matches a class or id that varies by record or page, such as "post-1234", "odd" or "is-active".
 _FLEETING = re.compile(
     r"\d{3}$|[-_]\d{3,}[-_]|(?:^|[-_])(?:odd|even|alt|first|last|active|selected|current|open|"
     r"loaded|lazy|focus|hover)(?:$|[-_])|^(?:is|has|tag|category|status|no)-",
@@ -39,7 +41,7 @@ _SCHEMA_ATTRIBUTES = frozenset({"itemprop", "property"})
 
 
 class NameSelector(NamedTuple):
-    """Hold CSS that matches one name of an element, with the words in that name."""
+    """Hold CSS for one "name" of an element (a class, id or such attribute), and its words."""
 
     kind: LocatorKind
     css: str
@@ -59,7 +61,7 @@ def tag_of(element: Element) -> str:
 
 @lru_cache(maxsize=8192)
 def meaning_of(name: str) -> frozenset[str]:
-    """Return the words of a class or id that say what an element holds."""
+    """Return the words of a class or id that describe the element's content."""
     if module := _MODULE.fullmatch(name):
         name = module[1]
     elif _HASHED.search(name) or not _IDENTIFIER.fullmatch(name):
@@ -70,7 +72,7 @@ def meaning_of(name: str) -> frozenset[str]:
 
 
 def element_words(element: Element) -> frozenset[str]:
-    """Return the words by which the markup names an element."""
+    """Return the words in an element's classes, id and other naming attributes."""
     attributes = element.node.attributes
     return _words(" ".join([attributes.get(name) or "" for name in (*NAMING_ATTRIBUTES, "class")]))
 
@@ -132,7 +134,7 @@ def counted_step(element: Element) -> str:
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8
-LONGEST_TRAIL = 20  # texts
+LONGEST_TRAIL = 20  # the most texts that breadcrumbs may have
 # A record seldom has two of these, so the tag alone says which element is meant.
 _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
 
@@ -151,7 +153,7 @@ def element_locators(
 
 
 def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Iterator[Locator]:
-    if not target.field.many and (last_step := _from_the_trails_end(element, case)):
+    if not target.field.many and (last_step := _last_breadcrumb_locator(element, case)):
         yield last_step
         return
     wrappers = [each for each in element.wrappers() if case.covers(each)]
@@ -170,7 +172,7 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
     is_told = any(stable_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
     kind: LocatorKind = "structure" if is_told else "position"
     yield _locator(kind, _path(element, case), element, case, weights("locator")[kind])
-    # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
+    # Inline markup comes and goes within a cell or paragraph, so locate the outer wrapper too.
     for each in dict.fromkeys([wrappers[-1], element]):
         css = counted_path(each, case)
         yield Locator("position", css=css, weight=weights("locator")["position"])
@@ -179,13 +181,14 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
 def is_in_breadcrumbs(element: Element) -> bool:
     """Return True in the trail of links that leads from the home page to this one."""
     return any(
+        # Check the element and 5 ancestors.
         "crumb" in each.names or "crumb" in each.attribute("aria-label").lower()
         for each in element.upwards(6, LONGEST_TRAIL)
     )
 
 
-def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None:
-    """Count the last category in the breadcrumbs from their end, as their depth varies."""
+def _last_breadcrumb_locator(element: Element, case: TrainingCase) -> Locator | None:
+    """Locate the last category in breadcrumbs by counting from the end, as their depth varies."""
     document, page = case.document, case.document.page
     around = (each for each in element.upwards(4) if len(document.outline.links_in(each)) > 1)
     trail = next(around, None) if case.is_page else None
@@ -201,7 +204,9 @@ def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None
         if not (is_own or letters_and_digits(link.text) == letters_and_digits(page.heading_text)):
             return None
     marks = (mark.css for mark in name_selectors(trail))
-    start = next((css for css in marks if _is_only(css, trail, case)), counted_path(trail, case))
+    start = next(
+        (css for css in marks if _matches_only(css, trail, case)), counted_path(trail, case)
+    )
     place = 1 + sum(each.tag == step.tag for each in later)
     steps = [start, f"{tag_of(step)}:nth-last-of-type({place})", *map(counted_step, inner)]
     return _locator("structure", " > ".join(steps), element, case, weights("locator")["structure"])
@@ -231,14 +236,14 @@ def ancestors_within(element: Element, case: TrainingCase) -> list[Element]:
     return [each for each in ancestors if each.depth > 1 and case.covers(each)]
 
 
-def _is_only(css: str, element: Element, case: TrainingCase) -> bool:
+def _matches_only(css: str, element: Element, case: TrainingCase) -> bool:
     return [node.mem_id for node in case.scope.select(css)] == [element.node.mem_id]
 
 
 def _locator(
     kind: LocatorKind, css: str, element: Element, case: TrainingCase, weight: float
 ) -> Locator:
-    unique = _is_only(css, element, case)
+    unique = _matches_only(css, element, case)
     return Locator(
         kind,
         css=css,
@@ -249,13 +254,13 @@ def _locator(
 
 def _narrowed(css: str, element: Element, case: TrainingCase, target: TargetField) -> str:
     """Prefix a selector with an ancestor's name, if it needs that to match only this element."""
-    if _is_only(css, element, case):
+    if _matches_only(css, element, case):
         return css
     fallback = ""
     for ancestor in ancestors_within(element, case)[:ANCESTORS_TRIED]:
         for mark in ranked_names(ancestor, case, target)[:2]:
             narrowed = f"{mark.css} {css}"
-            if _is_only(narrowed, element, case):
+            if _matches_only(narrowed, element, case):
                 return narrowed
             first = case.scope.select(narrowed)[:1]
             if not fallback and first and first[0].mem_id == element.node.mem_id:
@@ -280,7 +285,7 @@ def _path(element: Element, case: TrainingCase) -> str:
             return " > ".join([root, *steps])
         steps.insert(0, step_of(each))
         css = " > ".join(steps)
-        if len(steps) > 1 and "." in steps[0] and _is_only(css, element, case):
+        if len(steps) > 1 and "." in steps[0] and _matches_only(css, element, case):
             break
     return " > ".join(steps)
 
@@ -293,7 +298,7 @@ def counted_path(element: Element, case: TrainingCase) -> str:
             return " > ".join([root, *steps])
         if steps and case.is_page:
             for mark in name_selectors(each)[:2]:
-                if mark.words and _is_only(mark.css, each, case):
+                if mark.words and _matches_only(mark.css, each, case):
                     return " > ".join([mark.css, *steps])
         steps.insert(0, counted_step(each))
     return " > ".join(steps)

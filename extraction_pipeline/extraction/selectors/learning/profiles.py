@@ -85,7 +85,7 @@ def profile_of(
 
 
 def _own_words(element: Element) -> list[str]:
-    """Return the words of the first name that says what the element holds."""
+    """Return the words of the first meaningful class or id on an element or its wrappers."""
     marks = (mark for each in element.wrappers() for mark in name_selectors(each) if mark.words)
     return next((sorted(mark.words) for mark in marks), [])
 
@@ -152,7 +152,7 @@ def _has_subheadings(case: TrainingCase) -> bool:
 
 
 def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
-    """Return the metadata that bears the field's name, and says something else."""
+    """Return the metadata that is named like the field, but has another value."""
     wanted = letters_and_digits(
         "".join(map(str, case.value)) if target.field.many else str(case.value)
     )

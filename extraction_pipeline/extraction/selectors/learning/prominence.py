@@ -1,4 +1,7 @@
-"""Measure how much a place looks like a field's own, and not like a mention of its value."""
+"""Score the places where a page shows a value, to find the element meant for the field.
+
+A price may appear in the price box and again in a review. Locators should point at the box.
+"""
 
 import re
 from functools import lru_cache
@@ -19,13 +22,14 @@ from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH, starts_som
 from extraction_pipeline.page.dom.elements import letters_and_digits, without_marks
 from extraction_pipeline.page.search import Occurrence
 
-# How much of a name carries over from each further ancestor.
+# The weight of a class or id on the parent, the grandparent and the great-grandparent.
 INHERITED = (0.8, 0.6, 0.5)
-# A text that is this much longer than the value is prose that mentions it.
+# A text with this many characters besides the value is prose that only mentions it.
 PROSE = 120
-# Within this many letters, two things are read together.
+# An element is near the heading within this many letters after it, or a third as many before it.
 NEAR = 450
 
+# Matches the words before a number, such as "Weight:" in "Weight: 2 kg".
 _BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 
 
@@ -57,13 +61,16 @@ def mention_features(occurrence: Occurrence) -> dict[str, float]:
 
 
 def name_score(element: Element, target: TargetField) -> float:
-    """Score from 0 to 1 how well an element, or one close around it, is named for the field."""
+    """Score from 0 to 1 how well the classes and ids on or around an element match the field."""
     names = names_around(element)
     return max((share * target.named_by(words) for share, words in names), default=0.0)
 
 
 def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
-    """Return the words that name an element and those around it, each set with its weight."""
+    """Return (weight, words) for the classes, ids and such attributes on and around an element.
+
+    Its wrappers, the ancestors that add no text, count in full. Further ancestors count less.
+    """
     wrappers = element.wrappers()
     names = [(1.0, element_words(each)) for each in wrappers]
     for link in (each for each in wrappers if each.tag == "a"):
@@ -101,17 +108,18 @@ def label_of(occurrence: Occurrence, document: PageScope) -> str:
     if occurrence.span and is_within_text(occurrence):
         return without_marks(label_before(occurrence.text[: occurrence.span[0]]))
     inline = _BEFORE_NUMBER.match(occurrence.text) if occurrence.is_typed else None
-    if inline and not read_currency(
-        without_marks(inline[0]), document.locale
-    ):  # "EUR 25" has no label
+    # A currency is not a label, as in "EUR 25".
+    if inline and not read_currency(without_marks(inline[0]), document.locale):
         return without_marks(inline[0])
     before = document.text_before(element)
     if before is None or len(before.text) > MAX_LABEL_LENGTH:
         return ""
     position = document.index.position_before(element) or 0
+    # A text such as "Brand:" may have no value of its own, and be followed by an unrelated one.
     is_label_alone = element.size and before.text.endswith(":")
     if is_label_alone and starts_something_else(document.outline, position, element.start):
         return ""
+    # The label must be inside the value's outermost wrapper or one of its 3 nearest ancestors.
     is_near = any(each.holds(before.element) for each in element.wrappers()[-1].upwards(4))
     return before.text if is_near else ""
 
@@ -126,8 +134,11 @@ def is_caption(label: str, occurrence: Occurrence, document: PageScope) -> bool:
 
 
 def names_field(label: str, target: TargetField) -> float:
-    """Score from 0 to 1 how well a label announces the field."""
-    return _names_field(label, target.name, target.profile.label if target.profile else "")
+    """Score from 0 to 1 how well a label, such as "Price:", matches the field.
+
+    The label is compared with the field's name, and with the label that was learned for it.
+    """
+    return _label_score(label, target.name, target.profile.label if target.profile else "")
 
 
 def label_words(label: str) -> frozenset[str]:
@@ -138,10 +149,10 @@ def label_words(label: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=65536)
-def _names_field(label: str, name: str, learned: str) -> float:
+def _label_score(label: str, name: str, learned: str) -> float:
     if not (words := label_words(label)):
         return 0.0
     if letters_and_digits(label) == letters_and_digits(learned):
         return 1.0
-    # The more else it says, the less it is this field's label.
+    # A text of more than three words is less likely to be this field's label.
     return name_match(name, words) * (1.0 if len(words) <= 3 else 0.5)

@@ -29,12 +29,12 @@ from extraction_pipeline.page.comparing import FEWEST_PAGES
 from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.page.search import Occurrence
 
-# Try locators on further pages of a template, whose values nobody has told us.
+# Try locators on further pages of the same layout, for which there are no trusted values.
 # --------------------------------------------------------------------------------------------------
 
 
 class LocatorTrial:
-    """Read the column that each locator gives on the other pages. With too few, it says nothing."""
+    """Compare what locators read on other pages of the layout. It is falsy with too few pages."""
 
     def __init__(self, others: Sequence[PageScope], target: TargetField) -> None:
         self._others = others if len(others) >= FEWEST_PAGES else ()
@@ -75,11 +75,13 @@ class LocatorTrial:
 CASES_STUDIED, CASES_TESTED = 3, 30
 # A locator must earn this much on average, where a right value earns 1 and a wrong one loses.
 LEAST_ACCURACY = 0.3
+# What a wrong value earns, and what a text with a few extra words earns.
 WRONG, NEARLY = -0.5, 0.5
 # A list that shares less than this with the trusted one is another list.
 LEAST_OVERLAP = 0.75
 # Locators that are this much less accurate than the best are left out.
 TOLERANCE = 0.02
+# A number's accuracy is multiplied by this if its locator also matches other numbers.
 BY_CHANCE = 0.75
 MOST_LOCATORS, MOST_CONFIRMING, MOST_VARIANTS = 5, 3, 3
 
@@ -114,9 +116,10 @@ def learn_rule(
 def _with_label_of_its_name(
     rule: FieldRule, cases: Sequence[TrainingCase], target: TargetField
 ) -> FieldRule:
-    """Prefer a label that is the field's very name, if only other pages than the examples have it.
+    """Prefer a label that equals the field's name, if other pages have it and the examples don't.
 
-    Someone who types the "Model" as the `sku`, on a page with no "SKU", wants that where it stands.
+    A user may give the "Model" as the `sku` because the example page has no "SKU". On pages that do
+    have a "SKU", they want that.
     """
 
     def named_value(document: PageScope) -> str | None:
@@ -148,14 +151,16 @@ def _learn_variant(
     found = [(case, each) for case, each in zip(cases, placements, strict=False) if each]
     if not found:
         return None
-    # Whether an amount is struck out, and what a phrase means, bear on what a locator reads.
+    # Test with a profile, since its flags and yes/no phrases affect what a locator reads.
     trial = replace_fields(
         target, profile=profile_of(target, cases, found[0][0], found[0][1][0].occurrence)
     )
     locators = {loc for each in placements for placement in each for loc in placement.locators}
     accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
     comparison = LocatorTrial(found[0][0].alike, trial)
-    ranked = [(case, _homes(each, accuracy, case, trial, comparison)) for case, each in found]
+    ranked = [
+        (case, _ranked_placements(each, accuracy, case, trial, comparison)) for case, each in found
+    ]
     if len(cases) == 1 and (doubt := _doubt(ranked[0][1], accuracy, comparison)):
         cases[0].doubts[target.name] = doubt
         return None
@@ -250,7 +255,7 @@ def _earns(found: Any, wanted: Any, target: TargetField) -> float:
     return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
 
 
-def _homes(
+def _ranked_placements(
     placements: list[Placement],
     accuracy: dict[Locator, float],
     case: TrainingCase,
@@ -284,7 +289,7 @@ def _homes(
 def _doubt(
     homes: list[Candidate[Placement]], accuracy: dict[Locator, float], comparison: LocatorTrial
 ) -> str:
-    """Say why one example cannot choose between its two best places, if it cannot."""
+    """Return an error if one example fits two places that differ on other pages, or else ""."""
     if len(homes) < 2 or homes[0].score - homes[1].score > weights("home")["too_close"]:
         return ""
     one, other = (_varied(each.origin.locators, accuracy, comparison) for each in homes[:2])
@@ -315,18 +320,18 @@ def _varied(
     """Choose the best locator of each kind, heaviest first."""
     ranked = _ranked(locators, accuracy)
     ranked = [each for each in ranked if accuracy[each] >= accuracy[ranked[0]] - TOLERANCE]
-    # Of two that suit the trusted values, one may rest on words or a state of this page alone.
+    # Prefer locators that also match on other pages, as one may depend on this page's wording.
     if comparison and not any(locator.kind == "written" for locator in ranked):
         ranked.sort(key=lambda each: -comparison.coverage(each) if each.unique else 0)
     chosen: dict[str, Locator] = {}
     for locator in ranked:
-        is_repeat = any(_way(locator) == _way(other) for other in chosen.values())
+        is_repeat = any(_lookup_key(locator) == _lookup_key(other) for other in chosen.values())
         if not is_repeat:
             chosen.setdefault(locator.kind, locator)
     return sorted(chosen.values(), key=lambda locator: -locator.weight)[:MOST_LOCATORS]
 
 
-def _way(locator: Locator) -> tuple[object, ...]:
+def _lookup_key(locator: Locator) -> tuple[object, ...]:
     return locator.css, locator.xpath, locator.path, locator.column
 
 
@@ -334,12 +339,12 @@ def _confirming(
     locators: list[Locator], own: list[Locator], accuracy: dict[Locator, float]
 ) -> list[Locator]:
     """Return the best locator into each sort of metadata, and the best to another visible place."""
-    taken = set(map(_way, own))
+    taken = set(map(_lookup_key, own))
     chosen: dict[str, Locator] = {}
     for locator in _ranked(locators, accuracy):
         is_unseen = locator.kind in UNSEEN_KINDS
         is_sure = locator.unique and locator.kind in ("label", "attribute", "class")
-        if _way(locator) not in taken and (is_unseen or is_sure):
+        if _lookup_key(locator) not in taken and (is_unseen or is_sure):
             chosen.setdefault(
                 locator.kind if is_unseen else "seen", replace(locator, confirming=True)
             )

@@ -40,7 +40,9 @@ from extraction_pipeline.page.search import Occurrence
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
-_OPENS_WITH_NUMBER = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?\d")  # perhaps after a currency
+# Matches a text that starts with a number, perhaps after a currency: "25 kg", "EUR 25".
+_OPENS_WITH_NUMBER = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?\d")
+# Matches "9 Units in Stock", and captures the words after the number.
 _COUNTED = re.compile(r"\d[\d.,]*( [^\W\d]{2}[^\d]{0,30})")
 _WORD = re.compile(r"[^\W_]+")
 
@@ -104,7 +106,7 @@ def _words_after(occurrence: Occurrence, case: TrainingCase, target: TargetField
 
 
 def stable_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
-    """Return the words before a value, unless they may be another value, which would not last."""
+    """Return the label before a value, or "" if those words may be data that varies by page."""
     label = label_of(occurrence, case.document)
     element = occurrence.element
     if not any(map(str.isalpha, label)) or in_heading(element):
@@ -179,7 +181,7 @@ def _within_text(
             label=label,
             up=run.element.depth - entry.depth,
             substring=substring,
-            weight=weights("locator")["label"] - 0.1,  # a sibling's bounds are surer than a cut's
+            weight=weights("locator")["label"] - 0.1,  # a substring is less reliable than a sibling
         )
 
 
@@ -214,7 +216,7 @@ def _by_column(occurrence: Occurrence, case: TrainingCase) -> Iterator[Locator]:
 OCCURRENCES_TRIED = 5
 SUBSTRINGS_TRIED = 4
 LARGEST_PRICE_BLOCK = 10  # texts
-# Of two cuts that both work, the likelier one wins by this much.
+# Each later substring loses this much weight, so that the likeliest one wins a tie.
 _LATER_SUBSTRING = 0.01
 
 
@@ -247,7 +249,7 @@ def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement
 
 
 def _is_a_chance_match(features: Mapping[str, float]) -> bool:
-    """Return True for a place to which a field that had its own has surely not moved."""
+    """Return True for a match inside another field's value, or in unlabelled boilerplate."""
     is_unexplained = not (features["named"] or features["labelled"])
     return bool(features.get("in_other_value") or (features.get("boilerplate") and is_unexplained))
 
@@ -289,6 +291,7 @@ def _sale_block(occurrence: Occurrence, case: TrainingCase, target: TargetField)
     former = [
         case.document.element_of(each.element.node) for each in around if each.role in OUTDATED
     ]
+    # The price's element and up to 3 ancestors.
     blocks = occurrence.element.upwards(4, LARGEST_PRICE_BLOCK)
     block = next((b for b in blocks if any(each and b.holds(each) for each in former)), None)
     is_wider = block and any(
@@ -300,7 +303,7 @@ def _sale_block(occurrence: Occurrence, case: TrainingCase, target: TargetField)
 def occurrence_locators(
     occurrence: Occurrence, case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
-    """Yield every locator for one place: by label, by element, and with cuts of its text."""
+    """Yield every locator for one place: by label, by element, and by substrings of its text."""
     yield from label_locators(occurrence, case, target)
     span = occurrence.span
     substrings = substrings_around(occurrence.text, *span)[:SUBSTRINGS_TRIED] if span else []
@@ -316,7 +319,7 @@ def occurrence_locators(
         if is_own_text:
             yield structs.replace(locator, attribute=OWN_TEXT)
         if not occurrence.span or target.is_numeric:
-            # Beside an old price that is struck out, an amount needs no cut.
+            # A number may need no substring, since reading it skips a struck-out price beside it.
             yield locator
         for place, substring in enumerate(substrings, 1):
             yield structs.replace(

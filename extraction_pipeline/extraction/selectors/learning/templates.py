@@ -43,7 +43,10 @@ _CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
 
 
 def landmarks_around(homes: Sequence[Element], documents: Sequence[PageScope]) -> list[str]:
-    """Return CSS for the values' ancestors, nearest first, and named elements beside those."""
+    """Return CSS for landmarks: the ancestors of the values, and elements beside those.
+
+    `homes` are the elements that show the values. A landmark must be on all the `documents`.
+    """
     lineages = [list(islice(home.wrappers()[-1].upwards(), 1, LEVELS + 1)) for home in homes]
     ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
     beside = [
@@ -98,7 +101,7 @@ def _markup(page: Page) -> set[str]:
 # --------------------------------------------------------------------------------------------------
 
 ROWS_TRIED = 200  # of a long listing, to see that a new template reads it
-OTHER_FIELDS = 8  # other fields by whose places the box of a record is told
+OTHER_FIELDS = 8  # how many other fields are located, to find the box around a record
 
 Pair = tuple[TrainingPage, Record, Scope]
 

@@ -88,9 +88,10 @@ class TrainingCase:
         return list(found.values())
 
     def occurrences(self, target: TargetField, value: Any) -> list[Occurrence]:
-        """Return where a reader sees a value, and the attributes that hold it if that is nowhere.
+        """Return where a value is visible. If it is not, add the attributes that contain it.
 
-        A word of the record's name does not count as seen: the brand may have only its logo.
+        Being part of another text field does not count as visible. A brand may appear in the
+        product's name, and otherwise only as a logo.
         """
         found = self.visible(target, value)
         names = set(map(letters_and_digits, self.texts))

@@ -21,7 +21,7 @@ from extraction_pipeline.page.dom.elements import (
 )
 from extraction_pipeline.sources import Schema
 
-# Hold a reading to the user's corrections.
+# Make a reading obey the user's corrections.
 # --------------------------------------------------------------------------------------------------
 
 
@@ -43,7 +43,7 @@ def row_of(correction: Correction, extracted: TemplateResult) -> int | None:
 def violations(
     corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema
 ) -> Iterator[tuple[Row, Correction]]:
-    """Yield the rows that read a rejected value again, where the page supports the user."""
+    """Yield the rows that repeat a value the user rejected, while the page shows the user's."""
     for correction in corrections:
         name = correction.field
         index = row_of(correction, extracted)
@@ -72,7 +72,7 @@ def is_violated(
 def enforce_corrections(
     corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema
 ) -> None:
-    """Make each such rejected value absent or doubtful, in place."""
+    """Mark each rejected value that was read again as absent or doubtful, in place."""
     for row, correction in violations(corrections, extracted, schema):
         row[correction.field] = (
             FieldResult("absent", note=BLANK, share=1.0, is_certain=True)
@@ -88,6 +88,7 @@ def enforce_corrections(
 LONGEST_NOTICE = 150
 # A shorter text may stand on a page by chance.
 SHORTEST_TELLING = 4
+# At most this many known records are searched for in a page's text.
 MISSING_CHECKED = 50
 
 
@@ -98,7 +99,10 @@ def measure_content(node: LexborNode, without: Collection[int] = ()) -> tuple[in
 
 
 def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
-    """Return True if the records' container is there, and holds nothing that could be one."""
+    """Return True if the listing's container is present, and has nothing like a record in it.
+
+    `known` has the values of the page's records at its last good reading.
+    """
     records, page = extracted.template.records, extracted.document.page
     if (
         records
@@ -112,14 +116,16 @@ def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[
             text = marked_text(nodes[0])
             if letters > container.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
                 return False
+            # The innermost container has no more text or links than it had besides its records.
             is_bare = level == 0 and letters <= container.letters and links <= container.links
             return is_bare or bool(page.lexicon["empty_notice"].search(without_marks(text).lower()))
     return False
 
 
 def is_overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
-    """Return True if a record that seems gone still stands beside the others, in other markup."""
-    # A field with no rule is in no row, so by its text every record would seem gone.
+    """Return True if a known record was not read, but is still in the list in other markup."""
+    # Compare only fields that have a rule. Others are in no row, so every record would seem
+    # missing.
     schema = schema.only(extracted.template.rules)
     names = [name for name, field in schema.fields.items() if field.datatype.is_text]
     if not (known and names and extracted.scopes and extracted.scopes[0].nodes):

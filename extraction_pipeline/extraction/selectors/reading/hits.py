@@ -48,6 +48,7 @@ from extraction_pipeline.sources import check_constraints
 # --------------------------------------------------------------------------------------------------
 
 LONGEST_HEADING = 40
+# Matches the start of "• Salt" or "- Salt", but not of "- 5".
 _BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")
 
 
@@ -57,9 +58,9 @@ def without_bullet(text: str) -> str:
 
 
 def leaf_items(nodes: Iterable[LexborNode]) -> list[LexborNode]:
-    """Replace each item that only heads an inner list with that list's items.
+    """Replace each list item that is only a heading for a nested list with the nested items.
 
-    Any other inner list is taken as notes on its item.
+    Any other nested list stays part of its item.
     """
     items: list[LexborNode] = []
     seen: set[int] = set()
@@ -139,7 +140,7 @@ def json_text(value: object) -> str:
 def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode]:
     wanted = letters_and_digits(locator.label)
     for label in labels:
-        # Without `then`, the label is part of the value's own text, and the cut checks it.
+        # Without `then`, the label is in the value's own text, and `substring` checks for it.
         if locator.then and letters_and_digits(marked_text(label)) != wanted:
             continue
         node = label
@@ -155,7 +156,10 @@ def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode
 
 
 def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
-    """Yield the next sibling, or a heading's section if that still ends where it did."""
+    """Yield the label's next sibling or, with `stop`, all its siblings up to the section's end.
+
+    If `stop` is a text that no sibling starts with, yield nothing.
+    """
     sibling = neighbour(label)
     if stop is None:
         has_text_between = label.next is not None and letters_and_digits(
@@ -174,6 +178,7 @@ def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
 def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
     if stop:
         return letters_and_digits(marked_text(sibling)).startswith(letters_and_digits(stop))
+    # A heading of the same or a higher rank ends it: "h2" <= "h3".
     return sibling.tag in HEADING_TAGS and str(sibling.tag) <= str(label.tag)
 
 
@@ -195,6 +200,8 @@ def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
 MATCHES_COMPARED = 6
 _MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
 
+# "refused" and "other" both mean a number in the wrong role, such as a struck-out price. It is
+# "refused" if the field wants today's price, and "other" if it wants one that may well be absent.
 State = Literal["value", "blank", "invalid", "refused", "other"]
 
 
@@ -211,7 +218,7 @@ class Hit:
     ambiguous: bool = False  # the locator also matches a place with another value
 
 
-# What was read at each place, as a field's locators mostly lead to the same one.
+# Caches the hit for each place, as a field's locators mostly lead to the same one.
 Memo = dict[tuple[object, ...], Hit | None]
 
 
@@ -284,14 +291,15 @@ def read_match(match: Location, locator: Locator, target: TargetField, scope: Sc
     hit.node = match.node
     if match.node is None or not target.is_numeric or machine or hit.state == "blank":
         return hit
-    # A pinned selector is used as written, but a price is no list price when its sale has ended.
+    # A pinned selector is used as written, except for a former price. Once a sale ends, its
+    # selector may match today's price.
     if target.field.pinned and not (target.is_money and role_for_field(target.name) in OUTDATED):
         return hit
     return _in_role(hit, match.node, target, scope)
 
 
 def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> Hit | None:
-    """Return the number that was read, or the one that has the field's role in its place."""
+    """Check a number's role. If it is wrong, try a nearby amount that has the field's role."""
     if hit.state == "invalid":
         several = scope.amounts.at(node) if target.is_money else []
         is_range = any(each.role is PriceRole.OTHER for each in several)
@@ -331,7 +339,10 @@ def amount_hit(amount: Amount, target: TargetField, scope: Scope, reason: str = 
 
 
 def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
-    """Return the text at a place, and whether it is written for programs."""
+    """Return (text, machine) for a match, or None if the wanted attribute is missing.
+
+    `machine` is True for text that is written for programs, such as a `content` attribute.
+    """
     node, text, attribute = match
     if node is None:
         return " ".join((text or "").split()), False
@@ -369,7 +380,10 @@ def _is_badge(node: LexborNode) -> bool:
 
 
 def parse_hit(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
-    """Parse a text as the field's type, and return a hit that has a value, is blank or invalid."""
+    """Parse a text as the field's type, and return a hit that has a value, is blank or invalid.
+
+    `machine` says that the text is written for programs, as in JSON-LD, and not for people.
+    """
     if target.profile and target.profile.spaced:
         text = space_seams(text)
     shown = without_marks(join_cents(text) if target.field.datatype.is_money else text)

@@ -1,4 +1,4 @@
-"""Hold a number to the role that its field was learned in: today's price, a former one, a fee."""
+"""Check that a number has its field's role, such as today's price, a former price or a fee."""
 
 from collections.abc import Iterable
 
@@ -30,7 +30,7 @@ def flags_of(node: LexborNode | None, levels: int = LEVELS) -> set[str]:
 
 
 def unwanted_flags(node: LexborNode, target: TargetField, levels: int = LEVELS) -> set[str]:
-    """Return a node's flags, except those the field should have, as a list price is struck."""
+    """Return a node's flags, except those expected of the field, such as a struck former price."""
     if not (flags := flags_of(node, levels)):
         return flags
     flags -= set(target.profile.flags) if target.profile else {HIDDEN}
@@ -53,8 +53,11 @@ def sole_amount(amounts: Iterable[Amount], target: TargetField) -> Amount | None
 
 
 def amount_with_role_near(scope: Scope, node: LexborNode, target: TargetField) -> Amount | None:
-    """Return the amount with the field's role in the smallest block around one that lacks it."""
-    # Words that the page cannot tell, such as "Gift box", say that it is something else.
+    """Return the amount with the field's role in the smallest block around `node` that has one.
+
+    Return None if that block has several that differ.
+    """
+    # Skip an amount with an unrecognized label of several words, such as "Gift box".
     amounts = [
         each
         for each in scope.amounts.around(node)
@@ -70,13 +73,14 @@ def amount_with_role_near(scope: Scope, node: LexborNode, target: TargetField) -
 
 
 def fits_role(scope: Scope, node: LexborNode, value: object, target: TargetField) -> bool:
-    """Return True if a number that no locator vouches for may be the field's."""
+    """Return True if a number's role and markup allow it to be the field's value."""
     if unwanted_flags(node, target):
         return False
     role = role_of(scope, node, value, target) if target.is_money else None
     if role is not PriceRole.CURRENT or target.role not in OUTDATED:
         return role is None or role in target.roles
-    # Only a style sheet may strike a former price out, but a lower one still stands beside it.
+    # The field wants a former price, and this amount looks current. A style sheet that we cannot
+    # see may strike it out, so accept it if a lower price is beside it, or words mark it as former.
     around = scope.amounts.around(node)
     return any(each.role is role and each.number < float(str(value)) for each in around) or (
         role in target.roles and any(each.cue and each.cue.role in OUTDATED for each in around[:1])

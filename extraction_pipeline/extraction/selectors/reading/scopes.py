@@ -65,7 +65,7 @@ def leaves(
 ) -> Iterator[tuple[Path, Any]]:
     """Yield every plain value with its path.
 
-    Of a chain of references, only the first is followed.
+    An `@id` reference is followed, but further references inside its target are not.
     """
     pending = [(path, value, by_id)]
     while pending:
@@ -113,10 +113,12 @@ def _resolved(value: dict[str, Any], by_id: dict[str, Any] | None) -> dict[str, 
 # Look things up in a page, or in one record of it.
 # --------------------------------------------------------------------------------------------------
 
-# With more matches than this, telling whose each is takes longer than a walk for each selector.
+# With more matches than this, assigning them to their selectors is slower than running each alone.
 MATCHES_SORTED = 60
 RECORDS_REMEMBERED = 32
+# Matches "td:nth-of-type(3) > a", and captures "3" and " > a".
 _COUNTED_CELL = re.compile(r"(?::scope > )?(?:t[dh])?:nth-(?:of-type|child)\(([1-9]\d*)\)([^,]*)")
+# Captures a selector's last tag, class, id or attribute value: "price" in "div > .price".
 _LAST_NAME = re.compile(r'(?:^|[ .#>]|=")([A-Za-z][\w-]*)(?:"\]|:nth-of-type\(\d+\))?$', re.ASCII)
 
 
@@ -276,14 +278,14 @@ class RecordScopes:
         self._owners: dict[int, int | None] = {
             node.mem_id: row.index for row in self.rows for node in row.nodes
         }
-        self._dealt: dict[str, dict[int | None, list[LexborNode]]] = {}
+        self._matches_by_record: dict[str, dict[int | None, list[LexborNode]]] = {}
         # Records are read one by one, and keeping the amounts of all would slow a long list.
         self.amounts = lru_cache(maxsize=RECORDS_REMEMBERED)(RecordAmounts)
 
     def select(self, css: str, index: int) -> list[LexborNode]:
         """Return a selector's matches within the record of this index."""
-        if (dealt := self._dealt.get(css)) is None:
-            self._dealt[css] = dealt = defaultdict(list)
+        if (dealt := self._matches_by_record.get(css)) is None:
+            self._matches_by_record[css] = dealt = defaultdict(list)
             for node in self.document.select(css.replace(":scope", f":is({self._css})")):
                 dealt[self.owner(node)].append(node)
         return dealt.get(index, [])

@@ -39,13 +39,15 @@ _APART = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
 
 
 def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Scope]:
-    """Return the scopes that are no records, such as sponsored cards or recommendations.
+    """Return the scopes that only look like records, such as ads or "Related products" cards.
 
-    `usual` has the places where the list's records stood when it was learned, if it was.
+    `usual` has the places, such as "in_sidebar", where the list's records stood when it was
+    learned. It is None if that is not known.
     """
     allowed = {"", SIDEBAR} if usual is None else {"", *usual}
     places = {scope: place for scope in scopes if (place := _place_of(scope)) not in allowed}
-    # What holds for every record is how this list is made, unless it was learned otherwise.
+    # If every record is in an odd place, take that as normal for this list. The exception is a list
+    # that was learned elsewhere, and is now neither sponsored nor in a sidebar.
     if len(places) == len(scopes) and (usual is None or {SPONSORED, SIDEBAR} & {*places.values()}):
         return set()
     if not scopes or not scopes[0].nodes or "in_shelf" in allowed:
@@ -92,7 +94,7 @@ def _is_header(row: LexborNode) -> bool:
 def with_column_parser(
     target: TargetField, results: Sequence[FieldResult], locale: Locale, *, is_table: bool
 ) -> TargetField | None:
-    """Return the field with a parser for its column, if that reads some value in another way."""
+    """Return the field with a parser for its whole column, or None if that changes no value."""
     datatype = target.field.datatype
     if not (datatype.is_numeric or datatype.is_temporal) or target.field.many:
         return None
@@ -114,7 +116,7 @@ def with_column_parser(
 
 
 def _is_plain(text: str) -> bool:
-    """Return True for the usual whole number or price, which no notation reads otherwise."""
+    """Return True for a number such as "12" or "$9.99", which every notation reads the same."""
     whole, _, cents = text.strip("$€£ ").replace(",", ".").partition(".")
     return whole.isdigit() and (not cents or (len(cents) < 3 and cents.isdigit()))
 
@@ -158,7 +160,7 @@ def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
 def former_price(
     found: FieldResult, price: FieldResult, rule: FieldRule, scope: Scope, target: TargetField
 ) -> FieldResult:
-    """Check what the locators found of a former price against today's, or find it by role."""
+    """Check the former price that was `found` against today's `price`, or find it by its role."""
     ended = FieldResult("absent", note=BLANK, share=found.share, is_certain=True)
     if found.state == "value":
         return ended if found.value == price.value else found
@@ -195,6 +197,7 @@ RECOGNIZED = 0.5
 # No other template is tried for a page on which this share of every field's locators agrees.
 FLAWLESS = 0.75
 
+# With more than FEW_TEMPLATES, each is first screened by its first SIGNS landmarks.
 FEW_TEMPLATES, SIGNS = 3, 3
 
 Row = dict[str, FieldResult]
@@ -261,7 +264,10 @@ class TemplateResult:
 def apply_best_template(
     document: PageScope, templates: list[Template], schema: Schema, known: Sequence[Values]
 ) -> TemplateResult:
-    """Read a page by the template that suits it best, preferring the newest of equals."""
+    """Read a page by the template that suits it best, preferring the newest of equals.
+
+    `known` has the values of the page's records at its last good reading.
+    """
     extractions = []
     for template in _worth_trying(document, templates):
         extractions.append(extracted := apply_template(document, template, schema, known))
@@ -273,7 +279,7 @@ def apply_best_template(
 
 
 def _worth_trying(document: PageScope, templates: list[Template]) -> list[Template]:
-    """Return the templates newest first. Of many, return those with a landmark on the page."""
+    """Return the templates newest first. If there are many, skip those with no landmark here."""
     if len(templates) <= FEW_TEMPLATES:
         return templates[::-1]
     signs = {template.number: template.landmarks[:SIGNS] for template in templates}
@@ -401,9 +407,9 @@ def _scopes_around_fields(document: PageScope, template: Template) -> Sequence[S
         if anchors:
             break
     lineages = [_lineage(anchor) for anchor in anchors]
-    holds = Counter(node.mem_id for lineage in lineages for node in lineage)
+    anchors_inside = Counter(node.mem_id for lineage in lineages for node in lineage)
     widest = [
-        next((node for node in reversed(lineage) if holds[node.mem_id] == 1), lineage[0])
+        next((node for node in reversed(lineage) if anchors_inside[node.mem_id] == 1), lineage[0])
         for lineage in lineages
     ]
     # Where nothing wraps a record, it is the anchor and what follows it.

@@ -39,8 +39,8 @@ class FieldResult:
     text: str = ""
     note: str = ""  # who agreed, or why there is no value
     node: LexborNode | None = None
-    share: float = 0.0  # of the weight of the field's own locators, how much agreed
-    kinds: tuple[str, ...] = ()
+    share: float = 0.0  # the share of the weight of its non-confirming locators that agreed
+    kinds: tuple[str, ...] = ()  # of the locators that agreed
     is_one_of_several: bool = False  # a locator that should match one place has several values
     is_certain: bool = False  # an absence that needs no search
 
@@ -60,7 +60,7 @@ def vote_on_field(
         ]
 
     own = votes(confirming=False)
-    # One learned locator that agrees with itself proves nothing.
+    # Skip the count only if several locators agree, or the user wrote the only one.
     is_decisive = len(own) > 1 or rule.locators[0].kind == "written"
     if is_decisive and len(own) == len(rule.locators) and (agreed := _agreed(own)):
         return agreed
@@ -74,7 +74,7 @@ def vote_on_field(
     )
     votes_by_outcome: dict[object, list[Vote]] = defaultdict(list)
     for vote in own:
-        if vote[1].state == "value" or is_non_positional(vote[0]) or not _has_firm(rule):
+        if vote[1].state == "value" or is_non_positional(vote[0]) or not _has_non_positional(rule):
             votes_by_outcome[_outcome(vote[1], target)].append(vote)
     if not votes_by_outcome:
         return _without_value(confirmations)
@@ -83,7 +83,7 @@ def vote_on_field(
             votes_by_outcome[stance].append(vote)
     winners, *others = sorted(votes_by_outcome.values(), key=_support, reverse=True)
     if target.field.many:
-        # Learned locators tend to find a part of a list, of which the user named the whole.
+        # Prefer the user's selector, since learned locators often find only part of a list.
         winners = next((c for c in others if c[0][0].kind == "written" and c[0][1].value), winners)
     hit = winners[0][1]
     if others and winners is not others[0] and _is_dispute(winners, others[0], target):
@@ -94,12 +94,12 @@ def vote_on_field(
     is_price = target.is_money and not target.field.many
     if is_price and (sale := _sale_beside(hit, confirmations, scope, target)):
         winners = [(locator, sale) for locator, _ in winners if not locator.confirming]
-    result = _won(rule, winners, confirmations, target)
+    result = _winning_result(rule, winners, confirmations, target)
     return _objection(rule, winners, confirmations, target, known) or result
 
 
 def _agreed(votes: list[Vote]) -> FieldResult | None:
-    """Return the result if every locator reads the same, as is usual and needs no count."""
+    """Return the result if every locator reads the same value, which is the usual case."""
     hit = votes[0][1]
     for _, other in votes:
         if other.state != "value" or other.value != hit.value or other.ambiguous or other.reason:
@@ -111,7 +111,10 @@ def _agreed(votes: list[Vote]) -> FieldResult | None:
 def _sale_beside(
     hit: Hit, confirmations: list[Vote], scope: Scope, target: TargetField
 ) -> Hit | None:
-    """Return a confirmed lower price beside the hit, which shows that CSS strikes it out."""
+    """Return a lower price beside the hit, if a confirming locator reads that price too.
+
+    The hit is then taken to be a former price that a style sheet strikes out.
+    """
     vouched = {each.value for _, each in confirmations if float(each.value) < float(hit.value)}
     if not vouched or hit.node is None or target.role is not PriceRole.CURRENT:
         return None
@@ -143,7 +146,7 @@ def is_non_positional(locator: Locator) -> bool:
     return locator.unique and locator.kind != "position"
 
 
-def _has_firm(rule: FieldRule) -> bool:
+def _has_non_positional(rule: FieldRule) -> bool:
     return any(is_non_positional(locator) and not locator.confirming for locator in rule.locators)
 
 
@@ -180,7 +183,7 @@ def _is_dispute(winners: list[Vote], rivals: list[Vote], target: TargetField) ->
     if isinstance(ours, list) and isinstance(theirs, list):
         return set(ours).isdisjoint(theirs)
     if target.is_text and ours and theirs:
-        # A wider or a narrower element around the same words.
+        # It is no dispute if one text contains the other, as with a nested element.
         return letters_and_digits(ours) not in letters_and_digits(theirs) and letters_and_digits(
             theirs
         ) not in letters_and_digits(ours)
@@ -206,7 +209,7 @@ def _unusable(vote: Vote, scope: Scope, target: TargetField) -> FieldResult:
     return FieldResult("doubt", note=f"{hit.text!r} {hit.reason}")
 
 
-def _won(
+def _winning_result(
     rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField
 ) -> FieldResult:
     hit = winners[0][1]
@@ -272,7 +275,7 @@ def _objection(
     firm = list(filter(is_non_positional, _peers(rule, winners)))
     standing = sum(is_non_positional(locator) for locator, _ in winners)
     if firm and not (standing or target.field.datatype.is_flag or hit.reason):
-        # Whatever follows a value moves into its position when it leaves.
+        # Only position points here. When a value is removed, the next element takes its position.
         if target.is_numeric:
             return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
         return FieldResult("absent", note=NO_MATCH)
