@@ -9,11 +9,6 @@ from typing import Any
 import click
 
 from extraction_pipeline.cli.commands import export, maintain, run, selectors, setup, show
-from extraction_pipeline.cli.commands import export as export_syncing
-from extraction_pipeline.cli.commands import maintain as maintain_held
-from extraction_pipeline.cli.commands import maintain as maintain_upkeep
-from extraction_pipeline.cli.commands import show as show_alerting
-from extraction_pipeline.cli.commands import show as show_comparing
 from extraction_pipeline.cli.output import print_wait_messages, say
 from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
 from extraction_pipeline.settings import Settings
@@ -30,23 +25,23 @@ SECTIONS: dict[str, list[click.Command]] = {
         show.records,
         show.changes,
         show.explain,
-        show_comparing.compare,
+        show.compare,
         show.report,
     ],
     "Mend": [
         maintain.correct,
-        maintain_held.held,
+        maintain.held,
         selectors.selectors,
         maintain.undo,
         maintain.rename,
     ],
     "Operate": [
-        show_alerting.alerts,
+        show.alerts,
         export.export,
-        export_syncing.sync,
-        maintain_upkeep.verify,
-        maintain_upkeep.backup,
-        maintain_upkeep.restore,
+        export.sync,
+        maintain.verify,
+        maintain.backup,
+        maintain.restore,
         run.prune,
         run.worker,
     ],

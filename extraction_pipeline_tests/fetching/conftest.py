@@ -13,7 +13,6 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import crawl, find_browser, open_page
 from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS
 from extraction_pipeline.fetching.http import address_guard, politeness
-from extraction_pipeline.fetching.http import politeness as politeness_hosts
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source
 from extraction_pipeline_tests.fetching.sites import Site, wait_until
@@ -84,7 +83,7 @@ def isolated_hosts(monkeypatch, tmp_path):
     # Not pytest's folder: Chromium makes a socket in it, and a socket's path must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setattr(tempfile, "tempdir", folder)
-        yield politeness_hosts.lock_folder()
+        yield politeness.lock_folder()
 
 
 @pytest.fixture

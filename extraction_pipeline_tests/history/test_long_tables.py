@@ -11,7 +11,6 @@ from extraction_pipeline.common import records as packed_records
 from extraction_pipeline.common.records import Evidence, packed_if_long
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import HoldSettings, Warehouse, observations, sql
-from extraction_pipeline.history import observations as observations_record_files
 from extraction_pipeline.history.writing import committing
 from extraction_pipeline.settings import Settings
 
@@ -112,7 +111,7 @@ def test_a_visit_takes_room_only_for_what_changed(warehouse, settings):
 
 
 def test_a_chain_of_differences_ends(warehouse, settings, monkeypatch):
-    monkeypatch.setattr(observations_record_files, "LONGEST_CHAIN", 2)
+    monkeypatch.setattr(observations, "LONGEST_CHAIN", 2)
     for number in range(1, 5):
         warehouse.commit(catalogue(number, range(1, number)))
     sizes = [each.stat().st_size for each in settings.data.glob("archive/snapshots/shop/records-*")]
