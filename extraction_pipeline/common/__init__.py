@@ -1,1 +1,1 @@
-"""Hold what every step of the path uses: records, values, the lexicon and the archive."""
+"""Provide what every stage uses: records, values, the lexicon and the archive."""

@@ -26,7 +26,7 @@ from extraction_pipeline.errors import NewerFormatError, PipelineError
 # Store an archive's files on a local disk.
 # --------------------------------------------------------------------------------------------------
 
-# The file system commits the syncs that wait at one time together.
+# Run fsync calls in parallel, because the file system commits concurrent ones together.
 SYNCS_AT_ONCE = 32
 
 
@@ -119,7 +119,7 @@ def sync_paths(paths: Iterable[Path]) -> None:
 
 
 def _sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():  # it cannot open a folder, and needs no sync of one
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder, and need not sync one
         return
     with suppress(FileNotFoundError):
         descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
@@ -247,8 +247,8 @@ def _cause_of(error: BaseException | None) -> str:
 
 FORMAT_VERSION = 1
 STAMP = "format.json"
-PRUNED = "pruned"  # what `prune` has taken out, until no run can still want it
-DAMAGED = "damaged"  # a note for each damaged file, until a visit has warned of it
+PRUNED = "pruned"  # files that `prune` has set aside, kept until no run can still need them
+DAMAGED = "damaged"  # a note for each damaged file, kept until a visit has warned about it
 
 T = TypeVar("T")
 
@@ -270,7 +270,7 @@ class Archive:
         else:
             self._files = LocalFiles(Path(location))
         self._stamped = False
-        # A stamp that was cut short is written again.
+        # If the format file is missing or truncated, the next write creates it again.
         with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             found = msgspec.json.decode(self.read(STAMP))["format_version"]
             if found > FORMAT_VERSION:
@@ -459,7 +459,7 @@ def _compressed(content: bytes) -> bytes:
 def _is_whole(path: Path) -> bool:
     """Return True if the file ends where its zstd frame does (RFC 8878), reading only headers."""
     with path.open("rb", buffering=0) as file:
-        header = file.read(18)
+        header = file.read(18)  # the longest possible frame header, with its magic number
         try:
             has_checksum = zstandard.get_frame_parameters(header).has_checksum
             end = zstandard.frame_header_size(header)
@@ -468,6 +468,7 @@ def _is_whole(path: Path) -> bool:
         is_last = False
         while not is_last:
             file.seek(end)
+            # A block's 3-byte header has a "last" bit, two bits of type, then the size.
             if not (block := int.from_bytes(file.read(3), "little")):
                 return False
             is_last = bool(block & 1)

@@ -11,17 +11,19 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 
 import msgspec
 
-# A text of up to this many characters is read at a glance, so it is not divided further.
+# A text of up to this many characters is short enough to show whole, so it is not divided.
 PASSAGE_LENGTH = 300
 # The unchanged words that stay on each side of an edit in a very long sentence.
 CONTEXT_WORDS = 8
-# Aligning two sequences takes a bit of memory for each pair of their items.
+# Aligning two sequences takes one bit of memory per pair of items. Beyond this, they count as one
+# change.
 MOST_PAIRS = 2_000_000_000
 
 _LINE = re.compile(r"[^\n]+\n*")
 _SENTENCE = re.compile(r".+?(?:[.!?]\s+|[。！？]\s*|\n+|\Z)", re.DOTALL)
 # Chinese and Japanese put no space between words, so each of their characters counts as one.
 _WORD = re.compile(r"(?:[\u3000-\u9fff]|[^\s\u3000-\u9fff]+)\s*")
+# A fenced code block, or a Markdown heading, whose words are group 2.
 _HEADING_OR_CODE = re.compile(r"^(`{3,})\n.*?^\1$|^#{1,6} +([^\n]+)", re.DOTALL | re.MULTILINE)
 
 
@@ -34,7 +36,7 @@ class Part(TypedDict):
 
 
 class DeclaredShape(Protocol):
-    """Describe how a value was declared. A source's field and a stored column both do."""
+    """Describe a value's declared structure. Source fields and stored columns implement this."""
 
     @property
     def key(self) -> Sequence[str]:
@@ -141,7 +143,7 @@ def _is_edit(old: Any, new: Any, hunk: _Hunk) -> bool:
         return len(hunk.old) == len(hunk.new)
     names = [name for name in old | new if (old.get(name), new.get(name)) != (None, None)]
     kept = [name for name in names if old.get(name) == new.get(name)]
-    # The first field usually names the item.
+    # It is the same item if its first field, usually its name, or most fields are unchanged.
     return bool(kept) and (kept[0] == names[0] or 2 * len(kept) > len(names))
 
 
@@ -202,7 +204,7 @@ def _hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[_Hunk]:
 
 
 def _one_by_one(hunks: list[_Hunk]) -> Iterator[_Hunk]:
-    """Divide a run of edited neighbours, which has as many new items as old ones."""
+    """Split each hunk that has as many new items as old ones into one hunk per item."""
     for hunk in hunks:
         if len(hunk.old) == len(hunk.new):
             for old, new in zip(hunk.old, hunk.new, strict=True):
@@ -233,7 +235,7 @@ def _excerpt(words: list[str], kept: list[range]) -> str:
 
 
 def _headings(text: str) -> list[tuple[int, str]]:
-    """Return where each Markdown heading starts, and its words. A `#` in code is none."""
+    """Return the offset and text of each Markdown heading, ignoring `#` lines in code blocks."""
     return [(found.start(), found[2]) for found in _HEADING_OR_CODE.finditer(text) if found[2]]
 
 

@@ -12,7 +12,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def locked(path: Path, awaited: str, silent_seconds: float = SILENT_SECONDS) -> Iterator[None]:
-    """Hold a file lock, however long the wait. Log what is `awaited` once that is noticeable."""
+    """Hold a file lock, however long the wait.
+
+    After `silent_seconds` of waiting, log a warning that names `awaited`.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(path)

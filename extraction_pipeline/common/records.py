@@ -63,13 +63,15 @@ class Reading(Struct):
 
     url: str
     records: list[Record] = field(default_factory=list)
-    # The records are all that the page has, even if there are none. Only then may one be removed.
+    # True if these are all of the page's records, even if there are none. Only then may a stored
+    # record that is missing here be removed.
     whole: bool = False
     # Fields that could not be extracted, each with the cause and what the user can do.
     unread: dict[str, str] = field(default_factory=dict)
     rejections: list[Rejection] = field(default_factory=list)
     problem: str = ""  # why the page is not whole
-    expires: datetime | None = None  # from then on the same bytes give other values
+    # When a sale in a feed starts or ends, so the same bytes give other values.
+    expires: datetime | None = None
 
 
 class Repair(Struct, frozen=True):
@@ -105,11 +107,12 @@ class LlmCall(Struct, frozen=True):
 # A million records take 600 MB as objects and 20 MB when packed, and a stage that only passes them
 # on does not unpack them at all.
 
-BATCH = 10_000  # items; a table that has more records is packed
-BATCH_CELLS = 100_000  # so a wide table has shorter batches
-BATCH_BYTES = 2_000_000  # and so has one of long texts
+BATCH = 10_000  # items per batch; a table with more records is packed
+BATCH_CELLS = 100_000  # cells per batch, so a wide table has fewer rows in each
+BATCH_BYTES = 2_000_000  # bytes per batch, so a table of long texts has fewer rows in each
 FIRST_BATCH = 20
-_CARRIER = "packed:"  # the `url` of the one record that stands for all of them in a file
+# The `url` of the placeholder record that carries the packed records in a saved file.
+_CARRIER = "packed:"
 
 T = TypeVar("T")
 
@@ -131,7 +134,7 @@ _decoder_of = cache(msgspec.json.Decoder)
 class Packed(Sequence[T], Generic[T]):
     """Hold items as compressed JSON Lines, except for the last batch.
 
-    Each reading of the others gives new objects, so an edit to an item is lost.
+    Compressed items are decoded anew on each read, so changes made to them are not kept.
     """
 
     def __init__(self, kind: Any, items: Iterable[T] = (), columns: int = 1) -> None:
@@ -188,7 +191,8 @@ class PackedRecords(Packed[Record]):
     def __init__(self) -> None:
         super().__init__(_Line)
         self.digest = ""  # of the lines
-        # The fingerprint of the schema by which they were found valid, keyed and unique.
+        # The fingerprint of the schema under which the records were validated, keyed and
+        # deduplicated. Empty if they have not been.
         self.finished_for = ""
 
     @classmethod
@@ -222,11 +226,11 @@ class PackedRecords(Packed[Record]):
         return [*self, *other] if other else self.as_list()
 
     def as_list(self) -> list[Record]:
-        """Return these records where a list is declared, for code that only reads it."""
+        """Return this object typed as a list, without unpacking it. Callers must only read it."""
         return cast(list[Record], self)
 
     def stored_form(self) -> list[Record]:
-        """Return what the archive saves in their place."""
+        """Return one placeholder record with the compressed data, for the archive to save."""
         stored = {"frames": self.frames, "count": self._count, "digest": self.digest}
         return [Record(_CARRIER, stored, key=self.finished_for)]
 
@@ -235,7 +239,10 @@ class PackedRecords(Packed[Record]):
 
 
 class RecordMap(MutableMapping[str, Record]):
-    """Map keys to records that are kept as JSON, in a third of the memory. Edits are lost."""
+    """Map keys to records that are kept as JSON, in a third of the memory.
+
+    Each lookup decodes a new copy, so changes made to it are not kept.
+    """
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._lines: dict[str, str] = {}
@@ -286,7 +293,7 @@ def packed_if_long(records: Iterable[Record]) -> list[Record]:
 def garbage_collection_paused() -> Iterator[None]:
     """Pause the garbage collector, which would scan a long table's lists again and again."""
     was_enabled = gc.isenabled()
-    if was_enabled:  # or another thread has paused it, and will start it again
+    if was_enabled:  # if not, another thread has paused it and will resume it
         gc.disable()
     try:
         yield
@@ -307,7 +314,7 @@ def from_stored_form(records: list[Record]) -> list[Record]:
 
 
 def are_unique(records: Sequence[Record]) -> bool:
-    """Return True if the records are known to have different keys, without a look at them."""
+    """Return True if the records are already known to have unique keys. It reads none of them."""
     return isinstance(records, PackedRecords) and bool(records.finished_for)
 
 

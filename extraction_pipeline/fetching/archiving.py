@@ -28,7 +28,7 @@ from extraction_pipeline.sources import Source
 # Judge a reply, keep its body in the archive, and say what it means for the visit.
 # --------------------------------------------------------------------------------------------------
 
-MIN_PAGE_BYTES = 2048  # a smaller page is always kept whole
+MIN_PAGE_BYTES = 2048  # a smaller page is always stored whole, never as a delta
 PROBLEMS_SHOWN = 5
 SEEMS_GONE = ("gone", "soft_404")
 
@@ -44,7 +44,8 @@ def archive_response(
 ) -> Page:
     """Archive a reply's body, record its outcome in `page`, and return the document.
 
-    `asked` is the address before any redirect. This blocks, on CPU and disk.
+    `asked` is the address before any redirect, and `last` is this page in the previous visit. This
+    blocks, on CPU and disk.
     """
     body = secrets.hide_in_page(reply.body)
     final_url = secrets.hide(without_userinfo(reply.address))
@@ -64,7 +65,7 @@ def archive_response(
     document = as_page(page, body, source)
     if body:
         put_body(archive, page, body, last)
-    # New tokens cannot turn a healthy page into a block page.
+    # Skip the check if only tokens, such as a CSRF token, changed since a healthy copy.
     if not (verdict or (page.tokens and last and last.outcome == "ok")):
         verdict = _judge(document)
     page.outcome, page.reason = verdict or ("ok", "")
@@ -113,7 +114,7 @@ def has_own_pages(source: Source) -> bool:
 def makes_incomplete(page: FetchedPage, source: Source) -> bool:
     """Return True if records may be missing because of this page.
 
-    An item's own page that seems to be gone is judged later, by the second look.
+    An item's own page that answers "not found" does not count. It is checked again later.
     """
     if page.outcome == "ok" or page.role == "detail" or page.example:
         return False
@@ -136,7 +137,7 @@ def describe_failures(pages: list[FetchedPage]) -> list[str]:
 # Record a visit's pages as they arrive, so that an interrupted visit can be resumed.
 # --------------------------------------------------------------------------------------------------
 
-# A file is written when either has passed, so a short visit writes none and starts afresh.
+# Write a batch when either limit is reached. A short visit writes none, and starts afresh.
 BATCH_PAGES = 100
 BATCH_SECONDS = 30
 

@@ -70,6 +70,7 @@ MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf", ".xlsx"), "text/plain")
 SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 # Browsers note a saved page's address at its top.
 SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
+# File signatures: ZIP, old Office, PNG, JPEG, Safari's web archive and RTF.
 NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
 
 
@@ -193,7 +194,7 @@ def _reply(record: Any, address: str) -> HttpResponse:
 
 
 def _decompress(packed: bytes, encoding: str) -> bytes:
-    """Decompress Brotli or Zstandard within the size limit, which warcio does not keep to."""
+    """Decompress Brotli or Zstandard within the size limit, which warcio would not enforce."""
     import brotli
 
     most = limits.MAX_PAGE_BYTES + 1

@@ -59,7 +59,9 @@ LOGIN_PATH = re.compile(
 CHALLENGE_PATH = re.compile(r"/(captcha|challenge|blocked|validatecaptcha)(\.\w+)?(/|$)")
 CONSENT_ADDRESS = re.compile(r"//consent\.|/(cookie-?)?consent(\.\w+)?(/|$)")
 NOT_FOUND_PATH = re.compile(r"/(404|not[-_]?found|page[-_]not[-_]found)(\.\w+)?/?$")
+# "/steel-kettle", but not "/page-2".
 ITEM_SLUG = re.compile(r"/(?!(page|seite|p)[-_]?\d)[^/]*[^\W\d]{2}[^/]*-[^/]*/?")
+# "/", "/en-gb/" or "/index.html".
 HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/page/1|/(index|home|default)(\.\w+)?)?/?")
 
 
@@ -102,7 +104,8 @@ def _redirects_to_parent(before: SplitResult, after: SplitResult) -> bool:
     section = after.path.rstrip("/")
     if before.netloc != after.netloc or after.query or not before.path.startswith(f"{section}/"):
         return False
-    # A name in words is dropped because it is gone; a page number or a file, to tidy the address.
+    # Dropping an item's slug means that it is gone. Dropping a page number or file name only tidies
+    # the URL.
     is_category = section and not re.search(r"\d", section.rpartition("/")[2])
     return bool(is_category and ITEM_SLUG.fullmatch(before.path.removeprefix(section)))
 
@@ -136,11 +139,14 @@ OLDER_COPY = (
     "is an older copy than the stored one, as a cache may serve; the stored one stands for "
     f"{OLDER_COPY_ACCEPTED_AFTER.days} days"
 )
-FRAME_LINKS = 5  # shared with a healthy page, they show that a page has the site's frame
+FRAME_LINKS = 5  # a page that shares this many links with a healthy one has the site's menus
 
 
 def is_older_copy(page: FetchedPage, last: FetchedPage) -> bool:
-    """Return True if the server dates a differing page before the stored one, and only lately."""
+    """Return True if Last-Modified is earlier than the stored copy's, as from a stale cache.
+
+    Once that has lasted for OLDER_COPY_ACCEPTED_AFTER, the older copy is accepted.
+    """
     if not (page.modified and last.modified and page.fetched_at) or page.digest == last.digest:
         return False
     lasted = page.fetched_at - (last.older_since or page.fetched_at)
@@ -148,7 +154,7 @@ def is_older_copy(page: FetchedPage, last: FetchedPage) -> bool:
 
 
 def is_cut_short(body: bytes, last_body: bytes) -> bool:
-    """Return True if a text of unstated length seems to stop within a line of its last copy."""
+    """Return True if a text seems cut off in mid-line, judging by its last copy."""
     if body.endswith((b"\n", b"\r")):
         return False
     lines, last_lines = body.splitlines(), last_body.splitlines()
@@ -159,7 +165,7 @@ def is_cut_short(body: bytes, last_body: bytes) -> bool:
 
 
 def has_menus_of(page: Page, healthy: Page) -> bool:
-    """Return True if a page has the menus of a healthy one, which a proxy's notice has not."""
+    """Return True if a page has the menus of a healthy one. A proxy's error page does not."""
     if page.format != "html" or healthy.format != "html":
         return page.format == healthy.format
     links = healthy.outline.by_kind["link"]

@@ -123,7 +123,7 @@ class PastVisit:
             if not (entry := self._entries.get(identity)):
                 return None
             if not entry.leads_to:
-                return _placed(entry.page, target)
+                return _copy_for_request(entry.page, target)
             identity = clean_url(entry.leads_to)
         return None
 
@@ -135,7 +135,7 @@ class PastVisit:
         return paginator.after(target, open_page(page, self._archive, self._source))
 
 
-def _placed(found: FetchedPage, target: PageRequest) -> FetchedPage:
+def _copy_for_request(found: FetchedPage, target: PageRequest) -> FetchedPage:
     """Return a copy of an imported page under the request's URL, role and position."""
     reached = found.final_url or found.url
     page = replace(found, url=target.url, role=target.role, position=target.position)
@@ -168,7 +168,7 @@ def import_pages(
     A WARC has its own times. A saved page is filed under `at`, or else the file's time. Every file
     is read before the first visit is given, so a bad one imports nothing.
     """
-    # Copying a file gives it a new time, which would put an old page among the real visits.
+    # Distrust a recent modification time: copying a file resets it, and would misdate the page.
     recent = datetime.now(UTC) - timedelta(days=1)
     importer = Importer(source, archive, min(first_visit or recent, recent))
     for path in paths:

@@ -19,7 +19,7 @@ from extraction_pipeline.sources import Role, Source
 # Write a page as its difference from an archived copy, and rebuild it from that.
 # --------------------------------------------------------------------------------------------------
 
-MAX_DELTA_BYTES = 4096  # a visit's manifest holds them all, and is held in memory
+MAX_DELTA_BYTES = 4096  # small, since deltas are kept in the crawl's manifest, in memory
 
 
 def small_delta(base: bytes, body: bytes) -> bytes:
@@ -84,20 +84,20 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     last_modified: str = ""
     rendered: bool = False
     fetched_at: datetime | None = None
-    example: bool = False  # fetched only to teach
+    example: bool = False  # fetched only to learn selectors from
     position: int = 0  # among the pages of its listing; 0 for the listed one
-    ends: bool = False  # when healthy, it closes its <body> or <html>
-    feed: bool = False  # an entry that scrolls out of it was not removed
-    total: int | None = None  # how many records a listing's first page leads one to expect
+    ends: bool = False  # its last healthy copy had a </body> or </html>
+    feed: bool = False  # an RSS or Atom feed, whose old entries drop out without being removed
+    total: int | None = None  # on a listing's first page, the number of records to expect
     is_total_bare: bool = False  # as in "24 results", which may count something else
     lastmod: datetime | None = None  # as its sitemap gave it
     base: str = ""  # the digest of the archived page that `delta` turns into this one
     delta: bytes = b""
-    tokens: Tokens | None = None  # they take the places of those in the archived page
-    modified: datetime | None = None  # as its server dates it
-    older_since: datetime | None = None  # from when the server has only given an older copy
+    tokens: Tokens | None = None  # this copy's nonces and timestamps, to put into the archived body
+    modified: datetime | None = None  # from the Last-Modified header
+    older_since: datetime | None = None  # since when the server has served only an older copy
     from_sitemap: bool = False
-    may_be_private: bool = False  # what led to it may lead to a private address
+    may_be_private: bool = False  # its request was allowed to reach a private IP address
 
     @property
     def stored(self) -> str:
@@ -119,9 +119,9 @@ class Crawl(Struct):
     memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
     # The menus and categories of a whole site, which lead to `pages` and hold no records.
     navigation: list[FetchedPage] = field(default_factory=list)
-    # The items' own pages that a second look found to be gone.
+    # The item pages that were fetched again to confirm a removal, and were gone.
     gone: list[str] = field(default_factory=list)
-    # The keys of the records that only the first look at a list saw.
+    # The keys of the records that were in a list, but not when it was fetched again.
     seen_once: list[str] = field(default_factory=list)
 
     @property
@@ -136,7 +136,8 @@ class ItemSummary(NamedTuple):
     name: str
     price: str | None = None
     code: str | None = None
-    # If not, it lacks some field, and is an item only if the pages with addresses like its own are.
+    # False if some field is missing. Then it is an item only if other pages with its URL pattern
+    # are.
     is_whole: bool = True
 
     def agrees_with(self, other: "ItemSummary") -> bool:
@@ -164,7 +165,7 @@ class PageProbe(Protocol):
 class DetailPages(NamedTuple):
     """Say which detail pages a visit reuses, and which it fetches without a link."""
 
-    kept: Mapping[str, FetchedPage] = {}  # earlier copies, which stand in place of a request
+    kept: Mapping[str, FetchedPage] = {}  # earlier copies to reuse without a request
     further: Sequence[FetchedPage] = ()  # to fetch again, though no listed page links to them
 
 
@@ -224,14 +225,14 @@ class HttpResponse:
     encoding: str | None = None
     etag: str = ""
     last_modified: str = ""
-    has_length: bool = True  # so that a body that breaks off is noticed
+    has_length: bool = True  # it had a Content-Length, so truncation would have been noticed
     retry_after: str = ""
     next_link: str = ""  # from the Link header, or where the browser's click for more led
     total: int | None = None  # of the records on all pages, by a header
     page_count: int | None = None  # by a header
     private: bool = False  # from a private address, so it may link to others
     rendered: bool = False
-    lost: str = ""  # how a request failed that the page made for its data
+    lost: str = ""  # the error, if one of the page's own data requests failed
     cut_short: str = ""  # why scrolling or clicking for more did not reach the end
     has_grown: bool = False  # by scrolling or clicking for more
     calls: Sequence[ApiCall] = ()

@@ -12,9 +12,10 @@ from extraction_pipeline.sources.secrets import SECRET, is_plain_words
 MIN_LENGTH_IN_PAGES = 8
 ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
 CREDENTIAL_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|session|sig|cred", re.I)
-# What a variable is given as, at the end of the text before it: `Name: `, `name=` or `://user:`.
+# Matches the text just before a variable, to find the name that its value is sent under:
+# `X-Api-Key: `, `Authorization: Bearer `, `token=` or `://user:`.
 SLOT = re.compile(r"(?:[\w-]+\W?[:=]\W*(?:[A-Za-z]+ )?|(?P<user>://[^/]*:))$")
-SLOT_LENGTH = 100
+SLOT_LENGTH = 100  # characters before a variable that are searched for SLOT
 
 
 class Secrets:
@@ -27,7 +28,8 @@ class Secrets:
         self._credentials: set[str] = set()
         for found in (found for text in texts for found in SECRET.finditer(text)):
             name, value = found[0], expand_secrets(found[0])
-            # Links resolve against the site's address, so a variable that holds it is left alone.
+            # If the value is a URL on the source's own site, hide only its query string. The rest
+            # must stay readable, because relative links are resolved against it.
             if any(value.startswith(site) for site in sites):
                 value = urlsplit(value).query
             if value and not any(value in site for site in sites):
@@ -38,10 +40,13 @@ class Secrets:
         self._in_pages: list[tuple[bytes, bytes, re.Pattern[bytes]]] = []
         for name, value in sorted(self._values.items(), key=lambda item: -len(item[1])):
             pattern = "".join(map(_any_spelling, value))
+            # A short value, or a setting such as a city, may also occur as ordinary text. Hide it
+            # only where it is a whole parameter value, directly after "=".
             if len(value) < MIN_LENGTH_IN_PAGES or name not in self._credentials:
                 pattern = rf"(?<==){pattern}(?![\w.%-])"
             if len(value) >= MIN_LENGTH_IN_PAGES:
-                # No escaping changes letters and digits, so most pages need only a quick look.
+                # Escaping never changes letters and digits. So a page that lacks the value's
+                # longest run of them can skip the regular expression.
                 core = max(re.split(rb"[^A-Za-z0-9]", value.encode()), key=len)
                 self._in_pages.append((name.encode(), core, re.compile(pattern.encode())))
             self._in_text[name] = re.compile(pattern)
@@ -53,17 +58,21 @@ class Secrets:
         return text
 
     def hide_in_page(self, body: bytes) -> bytes:
-        """Replace each value that is long enough to be told from a page's own text."""
+        """Replace each value in a page's body, unless it is shorter than MIN_LENGTH_IN_PAGES."""
         for name, core, pattern in self._in_pages:
             body = pattern.sub(name, body) if core in body else body
         return body
 
     def credentials_in(self, text: str) -> set[str]:
-        """Return the `${NAME}` of each credential whose value a text holds."""
+        """Return the `${NAME}` of each credential whose value occurs in a text."""
         return {name for name in self._credentials if self._in_text[name].search(text)}
 
     def restore(self, link: str, listed: str) -> str:
-        """Put back into a link the secrets that its site was given in the `listed` URLs."""
+        """Replace each `${NAME}` in a link by its value, if `listed` uses that variable.
+
+        `listed` is the unexpanded text of the source's URLs for the link's site. So a secret goes
+        only to a site that the source already sends it to.
+        """
         for name, value in self._values.items():
             if name in listed:
                 link = link.replace(name, value).replace(quote(name, safe="$"), value)

@@ -52,6 +52,8 @@ def address_pattern(url: str) -> str:
     segments = [segment for segment in parts.path.split("/") if segment]
     first = 1 if segments and LOCALE.fullmatch(segments[0]) else 0
     last = len(segments) - 1
+    # Keep the first segment, the one after a language, and the next to last. Keep the last only if
+    # it is the whole path and there is a query.
     fixed = {0, first, last - 1} - {last} | ({last} if parts.query and last == 0 else set())
     path = "/".join(
         segment if at in fixed and not re.search(r"\d", segment) else "*"
@@ -96,7 +98,10 @@ class SiteScope:
         self._items.add(url.rstrip("/"))
 
     def holds(self, url: str) -> bool:
-        """Return False for another site or language, a file, a cart, a login or an action."""
+        """Return True if a URL is in scope.
+
+        Other sites and languages, files, carts, sign-in pages and action links are not.
+        """
         parts, segments = urlsplit(url), _segments(url)
         if _host(url) not in self._hosts or self._exclude.search(url):
             return False
@@ -119,7 +124,8 @@ class SiteScope:
             )
             is_action = any(map(self._lexicon["action_address"].fullmatch, words))
             return is_inside and is_readable and not is_action
-        # /print/ is a print view on one site, and holds the art prints on another.
+        # Allow a first segment such as /print/: it may be a print view, or a category of art
+        # prints.
         if segments[1:] and self._lexicon["section_address"].fullmatch(segments[0]):
             del sections[0]
         return not (

@@ -20,6 +20,7 @@ from extraction_pipeline.sources.secrets import SECRET
 # Fill a source's `fetch.body` in for one page.
 # --------------------------------------------------------------------------------------------------
 
+# ${NAME}, {page}, {cursor}, or a quoted "{cursor}".
 SLOT = re.compile(rf'{SECRET.pattern}|"\{{cursor\}}"|\{{(?:page|cursor)\}}')
 
 
@@ -81,8 +82,8 @@ CURSOR = re.compile(r"(?<!\$)\{cursor\}")
 CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=]+=\{cursor\}&?")
 WEB = ("http://", "https://")
 
-# A "guess" is a further page that no link names, so it may lie past the listing's end.
-# A "remembered" one is such a page that the last visit had.
+# How the crawl reached a page. A "guess" is a next page that nothing links to, so it may be past
+# the listing's end. A "remembered" page has no link either, but the last visit had it.
 Via = Literal["list", "sitemap", "next", "guess", "remembered", "link", "example"]
 
 
@@ -94,15 +95,15 @@ class PageRequest:
     address: str = ""  # as requested, with its secrets; empty for a saved file
     via: Via = "list"
     role: Role = "main"
-    may_be_private: bool = True
+    may_be_private: bool = True  # it may resolve to a private IP address
     path: Path | None = None  # of a saved file that exists
     template: str = ""  # the listed URL, if it or the body has {page} or {cursor}
     listing: int = 0  # with `position`, where the page stands in the visit
     position: int = 0
     body: RequestBody | None = None  # to POST
-    loads_more: bool = False  # the browser is to find and work its button, or to scroll
+    loads_more: bool = False  # have the browser click "load more" or scroll
     lastmod: datetime | None = None  # as its sitemap gives it
-    past_caches: bool = False  # no cache on the way, nor our own copy, is to answer
+    past_caches: bool = False  # bypass HTTP caches and the archived copy
 
     @property
     def identity(self) -> str:

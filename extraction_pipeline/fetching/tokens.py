@@ -11,11 +11,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-MAX_TOKENS = 500  # a visit's manifest holds them all, and is held in memory
+MAX_TOKENS = 500  # limited, since tokens are kept in the crawl's manifest, in memory
 _SHORTEST, _LONGEST = 8, 1000  # bytes
 _CHARACTERS = (string.ascii_letters + string.digits + "_+/:.%-").encode()
 _RUN = re.compile(b"[%b]*" % re.escape(_CHARACTERS))
-# Short numbers and words are never tokens, since the next one may be a stock of 0 or "SoldOut".
+# Short numbers and words are never tokens: they may be real data, such as 0 or "SoldOut".
+# "12:30:05", "2026-02-13" or a Unix time.
 _TIME = re.compile(rb"\d\d:\d\d:\d\d|\d{4}-\d\d-\d\d|\d{10}")
 # A random string often changes between digits, small letters and capitals.
 _FEWEST_CHANGES = 4
@@ -23,7 +24,7 @@ _CHANGE = re.compile(rb"\d(?=[a-zA-Z])|[a-zA-Z](?=\d)|[a-z](?=[A-Z])")
 
 
 class Tokens(Struct, frozen=True, array_like=True, gc=False):
-    """Say where a page has tokens, which ones it has now, and what the rest of it is."""
+    """Record the positions and values of a page's tokens, and a digest of everything else."""
 
     gaps: str  # the number of bytes before each token, from the end of the one before
     values: str

@@ -17,11 +17,11 @@ from extraction_pipeline.page.formats.grids import LinkCell, column_names
 from extraction_pipeline.sources import SourceFile
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)
-# What someone meant as an address: it has a scheme, however misspelt, or starts with a host.
+# Text that was meant as a URL: it has a scheme, even a misspelt one, or starts with a host.
 MEANT_AS_URL = re.compile(r"\w+:/|\w+//|www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
-COMMENT = re.compile(r"\s*#(?![\t;,|])")  # "#" alone heads a column of numbers
+COMMENT = re.compile(r"\s*#(?![\t;,|])")  # a lone "#" is a column's heading, not a comment
 COLUMN_NAMES = ("url", "urls", "link", "links", "address", "page")
-# Such as "Product URL", but not "Image URL".
+# COLUMN_HEADING matches "product url", but not "image url".
 PICTURE_HEADING = re.compile("image|img|photo|picture|thumb|logo")
 COLUMN_HEADING = re.compile(rf"(?!.*(?:{PICTURE_HEADING.pattern}))(?:.*[\W_])?(?:url|link)s?")
 JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
@@ -111,7 +111,7 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
 
 
 def _header(above: list[Row], first: list[str]) -> list[str]:
-    """Return the row that heads the first link. Rows that still lack a link may stand between."""
+    """Return the heading row above the first link, skipping data rows that have no link."""
     column = next(number for number, cell in enumerate(first) if _looks_like_an_address(cell))
     candidates = [cells for _, cells in reversed(above)]
     heads_link = (
@@ -146,7 +146,7 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
 
 
 def _trimmed(cell: str | None) -> str:
-    """Drop the spaces around a cell. One that is a link or a stored number stays so."""
+    """Strip a cell's spaces. A LinkCell or StoredNumber is left alone, to keep its type."""
     return cell if isinstance(cell, LinkCell | StoredNumber) else (cell or "").strip(SPACES)
 
 
@@ -239,7 +239,7 @@ def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> 
 
 
 def _checked(path: Path, line: int, cell: str) -> tuple[str, str]:
-    # After a space comes a remark or a second address far more often than the rest of this one.
+    # Reject a cell with a space: what follows is usually a remark or a second URL.
     is_one_url = URL_START.match(cell) and len(cell.split()) == 1
     if not is_one_url or not (address := resolve_url(cell, cell)):
         raise SourceError(

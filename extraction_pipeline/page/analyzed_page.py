@@ -1,4 +1,4 @@
-"""Declare what the later parts of a page, such as its lists and its health, may ask of it."""
+"""Declare what the later analyses of a page, such as its lists and health, may ask of it."""
 
 from typing import Protocol
 

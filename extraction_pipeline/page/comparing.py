@@ -12,12 +12,14 @@ from extraction_pipeline.page.dom.outline import Element, Text
 from extraction_pipeline.page.page import Page
 from extraction_pipeline.sources import Field, Schema
 
-# Tell a template's own words from its pages' data, by comparing several of its pages.
+# Tell a template's boilerplate from its data, by comparing several of its pages.
 # --------------------------------------------------------------------------------------------------
 
 FEWEST_PAGES = 3  # besides the page in question; fewer may agree by chance
 NEARLY_ALL = 0.8
-SMALLEST_BLOCK = 3  # texts; a menu's entry, whose markup tells whether it is open, has fewer
+# A text's block is the nearest ancestor with at least this many texts. That skips a single menu
+# entry, whose classes change when it is the current page.
+SMALLEST_BLOCK = 3  # texts
 
 PlacedText = tuple[int, str]  # the path to the block that holds a text, and the text
 
@@ -31,7 +33,9 @@ def is_boilerplate(page: Page, element: Element, others: Sequence[Page]) -> bool
     if len(others) < FEWEST_PAGES or not element.size:
         return False
     paths = page.part(_paths)
-    texts = {_placed(text, paths) for text in page.full_outline.texts[element.start : element.end]}
+    texts = {
+        _placed_text(text, paths) for text in page.full_outline.texts[element.start : element.end]
+    }
     agreeing = sum(texts <= other.part(_placed_texts) for other in others)
     return agreeing >= NEARLY_ALL * len(others)
 
@@ -45,10 +49,10 @@ def place_of(element: Element) -> int:
 
 def _placed_texts(page: Page) -> set[PlacedText]:
     paths = page.part(_paths)
-    return {_placed(text, paths) for text in page.full_outline.texts}
+    return {_placed_text(text, paths) for text in page.full_outline.texts}
 
 
-def _placed(text: Text, paths: list[int]) -> PlacedText:
+def _placed_text(text: Text, paths: list[int]) -> PlacedText:
     block = next((each for each in text.element.upwards() if each.size >= SMALLEST_BLOCK), None)
     return paths[block.index] if block else 0, text.text
 
@@ -57,7 +61,8 @@ def _paths(page: Page) -> list[int]:
     """Number each element by the names of the elements from the body down to it."""
     paths: list[int] = []
     for element in page.full_outline.elements:
-        if element.parent is None or element.tag == "body":  # whose classes name the page
+        # The body's classes differ from page to page.
+        if element.parent is None or element.tag == "body":
             paths.append(0)
         else:
             name = element_name(element.tag, element.attribute("id"), element.attribute("class"))
@@ -68,16 +73,17 @@ def _paths(page: Page) -> list[int]:
 # Find the text that has taken a value's place, by comparing two copies of a page.
 # --------------------------------------------------------------------------------------------------
 
-MOST_PLACES = 20  # of one value, that are compared
+MOST_PLACES = 20  # the most occurrences of the record's name that are tried
 
 
 def text_in_place_of(
     name: str, schema: Schema, before: Page, old: Values, now: Page, new: Values
 ) -> str:
-    """Return the words that stand where a record's field had its value, or nothing.
+    """Return the text that now stands where a record's field used to have its value.
 
-    Nothing means that the value is simply gone, or that what replaced it is understood: another
-    of the record's values, a dash, or a word on stock.
+    `before` and `old` are the earlier page and the record's values on it, and `now` and `new` are
+    the current ones. Return "" if nothing replaced the value, or if the replacement is understood:
+    another of the record's values, a dash, or a stock message.
     """
     field = schema.fields[name]
     shown = {n: spec for n, spec in schema.fields.items() if _is_text_on_page(spec, new.get(n))}
@@ -87,10 +93,11 @@ def text_in_place_of(
         return ""
     if not (before.format == now.format == "html") or before.template != now.template:
         return ""  # after a redesign, the readers' own guards decide
+    # Use an unchanged text field, such as the name, to find the record on both pages.
     anchor = next((n for n in shown if shown[n].datatype.is_text and new[n] == old.get(n)), None)
-    places = _places(before, old[name], field)
+    places = _elements_showing(before, old[name], field)
     if anchor:
-        anchors = (_places(page, new[anchor], shown[anchor]) for page in (before, now))
+        anchors = (_elements_showing(page, new[anchor], shown[anchor]) for page in (before, now))
         boxes = _boxes(places, *anchors)
     else:
         bodies = [page.outline.elements[0] for page in (before, now) if page.outline.elements]
@@ -99,11 +106,13 @@ def text_in_place_of(
     if not boxes:
         return ""
     place, old_box, new_box = boxes
-    replacing = _replacing(place, _texts(before, old_box), old_box.start, _texts(now, new_box))
+    replacing = _replacement_positions(
+        place, _texts(before, old_box), old_box.start, _texts(now, new_box)
+    )
     value_places = [
         element
         for other, spec in shown.items()
-        for element in _places(now, new[other], spec)
+        for element in _elements_showing(now, new[other], spec)
         if new_box.holds(element)
     ]
     words = []
@@ -124,7 +133,7 @@ def _is_text_on_page(field: Field, value: Any) -> bool:
     return is_plain and value is not None
 
 
-def _places(page: Page, value: Any, field: Field) -> list[Element]:
+def _elements_showing(page: Page, value: Any, field: Field) -> list[Element]:
     """Return the visible elements that show a value."""
     elements = (page.outline.element_of(each.node) for each in page.find(value, field))
     return [element for element in elements if element and element.size]
@@ -133,7 +142,10 @@ def _places(page: Page, value: Any, field: Field) -> list[Element]:
 def _boxes(
     places: list[Element], old_anchors: list[Element], new_anchors: list[Element]
 ) -> tuple[Element, Element, Element] | None:
-    """Return the value's element, the box that it shared with the record's name, and today's."""
+    """Return the value's old element, and the record's container on the old and new pages.
+
+    The old container is the smallest one with both the value and the anchor field.
+    """
     pairs = [(place, anchor) for place in places for anchor in old_anchors[:MOST_PLACES]]
     if not pairs:
         return None
@@ -149,7 +161,9 @@ def _texts(page: Page, box: Element) -> list[str]:
     return [text.text for text in page.outline.texts[box.start : box.end]]
 
 
-def _replacing(place: Element, old: list[str], offset: int, new: list[str]) -> list[int]:
+def _replacement_positions(
+    place: Element, old: list[str], offset: int, new: list[str]
+) -> list[int]:
     """Return the positions of the new texts that stand where the element's did."""
     start, end = place.start - offset, place.end - offset
     edits = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()

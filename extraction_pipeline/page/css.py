@@ -39,7 +39,7 @@ def translate_selector(selector: str, contains: str) -> str:
     return _CONTAINS.sub(lambda found: contains.format(f'"{"".join(found.groups(""))}"'), selector)
 
 
-# Check and translates the CSS selectors that a source gives for fetching.
+# Check and translate the CSS selectors that a source gives for fetching.
 # --------------------------------------------------------------------------------------------------
 
 

@@ -1,4 +1,7 @@
-"""Detect a page that is cut off, an error, a wall, or empty until its scripts run."""
+"""Detect a page that is cut off, an error, a wall, or empty until its scripts run.
+
+A wall is a login form, consent banner or robot check that is shown in place of the content.
+"""
 
 import html
 import re
@@ -19,13 +22,14 @@ from extraction_pipeline.page.dom.raw_html import (
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
 _HEADING_BYTES = 400
-_LAST_WORDS_BYTES = 600
+_LAST_WORDS_BYTES = 600  # the end of a complete page that is searched for an error message
 # Lengths of text, in characters.
-_SHELL_TEXT = 200
+_SHELL_TEXT = 200  # less than this may be a shell: a page that scripts have yet to fill
 _BARE_TEXT = 400  # one message and little else
-_SHORT_TEXT = 1500
+_SHORT_TEXT = 1500  # with more than this, a page is unlikely to be only a notice
 
 _TRAILING = " .!?…"
+# Splits a title such as "Not found | My Shop".
 _SEPARATOR = re.compile(r"\s[-–—·•»:]+\s|\s?\|\s?|:\s")
 _THING = re.compile(r"Product|Article|Posting|Book|Recipe")
 _END_TAGS = (b"</html", b"</body", b"</HTML", b"</BODY")
@@ -75,12 +79,14 @@ class PageHealth:
         if page.format != "html":
             # Block pages are also served as plain text.
             is_line = page.format == "text" and b"\n" not in page.body.strip()
-            return self._meaning(page.text) if is_line else None
+            return self._fault_in_heading(page.text) if is_line else None
         if self._is_cut_off():
             return PageFault.CUT_OFF
-        if len(page.body) > SMALL_PAGE_BYTES and not any(map(self._meaning, self._raw_headings())):
+        if len(page.body) > SMALL_PAGE_BYTES and not any(
+            map(self._fault_in_heading, self._raw_headings())
+        ):
             return None
-        return self._announced
+        return self._announced_fault
 
     @cached_property
     def likely_fault(self) -> PageFault | None:
@@ -91,11 +97,20 @@ class PageHealth:
         if self.certain_fault or self._page.format != "html":
             return self.certain_fault
         text = self._main_text
-        if self._announced or self._describes_a_thing or len(text) >= _SHORT_TEXT or self.is_empty:
-            return self._announced
+        if (
+            self._announced_fault
+            or self._describes_a_thing
+            or len(text) >= _SHORT_TEXT
+            or self.is_empty
+        ):
+            return self._announced_fault
         is_bare = len(text) < _BARE_TEXT
-        meanings = filter(None, map(self._meaning, self._main_lines[:3] if is_bare else []))
-        asks_login = self._shows("input[type=password]") or self._says("login_notice", text)
+        meanings = filter(
+            None, map(self._fault_in_heading, self._main_lines[:3] if is_bare else [])
+        )
+        asks_login = self._has_empty_element("input[type=password]") or self._says(
+            "login_notice", text
+        )
         signs = (
             (self._says("robot_notice", text), PageFault.ROBOT_CHECK),
             (self._says("not_found_notice", text), PageFault.NOT_FOUND),
@@ -103,7 +118,7 @@ class PageHealth:
             (len(self._text) < _BARE_TEXT and self._has(_CHALLENGE_WIDGET), PageFault.ROBOT_CHECK),
             *((fault is not PageFault.LOGIN_WALL, fault) for fault in meanings),
             (is_bare and self._asks_consent(), PageFault.CONSENT_WALL),
-            (self._awaits_scripts or self._shows(_PLACEHOLDER), PageFault.SHELL),
+            (self._awaits_scripts or self._has_empty_element(_PLACEHOLDER), PageFault.SHELL),
         )
         return next((fault for is_there, fault in signs if is_there), None)
 
@@ -116,7 +131,7 @@ class PageHealth:
     def reports_error(self) -> bool:
         """Return True if the page shows an error notice.
 
-        Healthy pages have such notices too, for one widget, so ask only if it lacks records.
+        A healthy page may show one for a single widget, so ask only if the page has no records.
         """
         return self._page.format == "html" and any(map(self._is_error, self._page.outline.texts))
 
@@ -149,7 +164,7 @@ class PageHealth:
 
     @cached_property
     def has_end(self) -> bool:
-        """Return True if the page closes its <body> or <html>, which a whole page need not."""
+        """Return True if the page has a </body> or </html>. Both are optional in HTML."""
         return any(self._page.body.rfind(tag) >= 0 for tag in _END_TAGS)
 
     @property
@@ -159,9 +174,9 @@ class PageHealth:
         return count_unclosed_tags(body) > 0 or body.rfind(b"<") > body.rfind(b">")
 
     def _is_error(self, text: Text) -> bool:
-        line = _plain(text.text)
+        line = _normalized(text.text)
         around = list(text.element.upwards(3))
-        # A form keeps its message ready, behind a style sheet.
+        # Ignore messages in forms, which are often present but hidden by a style sheet.
         if len(line) >= _SHELL_TEXT or any("form" in f"{e.tag} {e.names}".split() for e in around):
             return False
         if not (self._says("error_notice", line) or self._says("crash_notice", line)):
@@ -173,7 +188,7 @@ class PageHealth:
     def _is_cut_off(self) -> bool:
         """Return True if the markup breaks off.
 
-        A server that fails while it writes a page still ends the reply cleanly, as a 200.
+        A server that crashes while it writes a page has already sent status 200.
         """
         body = self._page.body
         tail = tail_of(body)
@@ -189,18 +204,18 @@ class PageHealth:
         for concept in ("crash_notice", "error_notice"):
             if not (found := self._page.lexicon[concept].search(text)):
                 continue
-            # What was open when the message came is never closed.
+            # After a crash nothing more is written, so at most one closing tag follows the message.
             is_last = count_unclosed_tags(text[found.end() :].encode()) >= -1
-            # A sloppy page may end in a message that it only keeps ready.
+            # A complete page may end in an unused error message, so then require an unclosed list.
             is_sure = concept == "crash_notice" or not self.has_end
             if is_last and (
                 self.stops_midway if is_sure else count_unclosed_tags(body, lists_only=True) > 0
             ):
-                return _plain(found[0]) in self._text[-TAIL_BYTES:]
+                return _normalized(found[0]) in self._text[-TAIL_BYTES:]
         return False
 
     @cached_property
-    def _announced(self) -> PageFault | None:
+    def _announced_fault(self) -> PageFault | None:
         """Return the fault that the page's title, heading or few words announce, if any."""
         tree, lines = self._page.tree, self._page.outline.texts
         title = tree.css_first("title")
@@ -210,7 +225,7 @@ class PageHealth:
             self._heading,
             self._text if len(lines) == 1 else "",
         ]
-        for fault in filter(None, map(self._meaning, notices)):
+        for fault in filter(None, map(self._fault_in_heading, notices)):
             if self._is_confirmed(fault):
                 return fault
         if len(self._text) >= _BARE_TEXT:
@@ -227,18 +242,18 @@ class PageHealth:
         """
         if fault is PageFault.NOT_FOUND:
             heading = self._heading.strip(_TRAILING)
-            if heading != "not found" and self._meaning(heading) is fault:
-                return not any(map(self._meaning, self._names_of_things))
+            if heading != "not found" and self._fault_in_heading(heading) is fault:
+                return not any(map(self._fault_in_heading, self._names_of_things))
             return len(self._main_text) < _SHORT_TEXT and not self._describes_a_thing
         if fault is PageFault.LOGIN_WALL and not self._has("input[type=password]"):
             return False
         return len(self._text) < _SHORT_TEXT and not self._describes_a_thing
 
-    def _meaning(self, heading: str) -> PageFault | None:
+    def _fault_in_heading(self, heading: str) -> PageFault | None:
         """Return the fault that a title or heading announces, if it is one of the usual notices."""
         if len(heading) > _HEADING_BYTES:
             return None
-        heading = _plain(heading)
+        heading = _normalized(heading)
         parts = [part.strip(_TRAILING) for part in (heading, *_SEPARATOR.split(heading))]
         # "404" beside other words may be a model number.
         parts = [part for part in parts if part not in ("404", "error") or part == heading]
@@ -263,15 +278,15 @@ class PageHealth:
     def _heading(self) -> str:
         outline = self._page.outline
         first = next((each for each in outline.by_kind["heading"] if each.tag == "h1"), None)
-        return _plain(outline.text_of(first)) if first else ""
+        return _normalized(outline.text_of(first)) if first else ""
 
     @cached_property
     def _text(self) -> str:
-        return _plain(" ".join(text.text for text in self._page.outline.texts))
+        return _normalized(" ".join(text.text for text in self._page.outline.texts))
 
     @cached_property
     def _main_lines(self) -> list[str]:
-        return [_plain(text.text) for text in self._page.main_texts]
+        return [_normalized(text.text) for text in self._page.main_texts]
 
     @cached_property
     def _main_text(self) -> str:
@@ -316,7 +331,7 @@ class PageHealth:
         loading = self._page.lexicon["loading"]
         return self._may_lack_content and (
             not self._main_lines
-            or self._shows(_MOUNT_POINT)
+            or self._has_empty_element(_MOUNT_POINT)
             or any(len(line) < 45 and loading.match(line) for line in self._main_lines)
             or self._says("needs_scripts", self._main_text)
         )
@@ -327,7 +342,7 @@ class PageHealth:
             return False
         return not self._describes_a_thing and not self.is_empty
 
-    def _shows(self, selector: str) -> bool:
+    def _has_empty_element(self, selector: str) -> bool:
         """Return True if the main content has such an element, with no text in it."""
         page = self._page
         return any(
@@ -344,5 +359,5 @@ class PageHealth:
         return self._page.lexicon[concept].search(text) is not None
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return " ".join(text.lower().replace("’", "'").split())

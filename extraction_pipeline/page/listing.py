@@ -19,7 +19,7 @@ from extraction_pipeline.page.pager.controls import (
     with_page_number,
 )
 
-# A listing's next page where its pager does not name it: by a selector, or by counting on.
+# Find the next page without the pager: by the source's selector, or by raising the page number.
 # --------------------------------------------------------------------------------------------------
 
 
@@ -27,20 +27,24 @@ class NextLink(NamedTuple):
     """Hold the next page's address, or say that only a script can reach that page."""
 
     url: str | None = None
-    needs_script: bool = False  # the listing goes on, but at no address
+    needs_script: bool = False  # there is a next page, but it has no URL
 
 
 def selected_next_link(
     page: Page, selector: str, walked: Sequence[str], *, went_on: bool
 ) -> NextLink:
-    """Follow the source's own selector. `went_on` says that the last visit had a further page."""
+    """Find the next page by the source's own selector.
+
+    `walked` has the URLs of the listing's pages so far. `went_on` is True if the last visit found a
+    page after this one.
+    """
     matches = select(page, selector)
     enabled = [node for node in matches if not is_disabled(node)]
     if links := [url for node in enabled if (url := _link_at(node, page))]:
         return NextLink(_forward_link(page, links, walked))
     if not enabled and (matches or not (went_on or page.tree.css_first("[rel~=next]"))):
         return NextLink()
-    # A redesign must not pass for a listing that has shrunk.
+    # The selector found no link. Try the pager, so that a redesign does not look like the end.
     if page.pager.next_url:
         return NextLink(page.pager.next_url)
     is_scripted = any(map(_is_scripted, enabled))
@@ -48,7 +52,7 @@ def selected_next_link(
 
 
 def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | None:
-    """Choose among a selector's links, since the way back often has the same markup."""
+    """Choose among a selector's links, since "previous" often has the same markup as "next"."""
     own = PageAddress.parse(page.final_url or page.url, page.lexicon)
     behind = [PageAddress.parse(url, page.lexicon) for url in walked[-2:]]
     addresses = {url: PageAddress.parse(url, page.lexicon) for url in links}
@@ -59,7 +63,7 @@ def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | 
     unread = [url for url, address in addresses.items() if address not in behind]
     if len(unread) > 1 and page.pager.next_url in unread:
         return page.pager.next_url
-    # Some archives count down, so a lower number leads on too if there is no other way.
+    # Some archives count down, so accept a lower page number if there is no other link.
     onwards = [url for url in unread if own.step_to(addresses[url]) is not PageStep.BACK]
     return next(iter(onwards or unread), None)
 
@@ -109,7 +113,7 @@ NoRows = Literal["repeat", "empty"]
 # In a JSON reply, these keys lead to other pages, and so differ from page to page.
 _PAGING_KEY = re.compile(r"prev|next|cursor|token|marker|continu|after|before|offset", re.I)
 _STATUS_KEY = re.compile(r"code|status|err", re.I)
-NOTICE_LINES = 3  # the most that a page past the end says which the others do not
+NOTICE_LINES = 3  # the most new lines that a "no more results" page is expected to have
 MAX_ALIKE_PAGES = 20
 
 
@@ -138,8 +142,12 @@ class SeenRows:
         return self._alike >= MAX_ALIKE_PAGES
 
     def why_no_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
-        """Tell why a page adds no rows, or None if it does. Call this for each page in turn."""
-        # Many listings have one page, and a long one is slow to go through.
+        """Return why a page adds no rows, or None if it adds some. Call it for each page in turn.
+
+        `number` is the page's number in the listing. `has_data` says whether the page shows the
+        source's data, and is None if that is not known.
+        """
+        # Put off reading the first page until there is a second, since many listings have only one.
         if self._is_at_start:
             self._is_at_start = False
             self._first = (page, number, has_data)
@@ -178,12 +186,12 @@ class SeenRows:
         return None
 
     def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:
-        """Return True if the list was shown before, and all that is new is a token or a tip."""
+        """Return True if the list was shown before, and only a few lines outside it are new."""
         if len(fresh) > NOTICE_LINES:
             return False
         if not self._row_places.isdisjoint(fresh.values()) or not (listed := _listed_lines(page)):
             return False
-        # With a heading of its own, the page may be one record, and the list a shelf.
+        # A new heading may mean a page for one record, whose list is a box of related items.
         return fresh.keys().isdisjoint([page.heading_text.lower(), *listed])
 
     def _is_empty(
@@ -191,17 +199,17 @@ class SeenRows:
     ) -> bool:
         if not fresh or any(map(page.lexicon["empty_notice"].search, list(fresh)[:NOTICE_LINES])):
             return True
-        # A notice is short, stands in the site's frame, and is not where the items were.
+        # A notice is a few new lines in an otherwise known page, and not where the items were.
         is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
         is_elsewhere = self._places.isdisjoint(fresh.values())
         return has_data is False and self._had_data and is_notice and is_elsewhere
 
 
 def new_notices(page: Page, healthy: Page) -> list[str]:
-    """Return what a page without rows says that a page with rows did not.
+    """Return the lines of a page without rows that a `healthy` page with rows did not have.
 
-    It may be a quota's message as well as a site's way to end a list. Words that are known to
-    announce an empty list are no notice.
+    They may be an error, such as "quota exceeded", or just the site's way to end a list. Return []
+    if they include a known phrase for an empty list.
     """
     usual = set(_statements(healthy))
     notice = [line for line in dict.fromkeys(_statements(page)) if line not in usual]

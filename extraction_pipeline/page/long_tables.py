@@ -18,9 +18,10 @@ from extraction_pipeline.page.dom.visibility import hidden_in, strikes_content
 from extraction_pipeline.page.page import Page
 
 MIN_ROWS = 500
-MIN_ROWS_UNSPLIT = 5_000  # from which a cell of several texts is not split into parts
-KEPT_FIRST, KEPT_LAST = 100, 20
-MARK = "data-omitted-rows"  # on the row that they followed
+# In a table this long, rows with several texts in a cell are taken out too.
+MIN_ROWS_UNSPLIT = 5_000
+KEPT_FIRST, KEPT_LAST = 100, 20  # rows that stay at each end of a table
+MARK = "data-omitted-rows"  # an attribute that is set on the row before each run of omitted rows
 _WRAPPERS = frozenset("a b bdi code div em font i p small span strong time".split())
 
 
@@ -48,10 +49,10 @@ def shorten_long_tables(page: Page) -> ShortenedPage:
     """Return the page with its long tables shortened, or the page itself if it has none."""
     if page.format != "html" or page.body.count(b"<tr") + page.body.count(b"<TR") < MIN_ROWS:
         return ShortenedPage(page, {})
-    return page.part(_abridge) or ShortenedPage(page, {})
+    return page.part(_shortened_page) or ShortenedPage(page, {})
 
 
-def _abridge(page: Page) -> ShortenedPage | None:
+def _shortened_page(page: Page) -> ShortenedPage | None:
     html, omitted = _shortened(page.body, page.encoding, page.url)
     return ShortenedPage(replace(page, body=html, encoding="utf-8"), omitted) if omitted else None
 
@@ -79,7 +80,7 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
     special = hidden_in(body) | {cell.mem_id for cell in body.css("[colspan]")}
     shapes = Counter(tuple(cell.tag for cell in row.iter()) for row in rows[:KEPT_FIRST])
     tags = list(shapes.most_common(1)[0][0])
-    kept: LexborNode | None = None  # the plain row that those after it are filed under
+    kept: LexborNode | None = None  # the last plain row that stays, which gets the MARK
     run: list[PlainRow] = []
     for row in rows[KEPT_FIRST:-KEPT_LAST]:
         plain = _plain_row(row, tags, special, joins=len(rows) >= MIN_ROWS_UNSPLIT)
@@ -116,7 +117,7 @@ def _plain_row(
 
 
 def _inline_content(cell: LexborNode, special: set[int]) -> tuple[list[str], str] | None:
-    """Return a cell's texts and its first link, or None if it takes the page model to read it."""
+    """Return a cell's texts and its first link, or None if it needs the full outline to read."""
     parts: list[str] = []
     link, has_blocks = "", False
     for node in cell.traverse(include_text=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, cast
 
-# In Python 3.11, that of functools holds one lock for all pages, so threads would parse in turn.
+# In Python 3.11, functools.cached_property shares one lock, so threads could not parse in parallel.
 from propcache import cached_property
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 from w3lib.encoding import html_encoding, html_to_unicode
@@ -74,7 +74,7 @@ class Page:
     fetched_at: datetime | None = None
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     csv: CsvOptions = CsvOptions()  # noqa: RUF009, as it is frozen
-    field_names: Collection[str] = ()  # the source's, by which a CSV file's heading is known
+    field_names: Collection[str] = ()  # the source's fields, used to recognize a CSV file's heading
 
     @cached_property
     def format(self) -> Format:
@@ -140,7 +140,7 @@ class Page:
         return excerpt
 
     def release(self) -> None:
-        """Free the tree now. Its parts refer to the page, so it would wait for the collector."""
+        """Free the tree now. Reference cycles would keep it until the garbage collector runs."""
         for excerpt in self._excerpts:
             excerpt.release()
         for name in vars(self).keys() - {each.name for each in fields(self)}:
@@ -231,7 +231,7 @@ class Page:
         return self.part(ValueFinder).find(value, field, within)
 
     def part(self, read: Callable[["Page"], Part]) -> Part:
-        """Return `read(page)`, cached, for what a reader derives from the page by itself."""
+        """Return `read(page)`, computed once per page, so that readers can cache their own data."""
         if read not in self._parts:
             self._parts[read] = read(self)
         return cast(Part, self._parts[read])

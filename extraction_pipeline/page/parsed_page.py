@@ -1,6 +1,6 @@
-"""Declare what the first parts of a page, such as its regions and labels, may ask of it.
+"""Declare what the basic analyses of a page, such as regions and labels, may ask of it.
 
-`Page` imports its parts, so they name this protocol and not `Page` itself.
+`Page` imports those modules, so they use this protocol to avoid a circular import.
 """
 
 from collections.abc import Callable, Collection, Mapping

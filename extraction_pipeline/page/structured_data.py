@@ -17,13 +17,17 @@ from extraction_pipeline.common.values import clean_text
 # --------------------------------------------------------------------------------------------------
 
 MAX_REPAIRED_LENGTH = 100_000  # repair is a hundred times slower than decoding
-MAX_FAILED_STARTS = 50  # a failure costs a pass over the script, and code is full of near misses
+# A limit per script. Code has many spots that look like JSON, and each failure can cost a pass over
+# it.
+MAX_FAILED_STARTS = 50
 
 _DECODER = json.JSONDecoder(strict=False)
+# Leading comment and CDATA markers.
 _WRAPPING = re.compile(r"\A(?:\s|<!--|<!\[CDATA\[|/\*|\*/|//)*")
 # An object with a quoted key, a list of them, or a string that is handed to JSON.parse.
 _START = re.compile(r"""[=(:,]\s*(?:(?=(?:\[\s*)?\{\s*")|(JSON\.parse\(\s*)(?=["']))""")
 _SINGLE_QUOTED = re.compile(r"'((?:[^'\\]++|\\.)*+)'")
+# What must be rewritten in a JavaScript string: \x41, \' and a bare ".
 _NOT_JSON_IN_STRING = re.compile(r"""\\x([0-9a-fA-F]{2})|\\.|\"""")
 
 
@@ -40,7 +44,7 @@ def decode_json_leniently(text: str) -> Any:
     if (value := decode_json(text)) is not None:
         return value
     text = _WRAPPING.sub("", text).rstrip(" \t\r\n;/*->").removesuffix("]]").rstrip(" \t\r\n;/*")
-    # Text that was cut off may end inside a number: 12 for 129.
+    # Do not repair text that was cut off: it may end inside a number, giving 12 for 129.
     if not text.endswith(("}", "]")) or len(text) > MAX_REPAIRED_LENGTH:
         return None
     try:
@@ -229,9 +233,10 @@ def _top_level(value: Any) -> Iterator[Item]:
 # Navigate schema.org items, in which any property may be one value, a list or a reference.
 # --------------------------------------------------------------------------------------------------
 
-# The properties through which a page holds its subject. Others lead to related things.
+# The properties that lead from a page to its subject. Other properties lead to related things.
 _HOLDERS = ("mainEntity", "mainEntityOfPage", "about", "object", "itemListElement", "item")
 _PRODUCT_TYPES = {"product", "productgroup", "productmodel", "individualproduct", "someproducts"}
+# "null", or an unfilled template variable such as "${name}".
 _PLACEHOLDER = re.compile(r"(?i:null|none|undefined|n/a)|-|\$[a-z_]{4,}|\$?\{.*\}")
 
 
@@ -324,8 +329,8 @@ def text_of(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return ""
     text = str(value)
-    # Templates escape JSON as if it were HTML. In an address, "&copy=1" is no entity.
-    # Some escape a text that was stored escaped, so it takes two rounds.
+    # Templates HTML-escape their JSON, sometimes twice. Unescape only if there is a ";", so that
+    # "&copy=1" in a URL is left alone.
     for _ in range(2):
         text = html.unescape(text) if ";" in text else text
     text = clean_text(text)

@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 
-# Phrases in these match anywhere. `any` is for signs, and for parts of names in markup.
+# Phrases in these languages also match inside words. `any` is the pseudo-language for symbols and
+# for parts of class names.
 _UNSPACED = frozenset({"any", "ja", "ko", "th", "zh"})
 _NOTHING = "(?!)"
 _OUTSIDE_A_NUMBER = r"(?!(?<=\d)\d)"  # "20 products" does not say "0 products"
@@ -38,7 +39,7 @@ class Lexicon:
     """
 
     def __init__(self, own: Phrases = ()) -> None:
-        self.own = dict(own)  # a source's further phrases, which are plain text
+        self.own = dict(own)  # extra phrases from the source file, as plain text and not patterns
         self._patterns: dict[str, re.Pattern[str]] = {}
 
     @classmethod

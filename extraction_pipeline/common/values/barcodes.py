@@ -6,8 +6,10 @@ from stdnum import ean, isbn
 
 from extraction_pipeline.common.values.text import to_ascii_forms
 
+# A prefix such as "EAN-13: " or "urn:isbn:".
 _LABEL = re.compile(r"(?i)^(?:urn:)?(?:gtin|ean|upc|isbn)(?:-?(?:8|1[0234])\b)?\W*")
-# GS1 leaves these to each shop, for its own shelves: prefixes 02, 04 and 2, and short ones.
+# Codes that GS1 reserves for use inside one shop, so they identify nothing elsewhere: the prefixes
+# 02, 04 and 2, and 8-digit codes that start with 0 or 2.
 _IN_STORE = re.compile(r"\d(?:0[24]|2)|0{6}[02]")
 
 

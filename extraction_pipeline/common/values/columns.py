@@ -28,25 +28,32 @@ from extraction_pipeline.common.values.types import FIELD_TYPES, PRICE, FieldTyp
 # Parse a column as a whole, so that its clear values settle the ambiguous ones.
 # --------------------------------------------------------------------------------------------------
 
-MAX_CELL_LENGTH = 60  # of one that shows how its column is written
+MAX_CELL_LENGTH = 60  # longer cells are ignored when working out a column's notation
 MAX_DAY_OF_MONTH = 31
 MONTHS = 12
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 # Units of measure. Two different ones in a column mean that its numbers cannot be compared.
 UNITS = "% ‰ mg g kg t oz lb lbs ml cl l L mm cm m km ft mi m² km² m³ ha °C °F W kW kWh MB GB TB"
 
+# Reduces a number to its shape: "24,90" becomes "11,11". `digit_patterns` protects leading zeros.
 _ALL_DIGITS_TO_ONES = str.maketrans("023456789", "1" * 9)
+# A zero that starts a number, as in "0,125" or "ab 0,5", but not in "10" or "1,05".
 _LEADING_ZERO = re.compile(r"0(?<![0-9.,' ]0)|0(?<=[^0-9][.,' ]0)")
 _NUMERAL = re.compile(NUMERAL_PATTERN)
+# "13/02/2026" or "Fri 13.2.26". The groups are the first number, the separator and the second.
 _SHORT_DATE = re.compile(r"^\D{0,12}?(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}(?![\d./-])", re.M)
-_UNIT = re.compile(rf"(?<=\d) ?({'|'.join(UNITS.split())})$")
+_UNIT = re.compile(rf"(?<=\d) ?({'|'.join(UNITS.split())})$")  # the "kg" of "12 kg"
+# The footnote mark in "120¹", "120*" or "120 [a]", but not the "²" of "m²".
 _NOTE_MARK = re.compile(rf"(?<![a-z])(?: ?(?:[{RAISED_DIGITS}],?|[*†‡]|\[\w{{1,3}}\]))+(?!\d)")
+# "12⁹⁹" or "1.299⁰⁰".
 _RAISED_CENTS = re.compile(rf"(?<![\d.,])(\d+|\d{{1,3}}(?:[., ]\d{{3}})+)([{RAISED_DIGITS}]{{2}})")
 _FROM_RAISED = str.maketrans(RAISED_DIGITS, "0123456789")
 _PLAIN_INTEGER = re.compile("[0-9]{1,18}")
+# A value with no footnote mark, unit or brackets to remove: "$1,299.00" or "2026-02-13T09:30".
 _PLAIN = re.compile("[-$€£0-9.,:/T]*[0-9]")
+# A negative amount in accounting: "(1,200)" or "$ (5.00)".
 _BRACKETED = re.compile(r"(\D{0,4}?) ?\(([^()]*\d[^()]*)\) ?(\D{0,4})")
-_TRAILING_MINUS = re.compile(r"(\D{0,4}\d[\d.,' ]*(?<=\d))-( \D{1,3})?")
+_TRAILING_MINUS = re.compile(r"(\D{0,4}\d[\d.,' ]*(?<=\d))-( \D{1,3})?")  # "1.200,50-" or "12- €"
 
 
 class StoredNumber(str):
@@ -54,7 +61,7 @@ class StoredNumber(str):
 
 
 class Notation(NamedTuple):
-    """Describe how a column is written. A part is empty where nothing shows it."""
+    """Describe how a column is written. A part is empty if no cell gives evidence for it."""
 
     decimal_mark: str = ""
     date_order: str = ""
@@ -70,7 +77,10 @@ class Notation(NamedTuple):
 
 
 def notation_of(cells: Collection[object]) -> Notation:
-    """Return what a column's own texts show: 13/02/2026 puts the day first in all of them."""
+    """Infer a column's notation from its cells.
+
+    One clear value decides for the whole column: 13/02/2026 shows that the day comes first.
+    """
     texts = short_texts(cells)
     shapes = digit_patterns(set(texts))
     numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
@@ -81,7 +91,7 @@ def notation_of(cells: Collection[object]) -> Notation:
     return Notation(
         unanimous_finding(map(_decimal_mark_in, numerals)),
         unanimous_finding(
-            map(_order_in, _SHORT_DATE.findall("\n".join(set(texts))) if has_dates else ())
+            map(_date_order_in, _SHORT_DATE.findall("\n".join(set(texts))) if has_dates else ())
         ),
         max(sorted(units), key=units.__getitem__, default=""),
     )
@@ -104,13 +114,19 @@ def short_texts(cells: Iterable[object]) -> list[str]:
 
 
 def digit_patterns(texts: Collection[str]) -> set[str]:
-    """Return the texts with every digit but a leading zero as 1. A long column has few of these."""
+    """Return the distinct shapes of the texts: every digit but a leading zero becomes 1.
+
+    Even a long column has few shapes, so they are much quicker to examine than its cells.
+    """
     joined = _LEADING_ZERO.sub("\0", to_ascii_forms("\x01".join(texts)))
     return set(joined.translate(_ALL_DIGITS_TO_ONES).replace("\0", "0").split("\x01")) - {""}
 
 
 def ambiguous_marks(cells: Iterable[object]) -> dict[str, bool]:
-    """Return the marks of numbers such as 1.234, and for each whether it only occurs bare."""
+    """Return the separators in numbers such as 1.234, which may be decimal marks or not.
+
+    A separator maps to True if each such number is a whole cell, with no currency, unit or words.
+    """
     marks: dict[str, bool] = {}
     for shape in digit_patterns(set(short_texts(cells))):
         for numeral in _NUMERAL.findall(shape):
@@ -131,7 +147,12 @@ class ColumnParser:
         machine: bool,
         reads_accounts: bool = True,
     ) -> None:
-        """Prepare to parse a column. With `reads_accounts`, an amount in brackets is negative."""
+        """Prepare to parse a column.
+
+        `machine` means that the cells were written for programs, as in JSON, so "1.015" has a
+        decimal point whatever the locale. With `reads_accounts`, "(12.50)" and "12.50-" are
+        negative, as in accounting.
+        """
         self._reads_accounts = reads_accounts
         self.locale = notation.applied_to(locale)
         self._cells = cells
@@ -182,7 +203,7 @@ class ColumnParser:
 
     @cached_property
     def _mostly_raises_cents(self) -> bool:
-        """Tell cents from the marks of footnotes, which stand on only a few values."""
+        """Return True if most cells end in two raised digits. Footnote marks are rarer."""
         texts = list(filter(None, short_texts(self._cells)))
         return 2 * sum(bool(_RAISED_CENTS.search(text)) for text in texts) > len(texts)
 
@@ -205,11 +226,14 @@ def _decimal_mark_in(numeral: str) -> str:
         return ""
     if not marks:
         return ""
+    # A mark that repeats must group thousands, so the other one is the decimal mark.
     return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
 
 
-def _order_in(date: tuple[str, str, str]) -> str:
+def _date_order_in(date: tuple[str, str, str]) -> str:
+    """Return "d" if the day must come first, "M" if the month must, or "" if it is unclear."""
     first, second = int(date[0]), int(date[2])
+    # The order is certain only if one number can be a month and the other only a day.
     if not min(first, second) <= MONTHS < max(first, second) <= MAX_DAY_OF_MONTH:
         return ""
     return "d" if first > MONTHS else "M"
@@ -218,21 +242,27 @@ def _order_in(date: tuple[str, str, str]) -> str:
 # Find the narrowest type that every value of a column has. In doubt, it is text.
 # --------------------------------------------------------------------------------------------------
 
-PARSED_VALUES = 2_000  # of a longer column, and one of each shape, are parsed to try a type
+# To test a type, parse this many distinct values, and then one value of each shape among the rest.
+PARSED_VALUES = 2_000
 MAX_PHRASE_LENGTH = 60
 LETTERS_BESIDE_PRICE = 3  # as in "ab 5 €"
 LETTERS_BESIDE_DATE = 10
 
+# A placeholder for a missing value.
 _GAP = re.compile(r"[-–—?]{1,3}|\.{2,3}|n/?a|n\.a\.|nan|null|\\N", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|[A-Z]+[!?]|#{3,})")
-# With a leading zero or many digits, it is a code. Other groups than thousands are a phone number.
+# A whole number: "1200", "1,200" or the Indian "1,20,000". It excludes codes, which have a leading
+# zero or over 18 digits, and phone numbers, whose digits are grouped in other ways.
 _WHOLE = r"0|[1-9]\d{0,17}|[1-9]\d{0,2}(?:[.,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}"
 _NUMBER = re.compile(rf"[-+]?(?:(?:{_WHOLE})(?:[.,]\d+(?:[eE][-+]?\d+)?)?|\.\d+)")
+# "+4930123456" or "192.168.100.200".
 _PHONE_OR_IP = re.compile(r"\+\d{9,}|\d{1,3}(?:\.[012]\d\d){3}")
+# A year from 1500 to 2099, or a date with a short year: "1/2/26", "01.02.26".
 _YEAR = re.compile(r"(?<!\d)(?:1[5-9]|20)\d\d(?!\d)|\d/\d\d?/\d\d|^\d\d([.-])\d\d\1\d\d$")
 _TIME = re.compile(r"\d:\d\d")
 _ADDRESS = re.compile(r"https?://\S+")
-_TO_ONES = str.maketrans("23456789", "1" * 8)
+# Unlike _ALL_DIGITS_TO_ONES, this keeps every zero, so "100" and "123" are different shapes.
+_NONZERO_DIGITS_TO_ONES = str.maketrans("23456789", "1" * 8)
 _NUMBER_TYPE = FIELD_TYPES["number"]
 
 
@@ -265,7 +295,7 @@ def is_spreadsheet_error(value: object) -> bool:
 def infer_type(cells: Sequence[object], parser: ColumnParser, hints: HeadingHints) -> ColumnType:
     """Infer the type of a column whose cells are texts, or the numbers and booleans of JSON."""
     are_texts = set(map(type, cells)) <= {str, type(None)}
-    distinct = dict.fromkeys(map(_spelt, dict.fromkeys(cells) if are_texts else cells))
+    distinct = dict.fromkeys(map(_cell_text, dict.fromkeys(cells) if are_texts else cells))
     texts = [
         text
         for text in distinct
@@ -305,6 +335,7 @@ class _Column:
             return None
         # A column of prices may have a few "on request" in it.
         figures = [text for text in self._texts if any(map(str.isdigit, text))]
+        # Over half of a money column must have digits, and all of any other column.
         least = len(self._texts) / 2 if self._hints.money else len(self._texts) - 1
         if len(figures) <= least or all(text.startswith("(") for text in figures):
             return None
@@ -342,8 +373,9 @@ class _Column:
             return None
         if not self._parsed(kind, dated):
             return None
+        # Allow only one fixed phrase beside the dates. Words that differ by row would be lost.
         # Words that differ from row to row, as in a title, would be lost.
-        beside = {self._beside_date(kind, text) for text in dated}
+        beside = {self._words_around_date(kind, text) for text in dated}
         return kind if len(beside - {""}) <= 1 and None not in beside else None
 
     def flags(self) -> str | None:
@@ -394,26 +426,26 @@ class _Column:
         return True
 
     def _is_money(self, text: str) -> bool:
-        # With another number in its place, an amount that is ambiguous is found too.
+        # Replace the digits by 1, because `find` skips ambiguous amounts such as "1.234 €".
         probe = re.sub(NUMERAL_PATTERN, "1", text)
         found = next(PRICE.find(probe, self._locale), None)
         if not found or not found.currency or found.end - found.start < 2:
             return False
-        rest = _beside(probe, found)
+        rest = _text_around(probe, found)
         return (
             not any(map(str.isdigit, rest)) and sum(map(str.isalpha, rest)) <= LETTERS_BESIDE_PRICE
         )
 
-    def _beside_date(self, kind: str, text: str) -> str | None:
+    def _words_around_date(self, kind: str, text: str) -> str | None:
         """Return the words around a date, without weekdays. None means that there is much more."""
         found = next(FIELD_TYPES[kind].find(text, self._locale), None)
-        rest = _beside(text, found) if found else text
+        rest = _text_around(text, found) if found else text
         weekdays = _weekdays(self._locale.primary_language)
         words = "".join(w for w in re.findall(r"[^\W_]+", rest.lower()) if w not in weekdays)
         return None if any(map(str.isdigit, words)) or len(words) > LETTERS_BESIDE_DATE else words
 
 
-def _spelt(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     """Return a cell as text, marking a JSON number as a StoredNumber."""
     if isinstance(cell, bool):
         return str(cell).lower()
@@ -425,7 +457,7 @@ def _spelt(cell: object) -> str:
 
 
 def _one_of_each_shape(texts: list[str]) -> list[str]:
-    return list({text.translate(_TO_ONES): text for text in texts}.values())
+    return list({text.translate(_NONZERO_DIGITS_TO_ONES): text for text in texts}.values())
 
 
 def _has_versions(texts: Collection[str]) -> bool:
@@ -437,7 +469,7 @@ def _has_versions(texts: Collection[str]) -> bool:
     )
 
 
-def _beside(text: str, found: FoundValue) -> str:
+def _text_around(text: str, found: FoundValue) -> str:
     return f"{text[: found.start]} {text[found.end :]}"
 
 

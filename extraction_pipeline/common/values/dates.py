@@ -17,7 +17,7 @@ from extraction_pipeline.common.values.locales import (
 from extraction_pipeline.common.values.results import InvalidValue, VagueValue
 from extraction_pipeline.common.values.text import to_ascii_forms
 
-# The year before the first of each era.
+# Japanese and Taiwanese eras. Adding the year of the era gives the Gregorian year.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
 _WORD = r"(?P<name>[^\W\d_][^\s\d,/()-]{1,14})"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th|er|º|°)?"
@@ -26,17 +26,25 @@ _START = r"(?<![0-9])(?<![0-9][.,/:])"
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
+        # "2026-02-13"
         rf"{_START}{_YEAR}(?P<mark>[-/]|\. ?)(?P<month>[01]?[0-9])(?P=mark){_DAY}(?![0-9])",
+        # "2026年2月13日" or "令和8年2月13日"
         rf"{_START}(?:{_YEAR}|(?P<era>{'|'.join(_ERAS)}) ?(?P<era_year>[0-9]{{1,3}})) ?[年년] ?"
         rf"(?P<month>[01]?[0-9]) ?[月월] ?{_DAY} ?[日일号]",
+        # "13/02/2026" or "2.13.26", with the day or the month first
         rf"{_START}(?P<first>[0-9]{{1,2}})(?P<mark>[-/]|\. ?)(?P<second>[0-3]?[0-9])(?P=mark)"
         r"(?P<year>[12][0-9]{3}|[0-9]{1,2})(?![0-9]|[./-][0-9])",
+        # "13 February 2026" or "13 de febrero de 2026"
         rf"{_START}{_DAY}\.?[ /-]{{0,2}}(?:de |of )?{_WORD},?[ /-]{{0,2}}(?:del? |พ\.ศ\. )?{_YEAR}",
+        # "February 13th, 2026"
         rf"(?<![^\W\d]){_WORD}[ -]{{1,2}}{_DAY}(?:, {{0,2}}|[ -]{{1,2}}){_YEAR}",
+        # "2026. február 13"
         rf"{_START}{_YEAR}\.? {_WORD} {_DAY}(?![0-9])",
+        # "13 tháng 2 năm 2026"
         rf"{_START}{_DAY} (?:tháng|thg) (?P<month>[01]?[0-9]),? (?:năm )?{_YEAR}",
     )
 ]
+# "14:30", "2 pm", "14.30 Uhr", "午後2時30分" or "14:30:05 UTC+1"
 _TIME = (
     r"(?P<half>上午|下午|午前|午後|오전|오후)? ?(?<![0-9])(?P<hour>[0-2]?[0-9])"
     r"(?:(?:[:h時时]|시 ?|\.(?=[0-9]{2} ?(?:Uhr|uur|[ap]m|$)))(?P<minute>[0-5][0-9])[分분]?"
@@ -77,10 +85,12 @@ _REGIONAL_ZONES = {
     ("IST", "IN"): "Asia/Kolkata",
     ("IST", "IE"): "Europe/Dublin",
 }
-_BUDDHIST_ERA = 543
+_BUDDHIST_ERA = 543  # years by which the Thai calendar is ahead
+# A relative time, as dateparser translates it: "2 week ago", "30+ day ago".
 _AGE = re.compile(
     r"(?=.*\bago\b)\D{0,16}\d+\+? (?:second|minute|hour|day|week|month|year)(?: ago)?"
 )
+# The "12–" of "12–14 May 2026".
 _RANGE_START = re.compile(r"(?<![0-9:])[0-9]{1,2}\.? ?(?:[-–]|to|bis|au) ?$")
 
 
@@ -141,12 +151,13 @@ def find_dates(text: str, locale: Locale, *, with_time: bool) -> Iterator[DateMa
 
 def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datetime:
     year = int(parts["year"] or _ERAS[parts["era"]] + int(parts["era_year"]))
+    # A Thai page or month name (Thai script starts at U+0E00) implies the Buddhist calendar.
     if year > 2400 and (locale.primary_language == "th" or parts.get("name", "") > "\u0e00"):
         year -= _BUDDHIST_ERA
     if "first" not in parts:
         return datetime(year, month or int(parts["month"]), int(parts["day"]))
     first, second = int(parts["first"]), int(parts["second"])
-    order = _order(locale.primary_language, locale.region)
+    order = _usual_date_order(locale.primary_language, locale.region)
     if year < 100:
         if order == "y":
             return datetime(_full_year(first), second, year)
@@ -158,7 +169,7 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
     order = locale.date_order or order
     if order == "M":
         return datetime(year, first, second)
-    if order == "d" or "." in parts["mark"]:  # nobody else writes dates with points
+    if order == "d" or "." in parts["mark"]:  # dates with dots never put the month first
         return datetime(year, second, first)
     if order == DISPUTED:
         raise InvalidValue("is ambiguous: its column has both the day and the month first")
@@ -172,7 +183,7 @@ def _full_year(year: int) -> int:
 
 
 @lru_cache(maxsize=256)
-def _order(language: str, region: str) -> str:
+def _usual_date_order(language: str, region: str) -> str:
     """Return what a short date starts with there: "d", "M" or "y", or "" where usage varies."""
     if language in ("", "en") and region in ("", "CA"):
         return ""
@@ -210,7 +221,10 @@ def _at_time(day: datetime, time: re.Match[str], locale: Locale) -> datetime:
 
 
 def _relative_day(text: str, locale: Locale, with_time: bool) -> datetime:
-    """Read "yesterday" and "posted 3 days ago". A vaguer phrase would move from visit to visit."""
+    """Parse "yesterday" or "posted 3 days ago".
+
+    Reject a vaguer phrase such as "2 weeks ago", whose date would change from visit to visit.
+    """
     if not with_time and locale.now and len(text) <= 40:
         phrase = locale.lexicon["published"].sub("", text.lower()).strip(" :")
         for language in dict.fromkeys((locale.primary_language or "en", "en")):

@@ -37,7 +37,7 @@ class Locale:
     now: datetime | None = None  # when the page was fetched
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     timezone: str = ""  # from the source's context, such as "Asia/Tokyo"
-    # What the other values of a column show. They outrank the language and the country.
+    # The notation inferred from a column's other values. It overrides the language and country.
     decimal_mark: str = ""  # "." or ",", or DISPUTED
     date_order: str = ""  # "d" if the day comes first and "M" if the month does, or DISPUTED
 
@@ -146,7 +146,7 @@ def month_number(word: str, language: str) -> int | None:
 
     A name from another language counts if it means the same month in all that have it.
     """
-    name = _plain(word)
+    name = _normalized_name(word)
     if language not in ("", "en") and (number := _names_in(language).get(name)):
         return number
     return _ENGLISH.get(name) or _shared_names().get(name)
@@ -158,7 +158,7 @@ def _names_in(language: str) -> dict[str, int]:
     if not reader:
         return {}
     names = {
-        _plain(name): number
+        _normalized_name(name): number
         for context in ("format", "stand-alone")
         for width in ("wide", "abbreviated")
         for number, name in reader.months[context][width].items()
@@ -179,7 +179,7 @@ def _shared_names() -> dict[str, int]:
     return {name: min(found) for name, found in meanings.items() if len(found) == 1}
 
 
-def _plain(name: str) -> str:
+def _normalized_name(name: str) -> str:
     """Remove case, periods and accents, which pages leave out at will."""
     letters = unicodedata.normalize("NFD", name.casefold().replace(".", ""))
     return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
@@ -256,7 +256,7 @@ _SIGNS = {
 _ALSO_WORDS = frozenset({"ALL", "AMD", "BOB", "CUP", "MOP", "SOS", "TOP", "XXX"})
 
 
-def _bounded(sign: str) -> str:
+def _sign_pattern(sign: str) -> str:
     """Build a pattern for a sign that, if spelt in letters, does not match inside a word."""
     before = r"(?<![^\W\d])" if sign[0].lower() != sign[0].upper() else ""
     after = r"(?![^\W\d])" if sign[-1].lower() != sign[-1].upper() else ""
@@ -264,9 +264,11 @@ def _bounded(sign: str) -> str:
 
 
 _SPELLINGS = {*" ".join(_SIGNS_BY_CODE.values()).split(), *_SHARED_SIGNS, "usd", "chf", "pln"}
-_SIGN = "(?i:{})".format("|".join(map(_bounded, sorted(_SPELLINGS, key=lambda s: (-len(s), s)))))
+_SIGN = "(?i:{})".format(
+    "|".join(map(_sign_pattern, sorted(_SPELLINGS, key=lambda s: (-len(s), s))))
+)
 _CODE = r"(?<![A-Za-z])[A-Z]{3}(?![A-Za-z])"
-# "US $", "CAD $" and "$ CA" name their dollar.
+# A dollar sign with its country: "US $", "CAD $" or "$ CA".
 _DOLLAR = r"(?<![A-Za-z])(?:[A-Z]{2}D|US|AU|CA?|NZ|HK|NT|MXN?) ?\$|\$ (?:CAD?|USD?)(?![A-Za-z])"
 SIGN_PATTERN = f"{_DOLLAR}|{_SIGN}|{_CODE}"
 

@@ -25,6 +25,7 @@ MAX_DECIMALS = 18
 MAX_NUMERAL_LENGTH = 60
 
 NUMERAL_PATTERN = (
+    # "1 299,50" or "1'299"; then "1,299.50" or "12"; then ".5"
     r"[1-9][0-9]{0,2}(?:[ '][0-9]{3}(?![0-9])){1,6}(?:[.,][0-9]+)?"
     r"|[0-9]+(?:[.,][0-9]+)*"
     r"|(?<![\w.,/])\.[0-9]+"
@@ -79,7 +80,10 @@ def with_cents(whole: str, cents: str) -> str:
 
 
 def exceeds_float_precision(numeral: str) -> bool:
-    """Return True if a float would lose some of its digits, and they are no float's own noise."""
+    """Return True if a float would lose some of the numeral's digits.
+
+    A numeral with over 12 decimals is taken for a printed float, such as 19.990000000000002.
+    """
     fraction = numeral[max(numeral.rfind("."), numeral.rfind(",")) + 1 :]
     return len(_digits(numeral).strip("0")) > _FLOAT_DIGITS.prec and len(fraction) <= 12
 
@@ -103,6 +107,8 @@ _POWERS = {
 }
 _SCALES = {word: power for power, words in _POWERS.items() for word in words.split()}
 _SCALE_LETTERS = {"k": 3, "K": 3, "M": 6}
+# A multiplier after a number. The groups are a CJK character, a word ("million") and a letter
+# ("k"). The lookahead skips Chinese units such as the kilogram.
 _SCALE = re.compile(
     r" ?(百万|千万|천만|[万萬億亿만억천]|千(?![克米瓦卡]))"
     r"| ?((?i:{}))(?![^\W\d])\.?".format("|".join(word for word in _SCALES if word[0] < "\u2e80"))
@@ -110,15 +116,17 @@ _SCALE = re.compile(
 )
 _NUMERAL = re.compile(NUMERAL_PATTERN)
 _SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
+# The " €" of "12 €", or the ",- €" of "12,- €".
 _SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
 _WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")
 _FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
-_MINUS = re.compile(r"(?<![\w%€.,)-])-")
-_CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")
+_MINUS = re.compile(r"(?<![\w%€.,)-])-")  # a minus sign, but not the hyphen of "10-14" or "A-4"
+_CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")  # the "€99" of "12€99"
 _NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
-_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")
+_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")  # the ending of "50¢" or "99p"
 # Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
 _SPLIT_CENTS = re.compile(r"^(\D{0,5}[0-9]+(?:[., ][0-9]{3})*)(?: [.,] ?|[.,]? )([0-9]{2}\D{0,5})$")
+# The scale of a rating: the " out of 5" of "4.5 out of 5", or the "/10" of "8/10".
 _RATING = re.compile(
     r"(?<=[0-9]) ?(?:/|out of|of|von|sur|de|su|van|av|из|z) ?(?:5|10|100)\b(?![./])"
 )
@@ -138,7 +146,10 @@ class Quantity(NamedTuple):
 
 
 def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
-    """Return the one amount in a text and its currency. Raise InvalidValue for none or several."""
+    """Return the one amount in a text and its currency. Raise InvalidValue for none or several.
+
+    `kind` is the name of the field's type, such as "price", "number" or "integer".
+    """
     text = to_ascii_forms(text)
     if kind == "price":
         text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
@@ -176,7 +187,7 @@ def _read_amount(
     text: str, numeral: re.Match[str], floor: int, kind: str, locale: Locale
 ) -> Quantity:
     """Read the amount around a numeral. `floor` is where the amount before it ends."""
-    start, sign, negative = _lead(text, numeral.start(), floor, locale)
+    start, sign, negative = _read_prefix(text, numeral.start(), floor, locale)
     parts, end = _scaled_parts(text, numeral)
     sign_leads = bool(sign)
     is_whole = _WHOLE.fullmatch(numeral[0])
@@ -188,7 +199,9 @@ def _read_amount(
         parts = [(numeral[0], -2)]
         sign = "£" if cent_sign[0] == "p" else "$"
         end = cent_sign.end()
-    elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], sign_leads):
+    elif (after := _SIGN_AFTER.match(text, end)) and not _sign_belongs_to_next(
+        after, numeral[0], sign_leads
+    ):
         trailing = read_currency(after[1], locale)
         if trailing and same_currency(sign, trailing):  # "$12 CAD" says more than its "$"
             sign, end = after[1], after.end()
@@ -205,7 +218,7 @@ def _read_amount(
     return Quantity(start, end, -value if negative else value, currency)
 
 
-def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, bool]:
+def _read_prefix(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, bool]:
     """Return where the amount starts, its leading currency sign, and whether it is negative."""
     sign, negative = "", False
     before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
@@ -235,7 +248,7 @@ def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, in
     return [*parts, (numeral[0], 0)], numeral.end()
 
 
-def _leads_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
+def _sign_belongs_to_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
     """Return True if a sign between two numbers belongs to the second, as in "2 $5"."""
     following = _NEXT_NUMERAL.match(sign.string, sign.end())
     if not following:
@@ -271,6 +284,8 @@ def _is_decimal_mark(
     groups = mark == ("." if comma_style else ",")
     if len(marks) > 1:
         return False if groups else None
+    # The locale says "decimal". Give up if this currency usually groups thousands with the mark,
+    # unless it is a comma after a leading euro sign.
     return None if groups and currency and (currency != "EUR" or mark == ".") else True
 
 

@@ -31,7 +31,7 @@ def read_stock(text: str, locale: Locale) -> bool | None:
 @lru_cache(maxsize=4096)
 def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
     text = clean_text(text).replace("İ", "i").lower().replace("’", "'").replace("_", " ")
-    # A source's own phrases are taken at their word, whatever else they contain.
+    # Phrases from the source file win, even if they contain a negation or another stock word.
     for concept, verdict in (("sold_out", False), ("in_stock", True)):
         if any(fold(own) in fold(text) for own in lexicon.own.get(concept, ())):
             return verdict
@@ -42,7 +42,7 @@ def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
         text = re.sub(r"\bno\b", "", text)  # "in the", not a negation
     clauses = _CLAUSE_END.split(text)
     verdicts = {_read_clause(clause, lexicon) for clause in clauses} - {None}
-    # Only what is out of stock can be waited for, and the wish may stand in a clause of its own.
+    # "Notify me when in stock" does not mean in stock, and "notify me" may be in another clause.
     if verdicts == {True} and lexicon["stock_alert"].search(text):
         return None
     return verdicts.pop() if len(verdicts) == 1 else None

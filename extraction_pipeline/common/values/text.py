@@ -21,6 +21,7 @@ _PLAIN_FORMS = {
     "￦": "₩",
     "￡": "£",
 }
+# Printable ASCII with a digit, or with mixed case as in "aB" or "ABc".
 _OPAQUE_CODE = re.compile(r"(?=.*(?:[0-9]|[a-z][A-Z]|[A-Z]{2}[a-z]))[!-~]+")
 _TO_PLAIN = str.maketrans(_PLAIN_FORMS)
 _TO_PLAIN_MARKS = str.maketrans("‘’“”\u2010\u2011–—", "''\"\"----", "\u200c\u200d")

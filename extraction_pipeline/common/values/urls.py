@@ -9,7 +9,8 @@ from ada_url import join_url, normalize_url
 
 from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 
-# A source's own parameters travel with its phrases, and so reach every reader.
+# The source's lists of parameters to keep and drop are stored in its Lexicon under these concepts,
+# because every reader already has the lexicon.
 KEPT, DROPPED = "kept_parameter", "dropped_parameter"
 
 # Left out on purpose: `ref`, `id`, `tag`, `source` and the like, which on some sites name the item.
@@ -27,6 +28,7 @@ _TRACKING = frozenset(_TRACKING_NAMES.split())
 _TRACKING_PREFIXES = ("utm_", "pd_rd_", "pf_rd_", "mtm_", "pk_c", "hsa_", "aspsessionid")
 # Beside a `/ref=` path segment, these describe the search that led to the item.
 _REFERRAL = frozenset("ref qid sr keywords crid sprefix dib dib_tag content-id _encoding".split())
+# "/ref=sr_1_3", perhaps followed by a session number.
 _REFERRAL_SEGMENT = re.compile(r"/ref=[^/]*(?:/[0-9]{3}-[0-9]{7}-[0-9]{7})?$")
 _PATH_SESSION = re.compile(
     r";(?:jsessionid|phpsessid|sid)=[^/;]*|/\(S\([a-z0-9]+\)\)", re.IGNORECASE
@@ -34,10 +36,14 @@ _PATH_SESSION = re.compile(
 # These hold a visitor's token on one site, and name the item on another, as in `story?sid=4711`.
 _AMBIGUOUS = frozenset("sid sessionid session_id refid".split())
 _DROPPING_AMBIGUOUS = Lexicon(((DROPPED, ("ref", *_AMBIGUOUS)),))
+# A session token: 16 or more characters with a digit, or 12 or more of hex. A slug such as
+# "blue-running-shoe-42" is excluded.
 _TOKEN = re.compile(
     r"(?=.*[0-9])(?![a-z]+(?:[-_][a-z]+)+[-_][0-9]+$)(?:.{16,}|(?=.*[a-f])[0-9a-f]{12,})"
 )
-_SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")  # if another parameter names the item
+# Short hex such as "3fa9", which counts as a token only if the URL has other parameters.
+_SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")
+# "/ref=AB-1234", where `ref` is the item's own reference.
 _ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")
 _VARIANT = re.compile(
     r"sku|variant\w*|variation\w*|size|colou?r|option\w*|attribute_\w+", re.IGNORECASE
@@ -69,7 +75,9 @@ def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
         names_item = _ITEM_SEGMENT.search(path) and "/dp/" not in path
         if not names_item or _is_listed("ref", lexicon, DROPPED):
             path, referred = _REFERRAL_SEGMENT.subn("", path)
-    kept = [pair for pair in query.split("&") if pair and not _tracks(pair, lexicon, "&" in query)]
+    kept = [
+        pair for pair in query.split("&") if pair and not _is_tracking(pair, lexicon, "&" in query)
+    ]
     if referred and "/dp/" in path:
         kept = [pair for pair in kept if pair.partition("=")[0] not in _REFERRAL]
     if fragment.startswith((":~:", "utm_", "xtor=")):
@@ -114,7 +122,7 @@ def unescape_url(text: str) -> str:
     return text.replace("&amp;", "&")
 
 
-def _tracks(pair: str, lexicon: Lexicon, has_company: bool) -> bool:
+def _is_tracking(pair: str, lexicon: Lexicon, has_company: bool) -> bool:
     """Return True if a `name=value` pair only tracks. `has_company` means that there are others."""
     name, _, value = pair.partition("=")
     name = unquote(name).lower()

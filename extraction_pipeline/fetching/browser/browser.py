@@ -138,7 +138,7 @@ class Browser:
                 login = self._client.access.login
                 self._contexts[private, proxy] = await browser.new_context(
                     user_agent=self._user_agent(browser),
-                    proxy=await self._route(private, proxy),
+                    proxy=await self._proxy_settings(private, proxy),
                     storage_state=msgspec.to_builtins(login) if login else None,
                     locale=_language_of(self._source),
                     timezone_id=_zone_of(self._source),
@@ -176,12 +176,12 @@ class Browser:
         access = self._client.access
         if access.has_own_agent:
             return access.agent
-        # Scripts look for the engine's name before they agree to run.
+        # Some scripts run only if the user agent names a known browser engine.
         engine = f"Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{browser.version}"
         return f"{engine} Safari/537.36 {access.agent}"
 
-    async def _route(self, private: bool, proxy: URL | None) -> Any:
-        """Return Playwright's proxy settings. Without `<-loopback>`, loopback bypasses them."""
+    async def _proxy_settings(self, private: bool, proxy: URL | None) -> Any:
+        """Return Playwright's proxy settings. Without `<-loopback>`, localhost skips the proxy."""
         if proxy:
             credentials = {"username": proxy.user, "password": proxy.password or ""}
             return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}

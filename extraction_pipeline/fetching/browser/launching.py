@@ -60,11 +60,11 @@ def find_browser(settings: Settings) -> str | None:
     given = (settings.browser or "").removeprefix(SERVERLESS)
     programs = [str(Path(given).expanduser())] if given else PROGRAMS
     found = next(filter(None, map(shutil.which, programs)), None)
-    return found if found or given else shutil.which(_downloaded())
+    return found if found or given else shutil.which(_playwright_browser_path())
 
 
-@cache  # asking starts Playwright's driver
-def _downloaded() -> str:
+@cache  # the lookup starts Playwright's driver
+def _playwright_browser_path() -> str:
     """Return the path where `playwright install chromium` puts its browser."""
     from playwright.async_api import async_playwright
 
@@ -117,7 +117,7 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
         start = partial(
             chromium.launch, executable_path=found, args=flags, headless=headless, timeout=timeout
         )
-        # Chromium refuses its sandbox to root, and many containers refuse it the means.
+        # Chromium's sandbox does not work for root, or in many containers. Then run without it.
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0
         if not is_root and not is_serverless(settings):
             try:
@@ -128,7 +128,7 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
                 pass
         return await start()
     except Error as error:
-        if is_remote(settings):  # the error repeats the endpoint, token and all
+        if is_remote(settings):  # Playwright's message would show the endpoint's token
             raise BrowserUnavailable(
                 f"Cannot connect to the browser at {describe_browser(settings)}"
             ) from None

@@ -61,10 +61,11 @@ class Tab:
             self._paginate = (self._paginate or Pagination()).model_copy(update={"auto": True})
         self._lexicon = source.table.lexicon
         self._traffic = RequestMonitor(client, self._url, private)
-        self.notes_calls = False  # the reply is to have the calls that the page made for JSON
+        self.notes_calls = False  # whether to attach the page's JSON requests to the reply
         self._loads = 0
         self._is_button_dead = False
-        self._left: HttpResponse | None = None  # the page, if a click for more led away from it
+        # The page as it was, if clicking for more navigated away.
+        self._left: HttpResponse | None = None
 
     async def sign_in(self, context: BrowserContext, steps: list[Step]) -> HttpResponse:
         """Open a sign-in page and run its steps, without regard to robots.txt."""
@@ -105,7 +106,7 @@ class Tab:
         cut_short = ""
         if (response := self._traffic.response) is None or response.ok:
             for number, step in enumerate(self._steps, 1):
-                await self._take(number, step)
+                await self._run_step(number, step)
             if self._paginate and (self._paginate.in_browser or self._paginate.auto):
                 cut_short = await self._load_all(self._paginate)
         reply = self._left or await self._reply(cut_short)
@@ -140,7 +141,7 @@ class Tab:
             rendered=True,
         )
 
-    async def _take(self, number: int, step: Step) -> None:
+    async def _run_step(self, number: int, step: Step) -> None:
         """Run one of the source's `steps`."""
         # A detail page shares the listing's cookies, so its banner or form is usually gone.
         is_optional = step.optional or self._target.role == "detail"
@@ -223,7 +224,7 @@ class Tab:
         return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
 
     async def _advance(self) -> tuple[bool, bool]:
-        """Click what the page offers for more, or else scroll."""
+        """Click the "load more" button, or else scroll. Return (moved, rows appeared)."""
         markup: str = await self._call("withControls")
         page = Page(
             markup.encode(errors="replace"), self._page.url, "", "utf-8", lexicon=self._lexicon
@@ -328,7 +329,7 @@ class Tab:
         return [frame for frame in frames if self._traffic.is_own_site(frame.url)][:MAX_FRAMES]
 
     async def _inline_frames(self) -> None:
-        """Hand the content of the site's own frames to the page, for its copy."""
+        """Copy the content of same-site frames into the page, so that its HTML includes them."""
         for frame in self._own_frames():
             async with self._deadline():
                 content = await frame.evaluate("document.body && __extraction.frameContent()")

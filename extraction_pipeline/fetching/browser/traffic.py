@@ -14,14 +14,14 @@ from extraction_pipeline.fetching.http.client import HttpClient, parse_address
 from extraction_pipeline.fetching.http.politeness import TRANSIENT_STATUSES
 from extraction_pipeline.fetching.pages import ApiCall, PageError
 
-UNREAD = frozenset({"Media", "Font"})
+UNREAD = frozenset({"Media", "Font"})  # resource types that are blocked
 # A picture that fails to load makes the page show its fallback, so each gets this one pixel.
 PIXEL = base64.b64encode(b'<svg xmlns="http://www.w3.org/2000/svg" width="1" height="1"/>').decode()
 CALLS = frozenset({"XHR", "Fetch", "EventSource", "Document"})
 MAX_NOTED_CALLS = 50
 AWAITED = frozenset({"document", "script", "stylesheet", "xhr", "fetch"})
 REFUSALS = TRANSIENT_STATUSES | {401, 403}
-SOCKET_SECONDS = 1  # for the first message of a WebSocket
+SOCKET_SECONDS = 1  # how long to wait for a WebSocket's first message
 LONG_POLL_SECONDS = 5  # another site's request that is open this long is not waited for
 
 
@@ -34,10 +34,10 @@ class RequestMonitor:
 
     def __init__(self, client: HttpClient, url: URL, private: bool) -> None:
         self.private = private
-        self.response: Response | None = None  # of the tab's latest document
-        self.refusal: PageError | None = None  # of the tab's own navigation
-        self.lost: list[str] = []  # what became of the site's own requests for data that failed
-        self.requests = 0  # of those that are waited for
+        self.response: Response | None = None  # the response for the tab's latest document
+        self.refusal: PageError | None = None  # set if the tab's own navigation was blocked
+        self.lost: list[str] = []  # the error of each failed request for the site's own data
+        self.requests = 0  # the number of requests of an AWAITED type so far
         self.data_requests = 0
         self._calls: list[Response] = []
         self._socket_opened = 0.0  # while a WebSocket's first message is awaited
@@ -95,7 +95,7 @@ class RequestMonitor:
 
     @property
     def loss(self) -> str:
-        """Describe what became of the last request for data that failed or is still open."""
+        """Return the error of the last failed request for data, or "no answer" if one is open."""
         return "no answer" if self.awaits_data else "".join(self.lost[-1:])
 
     def _started(self, request: Request) -> None:
@@ -165,7 +165,7 @@ class RequestMonitor:
             )
             self._site = _site_of(url)
         else:
-            # Scripts and styles are parts of the page, but a call for data is a page of its own.
+            # robots.txt applies to requests for data, but not to a page's scripts and styles.
             is_exempt = self.ignores_robots or event["resourceType"] not in CALLS
             await self._client.admit(url, self.private, is_robots=is_exempt)
         request = event["request"]
@@ -181,5 +181,6 @@ class RequestMonitor:
 def _site_of(url: URL) -> str:
     """Guess a URL's registrable domain, well enough to tell a shop's API from a tracker."""
     labels = origin_of(url)[1].split(".")
+    # Keep three labels for a domain such as "shop.co.uk", and otherwise two.
     has_second_level = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
     return ".".join(labels[-3 if has_second_level else -2 :])

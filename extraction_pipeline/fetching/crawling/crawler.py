@@ -67,8 +67,9 @@ def crawl(
 ) -> Crawl:
     """Fetch and archive a source's pages. A page that fails is in the result, with its reason.
 
-    `examples` are pages to fetch only to teach. `shard` is (index from 0, count). `progress` gets
-    the pages done and the pages known. Raises PipelineError if the source or archive is unusable.
+    `examples` are pages that are fetched only to learn selectors from. `shard` is (index from 0,
+    count). `progress` is called with the numbers of pages done and known. Raises PipelineError if
+    the source or archive is unusable.
     """
     day, shard = day or datetime.now(UTC).date(), shard or (0, 1)
     listed = listed_targets(source, day)
@@ -102,7 +103,8 @@ def crawl(
         ) as session:
             found = await walk(session)
             if session.shortcuts.has_failed and any(p.status == 304 for p in found.fetched):
-                # Pages were skipped before a sample showed that the shortcut does not hold.
+                # Pages were skipped as unchanged, but a spot check found one that had changed.
+                # Crawl again.
                 session.frontier.reset()
                 found = await walk(session)
             return session.with_findings(found)
@@ -207,7 +209,7 @@ class Crawler:
     def _last_sitemap_items(self) -> list[PageRequest]:
         """Return requests for the item pages that the last visit took from the sitemaps.
 
-        An item that has left its sitemap is not gone until its own page is.
+        An item that has left the sitemap is removed only once its own page is gone too.
         """
         last, address_of = self._session.previous, self._session.client.access.address_of
         if not last or last.memory.get("sitemaps") != self._memory["sitemaps"]:

@@ -15,7 +15,7 @@ from extraction_pipeline.page.listing import NoRows
 from extraction_pipeline.page.pager.controls import PageAddress, with_page_number
 from extraction_pipeline.sources.options import Pagination
 
-# Keys, in lower case and without separators, the surest first.
+# Keys that APIs use for paging, in lower case and without separators, most reliable first.
 NEXT = (
     "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref hydranext next nextpage"
 ).split()
@@ -25,7 +25,7 @@ TOTAL = (
     "odatacount total"
 ).split()
 LAST_PAGE = "totalpages lastpage pagecount numpages nbpages pages".split()
-# A reply's key, and the parameter in which its value usually goes back, if not under that key.
+# Maps a reply's cursor key to the query parameter that takes it. "" means the same name.
 CURSORS = {
     "endcursor": "after",
     "nextcursor": "cursor",
@@ -41,9 +41,10 @@ CURSORS = {
 }
 PAGES = ("page", "currentpage", "pagenumber", "pageno", "pagenum", "pageindex")
 OFFSETS = ("offset", "skip", "start", "startat", "startindex")
-# A parameter for a page's size, and the one that usually goes with it.
+# Maps a page-size parameter to the position parameter that usually goes with it.
 SIZES = {"limit": "offset", "take": "skip", "perpage": "page", "pagesize": "page"}
-MAX_OBJECTS = 200  # around the records
+MAX_OBJECTS = 200  # the most objects around the records that are searched for paging keys
+# A URL such as "/items?page=2", as opposed to a cursor.
 _LINK = re.compile(r"https?:|[/?]|\.\.?/|[^\s?]+\?[^\s=]+=")
 NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
 
@@ -60,7 +61,7 @@ class JsonPaginator:
 
     def __init__(self, options: Pagination, path: str | None) -> None:
         self.total: int | None = None
-        self.page_count: int | None = None  # by a header
+        self.page_count: int | None = None  # from a response header
         self._options, self._path = options, path
         self.rows = 0  # on the pages so far
         self._last_rows = 0
@@ -84,7 +85,7 @@ class JsonPaginator:
             self.total = self._stated_total(page) or self.total
         if rows and is_repeat:
             return "repeat"
-        # Some APIs filter a page's rows away, and say that more follow.
+        # An API may filter out all of a page's rows and still say that more pages follow.
         return None if rows or self._says_more(page) else "empty"
 
     def has_ended(self, page: Page) -> bool:
@@ -97,13 +98,15 @@ class JsonPaginator:
     def promises_more(self, page: Page) -> bool:
         """Return True if the reply, which has not ended the list, says that it goes on."""
         envelope = _envelope(page)
-        names_next = _first(envelope, NEXT) or _cursor_key(envelope)
+        names_next = _first_value(envelope, NEXT) or _cursor_key(envelope)
         return bool(self._says_more(page) or self.page_count or names_next)
 
     def cursor(self, page: Page) -> str | None:
         """Return the reply's cursor, or None at the end of the list. Raises PageError."""
         path = self._options.cursor
-        found = search(path, page.document) if path else _first(_envelope(page), list(CURSORS))
+        found = (
+            search(path, page.document) if path else _first_value(_envelope(page), list(CURSORS))
+        )
         if isinstance(found, str | int) and found:
             return str(found)
         self._check_end(page)
@@ -116,12 +119,13 @@ class JsonPaginator:
         envelope = _envelope(page)
         own = page.final_url or page.url
         path = self._options.next
-        found = search(path, page.document) if path else header_link or _first(envelope, NEXT)
+        found = search(path, page.document) if path else header_link or _first_value(envelope, NEXT)
         found = found.get("href") or found.get("url") if isinstance(found, dict) else found
         if isinstance(found, str) and found and (path or _LINK.match(found)):
             return web_address(found, own), False
         if not path and (parameters := self._next_parameters(envelope)):
-            return _with(own, parameters), False
+            return _with_parameters(own, parameters), False
+        # Do not guess if the source gives a path, or if the reply has a "next" key that is empty.
         is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
         if not is_told and (link := self._incremented_url(page, envelope)):
             return link, not self._says_more(page)
@@ -132,7 +136,7 @@ class JsonPaginator:
         """Return the query parameters that the reply gives for the next request."""
         if key := _cursor_key(envelope):
             return {_parameter_for(key, envelope): envelope[key]}
-        if isinstance(token := envelope.get("offset"), str) and token and _count(token) is None:
+        if isinstance(token := envelope.get("offset"), str) and token and _as_count(token) is None:
             return {"offset": token}
         if isinstance(several := envelope.get("continue"), dict):
             return {name: str(value) for name, value in several.items()}
@@ -145,7 +149,7 @@ class JsonPaginator:
         query = URL(own).query
         name, stated = _page_number(envelope)
         number = stated if address.number is None else address.number
-        last = _count(_first(envelope, LAST_PAGE))
+        last = _as_count(_first_value(envelope, LAST_PAGE))
         if number is not None and number == last == len(self._pages):
             return None
         if address.number is not None:
@@ -153,20 +157,20 @@ class JsonPaginator:
         if address.offset is not None:
             others = {name for name, _ in address.query}
             names = [name for name in query if name not in others and query[name].isdecimal()]
-            return _with(own, {names[0]: address.offset + self._last_rows})
-        following = _count(_first(envelope, NEXT))
+            return _with_parameters(own, {names[0]: address.offset + self._last_rows})
+        following = _as_count(_first_value(envelope, NEXT))
         is_short = self._says_more(page) or self.rows < (self.total or 0) or following
         if is_short and number is None:
             for key in OFFSETS:
-                if (offset := _count(envelope.get(key))) is not None:
-                    return _with(own, {envelope.spelling[key]: offset + self._last_rows})
+                if (offset := _as_count(envelope.get(key))) is not None:
+                    return _with_parameters(own, {envelope.spelling[key]: offset + self._last_rows})
             if envelope.get("object") == "list" and (end := search("data[-1].id", page.document)):
-                return _with(own, {"starting_after": str(end)})  # Stripe's way, which many copy
+                return _with_parameters(own, {"starting_after": str(end)})  # Stripe's convention
         for size, value in query.items() if number is None else ():
-            if (partner := SIZES.get(normalize_key(size))) and _count(value) == self._last_rows:
-                return _with(own, {partner: 2 if partner == "page" else self._last_rows})
+            if (partner := SIZES.get(normalize_key(size))) and _as_count(value) == self._last_rows:
+                return _with_parameters(own, {partner: 2 if partner == "page" else self._last_rows})
         if is_short or (last or 0) > 1:
-            return _with(own, {name: (1 if number is None else number) + 1})
+            return _with_parameters(own, {name: (1 if number is None else number) + 1})
         return None
 
     def _check_end(self, page: Page) -> None:
@@ -179,16 +183,17 @@ class JsonPaginator:
         if path := self._options.more:
             found = search(path, page.document)
             return None if found is None else bool(found)
-        found = _first(_envelope(page), MORE)
+        found = _first_value(_envelope(page), MORE)
         return found if isinstance(found, bool) else None
 
     def _stated_total(self, page: Page) -> int | None:
         if isinstance(path := self._options.total, str):
-            return _count(search(path, page.document))
+            return _as_count(search(path, page.document))
         envelope = _envelope(page)
-        # Beside a next page or a limit, `count` is of all pages; elsewhere, often of this one.
+        # With a "next" or "limit" key, `count` is the total. Otherwise it often counts only this
+        # page.
         keys = [*TOTAL, "count"] if envelope.keys() & {"next", "limit"} else TOTAL
-        total = _count(_first(envelope, keys)) if path else None
+        total = _as_count(_first_value(envelope, keys)) if path else None
         return total if total and total > self._last_rows else None
 
 
@@ -217,9 +222,9 @@ def _cursor_key(envelope: Envelope) -> str | None:
 
 def _page_number(envelope: Envelope) -> tuple[str, int | None]:
     """Return the parameter for a page's number, and the number that the reply states."""
-    is_spring = "totalelements" in envelope  # it states `number`, and takes `page`
+    is_spring = "totalelements" in envelope  # Spring Data replies with `number`, but takes `page`
     for key in ("number", *PAGES) if is_spring else PAGES:
-        if (number := _count(envelope.get(key))) is not None:
+        if (number := _as_count(envelope.get(key))) is not None:
             return "page" if is_spring or key == "currentpage" else envelope.spelling[key], number
     return "page", None
 
@@ -247,14 +252,14 @@ def _envelope(page: Page) -> Envelope:
     return found
 
 
-def _first(envelope: dict[str, Any], keys: list[str]) -> Any:
+def _first_value(envelope: dict[str, Any], keys: list[str]) -> Any:
     return next((envelope[key] for key in keys if envelope.get(key) is not None), None)
 
 
-def _count(value: Any) -> int | None:
+def _as_count(value: Any) -> int | None:
     return int(value) if re.fullmatch(r"[0-9]{1,12}", str(value)) else None
 
 
-def _with(url: str, parameters: dict[str, Any]) -> str:
+def _with_parameters(url: str, parameters: dict[str, Any]) -> str:
     """Return the URL with these query parameters set."""
     return str(URL(url, encoded=True).update_query(parameters))

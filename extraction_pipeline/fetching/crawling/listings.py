@@ -111,7 +111,7 @@ class Listing:
         self.is_paged = bool(first.address and (first.template or options.auto or options.next))
         self._before: Page | None = None  # the last page that gave rows
         self._walked: set[str] = set()
-        self._hole = ""  # a page that seemed to be past the end, though more followed last time
+        self._hole = ""  # the URL of a page with no rows, if the last visit had more pages after it
 
     async def advance(
         self, target: PageRequest, fetched: FetchedDocument
@@ -135,11 +135,11 @@ class Listing:
             await asyncio.to_thread(self._note_total, fetched)
         if not self.is_paged:
             return fetched, None
-        further = await asyncio.to_thread(self._further, target, fetched)
+        further = await asyncio.to_thread(self._next_request, target, fetched)
         if not further and self._options.auto:
             plain, fetched = fetched, await self._with_more_loaded(target, fetched)
             if fetched is not plain:
-                further = await asyncio.to_thread(self._further, target, fetched)
+                further = await asyncio.to_thread(self._next_request, target, fetched)
         if not further and not self._is_numbered and not fetched.has_grown:
             further = await asyncio.to_thread(self._next_from_last_visit, target, fetched)
         if not further:
@@ -147,7 +147,7 @@ class Listing:
         return fetched, further
 
     def _was_one_page(self) -> bool:
-        """Return True if the first page, which is unchanged, is known to lead nowhere."""
+        """Return True if the last visit found that the listing has only this page."""
         last = self._session.previous
         return self.is_paged and last is not None and last.complete and self._end.had_one_page
 
@@ -171,7 +171,8 @@ class Listing:
             return None
         has_data = self._has_data(document, "main")
         verdict = None if has_data else diagnose(document, has_records=has_data is None)
-        # A banner that let the first page be read is no wall.
+        # The first page was readable, so a consent banner on a later one is not what hides the
+        # rows.
         if verdict and not (verdict == CONSENT_WALL and target.position):
             page.outcome, page.reason = verdict
         return has_data
@@ -186,7 +187,7 @@ class Listing:
             is_linked = False
             is_end = self._end.accepts_remembered(ending)
         elif target.via == "next" and self._options.next and ending.kind == "missing":
-            is_end = False  # the user vouches for this link
+            is_end = False  # the link came from the user's own selector, so a 404 is a failure
         elif is_linked:
             is_data = before is not None and before.format in DATA_FORMATS
             is_end = self._end.accepts_linked(ending, position, is_data=is_data)
@@ -197,14 +198,14 @@ class Listing:
             page.outcome = "failed" if page.outcome in ("ok", "gone") else page.outcome
             page.reason = page.reason or NOTHING_NEW
             return fetched, self._remembered(target)
-        # One page that is down must not pass for the end of a listing that went on last time.
+        # The listing went further last time, so try its next page. This one may just be down.
         if not self._hole and (further := self._remembered(target)):
             self._hole = target.url
             return None, further
         self._end.note_end(has_link=is_linked or bool(self._hole))
         return None, None
 
-    def _further(self, target: PageRequest, fetched: FetchedDocument) -> PageRequest | None:
+    def _next_request(self, target: PageRequest, fetched: FetchedDocument) -> PageRequest | None:
         """Return the request for the next page, unless there is none or it was already fetched."""
         self._before = document = self._session.fetcher.document(fetched)
         known = self._end.known_page(target.position + 1)
@@ -216,9 +217,9 @@ class Listing:
     def _next_from_last_visit(
         self, target: PageRequest, fetched: FetchedDocument
     ) -> PageRequest | None:
-        """Return the last visit's next page for a page that has lost its next link.
+        """Return the last visit's next page, for a page that no longer has a next link.
 
-        Such a page is the last only if it says so, or if that next page is gone too.
+        Such a page counts as the last only if it says so, or if that next page is missing too.
         """
         known = self._end.known_page(target.position + 1)
         if not known and target.via != "remembered":
@@ -228,7 +229,7 @@ class Listing:
             return None
         if known:
             return self._remembered(target, fetched.private)
-        # The page before had lost its pager too, and the list may have grown meanwhile.
+        # The previous page had no pager either, and the list may have grown. Try the next number.
         number = PageAddress.parse(target.address, document.lexicon).number
         link = number and with_page_number(target.address, number + 1, document.lexicon)
         further = next_page_request(target, link, "remembered") if link else None
@@ -265,7 +266,8 @@ class Listing:
             return fetched
         pager = await asyncio.to_thread(lambda: shorten_long_tables(document).page.pager)
         is_sure = bool(pager.button or (last and last.rendered))
-        # Nothing marks endless scroll, so each new version of a one-page listing is tried.
+        # Infinite scroll cannot be seen in the markup, so try it whenever a one-page listing
+        # changes.
         is_tried = last is not None and last.digest == page.digest
         is_whole = pager.count is not None and pager.count.shown == pager.count.total
         may_scroll = not (target.position or is_tried or is_whole) and document.health.has_scripts
@@ -288,14 +290,15 @@ class Listing:
         document = self._session.fetcher.document(fetched)
         page.total, page.is_total_bare = None, False
         if document.format != "html":
-            # WordPress counts posts that it does not show, so its count of pages is the surer.
+            # WordPress's total includes posts that it does not show, so prefer its page count.
             is_binding = is_paged and data.page_count is None
             page.total = data.total = (data.total or fetched.total) if is_binding else None
         elif count := stated_count(shorten_long_tables(document).page):
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
             if not is_paged and shorten_long_tables(document).page.pager.has_more:
-                # The source watches only this page, which should stay as full as it has been.
+                # The source reads only this page of the list, so expect as many rows as it had
+                # before.
                 last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)
                 page.total = min(page.total, usual) or None
@@ -306,7 +309,7 @@ def _ending_of_failed(target: PageRequest, page: FetchedPage) -> EndSign | None:
     if page.outcome in ("gone", "soft_404"):
         return EndSign("missing")
     if (page.outcome, page.reason) == BLANK or page.status == 204:
-        # A page that had content may just have failed to load, so this counts as a notice.
+        # A blank page may just have failed to load, so treat it like an unknown notice.
         return EndSign.saying([""])
-    # Sites answer all sorts of things for a page that they no longer link to.
+    # Sites return all sorts of errors for a page that they no longer link to.
     return EndSign("error") if target.via == "remembered" else None

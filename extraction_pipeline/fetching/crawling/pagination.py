@@ -67,7 +67,11 @@ class Paginator:
     def after(
         self, target: PageRequest, page: Page, header_link: str = "", known: str | None = None
     ) -> PageRequest | None:
-        """Return the page that this one leads to. `known` came next on the last visit."""
+        """Return the request for the page after this one, or None at the end.
+
+        `header_link` is the `Link` header's next URL. `known` is the URL that came next on the last
+        visit.
+        """
         self._walked.append(page.final_url or page.url)
         is_data = page.format in DATA_FORMATS
         if is_data and self.data.has_ended(page):
@@ -109,7 +113,7 @@ class Paginator:
             link = selected_next_link(page, selector, self._walked, went_on=bool(known))
         else:
             link = NextLink(page.pager.next_url or header_link or None)
-            # A link that has lost its address still says that there is more.
+            # If the "next" link has no usable URL now, use the one from the last visit.
             if known and not link.url and (button := page.pager.button) and button.tag == "a":
                 return known
         if link.needs_script and not known:
@@ -127,9 +131,9 @@ def next_page_request(target: PageRequest, link: str, via: Via) -> PageRequest:
 
 # The one rule for the end of a list, be it HTML, JSON or a feed.
 # --------------------------------------------------------------------------------------------------
-# A list ends where there is no way on. A further page that gives no rows may lie past the end, or
-# the site may be in trouble, and its words cannot tell us which. So each listing remembers what it
-# gave past its end before, and any other answer is a failed page until there is reason to trust it.
+# A list ends where there is no next page. A next page without rows is either past the end or a site
+# failure, and its text cannot tell us which. So each listing remembers what the site returned past
+# its end before. Any other response counts as a failed page, until there is reason to trust it.
 
 
 class EndSign(Struct, frozen=True, omit_defaults=True):
@@ -158,10 +162,11 @@ class EndSign(Struct, frozen=True, omit_defaults=True):
 class ListEndState(Struct, omit_defaults=True):
     """Hold what a listing's next visit needs to know about its end."""
 
-    after_link: EndSign | None = None  # if its last page links to one more, what that gives
+    after_link: EndSign | None = None  # what the last page's "next" link returns, if it has one
     after_guess: EndSign | None = None  # what a page number past the end gives
-    doubted: EndSign | None = None  # what the last visit did not take for the end
-    pages: list[str] = field(default_factory=list)  # kept only while visits fall short of them
+    doubted: EndSign | None = None  # an unusual ending that the last visit did not accept
+    # The listing's URLs, kept until a visit reaches the end.
+    pages: list[str] = field(default_factory=list)
 
 
 class ListEndJudge:
@@ -184,7 +189,7 @@ class ListEndJudge:
         return self._known[position] if position < len(self._known) else None
 
     def accepts_linked(self, ending: EndSign, position: int, *, is_data: bool) -> bool:
-        """Return True if a linked page without rows is the end. Last pages often link on."""
+        """Return True if a linked page without rows is the end, as last pages often link onward."""
         if not ending.is_like(self._last.after_link):
             is_odd_reply = is_data and (ending.kind == "repeat" or not ending.is_plain)
             if self.known_page(position) or is_odd_reply:

@@ -15,16 +15,18 @@ from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
-# Learn which parts of a site's addresses name an item, and which only tell the way to it.
+# Learn which parts of a site's URLs identify an item, and which only record how it was reached.
 # --------------------------------------------------------------------------------------------------
-# In `/product.php?path=5&id=15`, each value of `id` goes with one product name, and `path` does
-# not. Once three products have each shown up under two values of `path`, that parameter is known to
-# be inert, and further addresses that differ only in it need not be fetched.
+# In `/product.php?path=5&id=15`, each value of `id` goes with one product name, so `id` is the
+# "naming part". Once three products have each been seen under two values of `path`, that parameter
+# is "inert": further URLs that differ only in it need not be fetched.
 
 # The two parts of a path. No parameter has these names, since `?` ends the path.
 FOLDER, FILE = "?folder", "?file"
-ENOUGH_ITEMS = 3  # that must agree, before what they show is applied to other addresses
-MOST_NAMES = 3  # under one value that still names an item, which may be renamed or have reviews
+ENOUGH_ITEMS = 3  # items that must agree before a rule is applied to other URLs
+# One value can go with this many names and still identify an item, since items get renamed and have
+# review pages.
+MOST_NAMES = 3
 
 Part = tuple[str, str]  # a parameter's name or a part of the path, and its value
 
@@ -37,7 +39,8 @@ class ItemAddresses:
         self._urls: defaultdict[Part, list[str]] = defaultdict(list)
         self._names: defaultdict[Part, set[int]] = defaultdict(set)
         self._seen: set[object] = set()
-        # For each part: how often a new value came with a new name, less how often it did not.
+        # For each part: +1 each time a new value came with a new item name, and -1 each time only
+        # one of them was new.
         self._naming: Counter[str] = Counter()
         # For each inert part: the value that it has in the address under which an item is kept.
         self._kept_values: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
@@ -46,10 +49,10 @@ class ItemAddresses:
     def add(self, url: str, name: int) -> None:
         """Note that an address shows the item whose name has this checksum."""
         route = route_of(url)
-        for part in _parts(url).items():
+        for part in _url_parts(url).items():
             self._urls[part].append(url)
             self._names[part].add(name)
-            # Pages of another route, such as an item's reviews, may call it by another name.
+            # Count per route, since another kind of page, such as reviews, may use another name.
             value, named, pair = (route, part), (route, part[0], name), (route, part, name)
             if pair not in self._seen:
                 self._naming[part[0]] += 1 if self._seen.isdisjoint((value, named)) else -1
@@ -57,7 +60,7 @@ class ItemAddresses:
 
     def naming_part(self, url: str) -> Part | None:
         """Return the part of the address that best tells one item from another."""
-        parts = [p for p in _parts(url).items() if len(self._names.get(p, ())) <= MOST_NAMES]
+        parts = [p for p in _url_parts(url).items() if len(self._names.get(p, ())) <= MOST_NAMES]
         best = max(parts, key=lambda part: self._naming[part[0]], default=None)
         return best if best and self._naming[best[0]] > 1 else None
 
@@ -75,7 +78,7 @@ class ItemAddresses:
     def learn_copy(self, copy: str, kept: str) -> None:
         """Note that two addresses show one item."""
         for name in _differing(copy, kept):
-            self._kept_values[_scope(name, copy)][kept] = _parts(kept).get(name)
+            self._kept_values[_scope(name, copy)][kept] = _url_parts(kept).get(name)
 
     def learn_difference(self, one: str, other: str) -> None:
         """Note that two related addresses show different items, so some part tells them apart."""
@@ -92,17 +95,17 @@ class ItemAddresses:
 
     def shortened(self, url: str) -> str:
         """Return the address with its inert parts as the site's preferred addresses have them."""
-        parts = dict(_parts(url))
+        parts = dict(_url_parts(url))
         for name in [name for name in parts if self._is_inert(name, url)]:
             values = list(self._kept_values[_scope(name, url)].values())
             if name == FOLDER and len(set(values)) == 1:
                 parts[FOLDER] = values[0] or ""
             elif values.count(None) >= ENOUGH_ITEMS:
                 del parts[name]
-        if parts == _parts(url):
+        if parts == _url_parts(url):
             return url
-        # An address that is only half shortened is one that the site has never shown.
-        shortened = _joined(url, parts)
+        # Shorten fully or not at all: the site has never shown a half-shortened URL.
+        shortened = _url_from_parts(url, parts)
         return shortened if self.bare(shortened) == shortened else url
 
     def bare(self, url: str) -> str:
@@ -111,8 +114,8 @@ class ItemAddresses:
         if not part or self._naming[part[0]] < ENOUGH_ITEMS:
             return url
         needed = {FOLDER, FILE, part[0], *route_of(url).parameters, *self._telling}
-        parts = {n: v for n, v in _parts(url).items() if n in needed or self._is_protected(n)}
-        return url if parts == _parts(url) else _joined(url, parts)
+        parts = {n: v for n, v in _url_parts(url).items() if n in needed or self._is_protected(n)}
+        return url if parts == _url_parts(url) else _url_from_parts(url, parts)
 
     def _is_inert(self, name: str, url: str) -> bool:
         if name == FILE or name in self._telling or name in route_of(url).parameters:
@@ -121,14 +124,14 @@ class ItemAddresses:
         return len(items) >= ENOUGH_ITEMS and not self._is_protected(name)
 
     def _is_protected(self, name: str) -> bool:
-        """Return True for a part in which two addresses of one item never differ."""
+        """Return True for a part, such as a size, in which a difference means another item."""
         if name == FILE:
             return FILE in self._telling
         return names_variant(name) or is_kept_parameter(name, self._lexicon)
 
 
 @lru_cache(maxsize=4096)
-def _parts(url: str) -> dict[str, str]:
+def _url_parts(url: str) -> dict[str, str]:
     """Split an address. Parameters come first, so that they win a tie for the naming part."""
     folder, _, file = url.partition("?")[0].rstrip("/").rpartition("/")
     parameters: dict[str, str] = {}
@@ -137,7 +140,7 @@ def _parts(url: str) -> dict[str, str]:
     return parameters | {FILE: file, FOLDER: folder}
 
 
-def _joined(url: str, parts: dict[str, str]) -> str:
+def _url_from_parts(url: str, parts: dict[str, str]) -> str:
     """Rebuild an address with these parts, in its own order and spelling."""
     path, _, query = url.partition("?")
     ending = "/" if path.endswith("/") else ""
@@ -146,14 +149,14 @@ def _joined(url: str, parts: dict[str, str]) -> str:
 
 
 def _differing(one: str, other: str) -> set[str]:
-    return {name for name, _ in _parts(one).items() ^ _parts(other).items()}
+    return {name for name, _ in _url_parts(one).items() ^ _url_parts(other).items()}
 
 
 def _scope(name: str, url: str) -> str:
-    """Say where a learned rule applies.
+    """Return the key under which a learned rule is stored.
 
-    One about a parameter applies to the whole site, and one about a folder only to addresses of the
-    same form.
+    A rule about a parameter applies to the whole site. A rule about a folder applies only to URLs
+    with the same pattern.
     """
     return address_pattern(url.partition("?")[0]) if name == FOLDER else name
 
@@ -178,7 +181,11 @@ class SiteItems:
         stored: Collection[str],
         stored_names: Mapping[str, int],
     ) -> None:
-        """Start from the last visit's addresses, and from its `names`, which spare a reading."""
+        """Start from the last visit's results.
+
+        `stored` has its item URLs. `stored_names` has a checksum of each item's name, so that those
+        pages need not be read again.
+        """
         self.addresses = ItemAddresses(source.table.lexicon)
         self.names: dict[str, int] = {}  # for each item's address, a checksum of the item's name
         self._open_page, self._read_item = open_page, read_item
@@ -190,7 +197,9 @@ class SiteItems:
         self._claims: defaultdict[str, list[str]] = defaultdict(list)  # by canonical address
         self._routes: Counter[Route] = Counter()
         self._kinds: dict[str, PageKind] = {}
-        self._lead: Counter[PageKind] = Counter()  # a kind's items, less its other pages
+        self._item_surplus: Counter[PageKind] = (
+            Counter()
+        )  # per kind of page: item pages minus other pages
 
     def read(self, page: Page) -> ItemSummary | None:
         """Read the item that a page shows, if any, and keep it for comparing. This blocks."""
@@ -206,7 +215,7 @@ class SiteItems:
     def add_other_page(self, url: str, template: tuple[str, ...]) -> None:
         """Count a page that is no item, such as a category."""
         self._items.pop(url, None)
-        self._lead[route_of(url), template] -= 1
+        self._item_surplus[route_of(url), template] -= 1
 
     def add(self, url: str, template: tuple[str, ...], canonical: str | None) -> bool:
         """Take in an item's page, and return True unless another page has shown that item."""
@@ -214,7 +223,7 @@ class SiteItems:
         self.names[url] = zlib.crc32(self._name(url).encode()) if name is None else name
         self._routes[route_of(url)] += 1
         self._kinds[url] = route_of(url), template
-        self._lead[self._kinds[url]] += 1
+        self._item_surplus[self._kinds[url]] += 1
         if self._compares_addresses and self.names[url]:  # the checksum of no name is 0
             self.addresses.add(url, self.names[url])
         if canonical and canonical != url:
@@ -230,7 +239,7 @@ class SiteItems:
         return not same and not self.is_side_page(url)
 
     def is_canonical(self, url: str) -> bool:
-        """Return True if another fetched page calls this address its own."""
+        """Return True if another fetched page gives this URL as its canonical one."""
         return url in self._claims
 
     def is_renamed(self, url: str) -> bool:
@@ -276,13 +285,13 @@ class SiteItems:
         return None
 
     def _only_entry_of(self, url: str) -> str | None:
-        """If the page is a list that looks like an item, since it has one entry, return that."""
-        if self._lead[self._kinds[url]] > 0:
+        """If the page is a one-entry list that looks like an item, return that entry's URL."""
+        if self._item_surplus[self._kinds[url]] > 0:
             return None
         price = self._item(url).price
         for link in map(clean_url, self._open_page(url).links.anchors):
             for other in (link, *self._related(link)):
-                if other not in self._kinds or self._lead[self._kinds[other]] <= 0:
+                if other not in self._kinds or self._item_surplus[self._kinds[other]] <= 0:
                     continue
                 has_its_price = price and self._item(other).price == price
                 if has_its_price or self._name(other) == self._name(url):
@@ -307,7 +316,7 @@ class SiteItems:
         return self._items[url]
 
 
-# Spare the requests for further addresses of an item, once their pattern is learned.
+# Skip an item's duplicate URLs, once their pattern is learned.
 # --------------------------------------------------------------------------------------------------
 
 
@@ -318,20 +327,21 @@ class DuplicateSkipper:
         self, queue: SiteQueue, items: SiteItems, request: Callable[[str, bool], PageRequest]
     ) -> None:
         self.guesses: set[str] = set()  # addresses that were derived before any link led there
-        # The addresses that were taken in place of linked ones, each with those.
+        # Maps each URL that is fetched in place of linked URLs to the ones that it replaces.
         self.stand_ins: dict[str, set[str]] = {}
         self._queue, self._items, self._request = queue, items, request
         self._addresses = items.addresses
         self._answered: set[str] = set()
         self._waiting: defaultdict[str, list[SiteLink]] = defaultdict(list)  # by their stand-in
-        self._let_down: deque[SiteLink] = deque()  # their stand-in showed no item
+        # Links to fetch after all, as their stand-in had no item.
+        self._to_retry: deque[SiteLink] = deque()
         self._skipped: list[SiteLink] = []
         self._trials: Counter[str] = Counter()  # by address pattern
 
     def take(self, needed: set[str]) -> SiteLink | None:
         """Return the next link to fetch. The `needed` addresses are never skipped."""
-        while link := self._let_down.popleft() if self._let_down else self._queue.take():
-            if link.request.url in needed or not self._spare(link):
+        while link := self._to_retry.popleft() if self._to_retry else self._queue.take():
+            if link.request.url in needed or not self._set_aside(link):
                 return link
         return None
 
@@ -339,7 +349,7 @@ class DuplicateSkipper:
         """Note that an address was fetched, and release the links that it stood in for."""
         self._answered.add(url)
         waiting = self._waiting.pop(url, [])
-        (self._skipped if url in self._items.names else self._let_down).extend(waiting)
+        (self._skipped if url in self._items.names else self._to_retry).extend(waiting)
 
     def try_bare_address(self, link: SiteLink) -> None:
         """Try a few items without their other parameters, to see early which ones are inert."""
@@ -349,7 +359,7 @@ class DuplicateSkipper:
             self._guess(bare, link)
 
     def review(self, new_items: set[str]) -> None:
-        """Shorten the addresses that came before a rule, and queue those that a wrong rule hid."""
+        """Queue the short forms of new items' URLs, and check the skipped links again."""
         for url in sorted(new_items):
             if (shortened := self._addresses.shortened(url)) != url:
                 self._guess(shortened, self._queue.links[url])
@@ -357,7 +367,7 @@ class DuplicateSkipper:
         for link in skipped:
             self._queue.put_back(link)
 
-    def _spare(self, link: SiteLink) -> bool:
+    def _set_aside(self, link: SiteLink) -> bool:
         """Set a link aside if it is a further address of an item, or has a shorter form."""
         url = link.request.url
         if link.distance == FIRST or not self._queue.holds_items(link.pattern):

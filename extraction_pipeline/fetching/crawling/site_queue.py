@@ -17,9 +17,9 @@ from extraction_pipeline.page.listing import new_notices
 # Decide which of a whole site's addresses to fetch next.
 # --------------------------------------------------------------------------------------------------
 
-FIRST = -1  # a distance that goes before the items
-FEW = 0.5  # pages of one kind, for each item
-SAMPLES = 5  # doubtful links of one kind that lead to no new item, before the rest are skipped
+FIRST = -1  # a distance that sorts before every other link
+FEW = 0.5  # a URL pattern with at most this many pages per item is fetched in full
+SAMPLES = 5  # skip a kind of doubtful link after this many in a row lead to no new item
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class SiteLink:
     request: PageRequest
     pattern: str
     distance: int  # in links, from the last page that led to items
-    doubts: frozenset[str] = frozenset()
+    doubts: frozenset[str] = frozenset()  # signs that it only repeats a page, such as a filter
     inherited: frozenset[str] = frozenset()  # the doubts of the pages that led to it
     is_taken: bool = False
 
@@ -37,8 +37,8 @@ class SiteLink:
 class SiteQueue:
     """Order links with items first and the nearest pages next, so that a crawler trap comes last.
 
-    Doubtful links, which may only repeat a page, wait until all else is done, since only then does
-    it show whether they add items.
+    A link is "doubtful" if it may only repeat another page, as a sort or filter link does. Those
+    wait until all else is done, since only then is it clear whether they add items.
     """
 
     def __init__(self, *, by_turns: bool) -> None:
@@ -50,8 +50,10 @@ class SiteQueue:
         self._doubtful: deque[SiteLink] = deque()
         self._beside_items: deque[SiteLink] = deque()  # doubtful, and tried after all others
         self._sample: SiteLink | None = None
-        self._lead: Counter[str] = Counter()  # by pattern: its items, less its other pages
-        self._most_items = 0  # of any one pattern, as the others may be its copies
+        self._item_surplus: Counter[str] = (
+            Counter()
+        )  # per URL pattern: item pages minus other pages
+        self._most_items = 0  # the largest surplus; a sum might count an item twice
         self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
     def __len__(self) -> int:
@@ -59,12 +61,12 @@ class SiteQueue:
 
     def holds_items(self, pattern: str) -> bool:
         """Return True if most fetched pages with this address pattern were items."""
-        return self._lead[pattern] > 0
+        return self._item_surplus[pattern] > 0
 
     def note(self, link: SiteLink, is_item: bool) -> None:
         """Count a fetched link for or against its pattern holding items."""
-        self._lead[link.pattern] += 1 if is_item else -1
-        self._most_items = max(self._most_items, self._lead[link.pattern])
+        self._item_surplus[link.pattern] += 1 if is_item else -1
+        self._most_items = max(self._most_items, self._item_surplus[link.pattern])
 
     def put(
         self,
@@ -85,7 +87,7 @@ class SiteQueue:
         if self.holds_items(link.pattern):
             link.distance, link.doubts = min(distance, 0), frozenset()
         if link.doubts and inherited:
-            # What a sample leads to is tried before its kind is given up.
+            # Try the links found on a sampled page first, before its kind is given up.
             self._doubtful.appendleft(link)
         elif link.doubts == {link.pattern}:
             self._beside_items.append(link)
@@ -126,10 +128,10 @@ class SiteQueue:
         return bool(self._heap)
 
     def _is_one_of_few(self, link: SiteLink) -> bool:
-        """Return True for a kind such as the brands' pages, which costs little to read in full.
+        """Return True if a link's URL pattern has few pages, as with brands, so all are fetched.
 
-        Any of them may be the only one to list some item. A kind with a page for each item, such
-        as the reviews, is only sampled.
+        Any of them may be the only one to list some item. A pattern with a page for each item, such
+        as reviews, is only sampled.
         """
         return len(link.doubts) == 1 and self.seen[link.pattern] <= FEW * self._most_items
 
@@ -146,7 +148,7 @@ class SiteQueue:
         heapq.heappush(self._heap, (rank, len(self.links), link.request.url))
 
 
-# Track which items a site's lists name, and find those that no list names any more.
+# Track which items a site's lists link to, and find those that none links to any more.
 # --------------------------------------------------------------------------------------------------
 
 SITEMAPS = "sitemaps"  # they count as one list
@@ -162,10 +164,11 @@ class SiteLists:
         self._fetcher, self._pages, self._last = fetcher, pages, last.memory
 
     def memory(self, items: set[str], known: set[str]) -> dict[str, Any]:
-        """Tell the second look which `known` items no list names, and the next visit all lists.
+        """Return each list's entries, and the `known` items that no list links to any more.
 
-        A list that has lost most of its items and shows something new may be in trouble, so its
-        silence about them does not count. This blocks.
+        `items` are this visit's item URLs, and `known` the last visit's. A list that has lost most
+        of its items and shows a new notice may be broken, so its missing items do not count as
+        unlisted. This blocks.
         """
         entries = {url: named & items for url, named in self.entries.items()}
         unlisted = (known & items) - self.listed
@@ -189,11 +192,11 @@ class SiteLists:
         if (page.outcome, page.kind) != ("ok", "html"):
             return True
         if not last or (last.outcome, last.kind) != ("ok", "html"):
-            return False  # it has recovered from a failure that was plain to see
+            return False  # its last failure was obvious, and it has recovered
         try:
             now, before = (self._fetcher.document(FetchedDocument(each)) for each in (page, last))
             if url in self._last.get("doubted lists", ()):
-                # It is well again once it no longer says what it said on the last visit.
+                # The list has recovered once the notice from the last visit is gone.
                 return not new_notices(before, now)
             return bool(new_notices(now, before)) or not has_menus_of(now, before)
         except PipelineError:

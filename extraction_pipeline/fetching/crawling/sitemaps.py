@@ -47,7 +47,7 @@ async def sitemap_targets(
             entries, private = await _read(client, sitemap)
         except PageError as error:
             report(f"The sitemap {sitemap.url}: {error}")
-            matched = True  # one problem says it all
+            matched = True  # so that "no page" is not reported as well
             continue
         for link, lastmod, is_sitemap in entries:
             shown = client.access.secrets.hide(clean_url(link))
@@ -113,7 +113,7 @@ def _entry(element: Any) -> SitemapEntry:
     pages = (link for link in element.iterfind("{*}link") if link.get("rel") in (None, "alternate"))
     links = (link.text or link.get("href") for link in pages)
     address = element.findtext("{*}loc") or next(filter(None, links), "")
-    # An RSS item's `pubDate` stays when the page changes, so it cannot spare a fetch.
+    # Ignore an RSS item's `pubDate`: it does not change when the page does.
     changed = element.findtext("{*}lastmod") or element.findtext("{*}updated") or ""
     return SitemapEntry(address.strip(), _moment(changed.strip()), element.tag.endswith("sitemap"))
 
@@ -124,6 +124,7 @@ def _moment(text: str) -> datetime | None:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo:
             return moment
+        # Add 12 hours for the westernmost time zone, and 24 more if only the day is given.
         return moment.replace(tzinfo=UTC) + timedelta(hours=12 if ":" in text else 36)
     except (ValueError, OverflowError):
         return None

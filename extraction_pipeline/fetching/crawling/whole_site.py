@@ -44,7 +44,7 @@ UNANSWERED = ("failed", "blocked", "deferred")
 class SitePage:
     """Hold what the crawl learns from one page: whether it is an item, and where it leads."""
 
-    is_item: bool | None = False  # None: it is one if the pages with addresses like its own are
+    is_item: bool | None = False  # None: an item only if other pages with its URL pattern are
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
     buying: set[str] = field(default_factory=set)
@@ -82,9 +82,9 @@ class SiteCrawler:
         known += last.memory.get("unvisited", ())
         self._known = {url for url in known if re.search(options.url_pattern or "", url)}
         self._pages: dict[str, FetchedPage] = {}
-        self._items: dict[str, bool | None] = {}  # with the copies, until the end
+        self._items: dict[str, bool | None] = {}  # includes duplicate URLs until `_drop_copies`
         self._lists = SiteLists(session.fetcher, self._pages, last)
-        self._found = 0  # grows with each item, and when a page first lists a known one
+        self._found = 0  # counts new items, and items that a list links to for the first time
         self._starts: set[str] = set()
         self._stored_names: dict[str, int] = last.memory.get("item_names", {})
         self._site_items = SiteItems(
@@ -158,7 +158,7 @@ class SiteCrawler:
         async for entry in sitemap_targets(client, feeds, None, lambda _: None):
             self._offer_listed(entry.address, entry.may_be_private)
         for link, fetched in opened:
-            await self._file(link, fetched)
+            await self._record_page(link, fetched)
         return private or any(start.may_be_private for start in listed)
 
     async def _read_sitemaps(self, files: list[PageRequest], report: Callable[[str], None]) -> None:
@@ -212,9 +212,9 @@ class SiteCrawler:
         return not self._is_out_of_budget
 
     async def _visit(self, link: SiteLink) -> None:
-        await self._file(link, await self._session.fetch(link.request))
+        await self._record_page(link, await self._session.fetch(link.request))
 
-    async def _file(self, link: SiteLink, fetched: FetchedDocument) -> None:
+    async def _record_page(self, link: SiteLink, fetched: FetchedDocument) -> None:
         """Record a fetched page as an item or as navigation, and queue its links."""
         url, page = link.request.url, fetched.page
         found = await asyncio.to_thread(self._read, link, fetched)
@@ -237,7 +237,7 @@ class SiteCrawler:
             self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
 
     def _are_in_sitemaps(self, links: list[str]) -> bool:
-        """Return True if the sitemaps name a list's entries, which spares working its pager."""
+        """Return True if the sitemaps have half of a list's links, so its button is skipped."""
         named = self._lists.entries[SITEMAPS]
         return bool(named) and 2 * sum(clean_url(link) in named for link in links) >= len(links)
 
@@ -247,7 +247,7 @@ class SiteCrawler:
         self._items[url] = found.is_item
         is_new = self._site_items.add(url, found.template, original.url if original else None)
         self._scope.add_item(url)
-        # A page with part of an item, such as a form to ask about it, is no evidence of one.
+        # A page with only part of an item, such as an enquiry form, does not count as finding one.
         if found.is_item:
             self._found += is_new
             self.queue.note(link, is_item=not self._site_items.is_side_page(url))
@@ -270,11 +270,11 @@ class SiteCrawler:
         try:
             document = self._session.fetcher.document(fetched)
             if self._documents and document.format != "html":
-                return SitePage(url in self._known or self._test(document))
+                return SitePage(url in self._known or self._is_item_page(document))
             links = document.links
             switches = self._scope.switches(document.final_url, links.anchors)
             anchors = [anchor for anchor in links.anchors if anchor not in switches]
-            is_item = url in self._known or self._test(document)
+            is_item = url in self._known or self._is_item_page(document)
             if is_item is not False:
                 self._site_items.prepare(document)
             found = SitePage(is_item, anchors, links.nofollow, links.buying)
@@ -283,7 +283,7 @@ class SiteCrawler:
                 pager = document.pager
                 found.next_url, found.has_button = pager.next_url, bool(pager.button)
                 found.row_links = _row_links(document) if pager.button else []
-                # Where an item or a list was, a notice or a wall must not pass for a plain page.
+                # On a start page or an item's URL, treat an error notice or a wall as a failure.
                 was_there = url in self._starts or self.queue.holds_items(link.pattern)
                 if was_there and not found.is_item and (verdict := diagnose(document)):
                     raise PageError(*verdict)
@@ -293,7 +293,7 @@ class SiteCrawler:
             return SitePage()
         return found
 
-    def _test(self, document: Page) -> bool | None:
+    def _is_item_page(self, document: Page) -> bool | None:
         """Return True for an item's page, or None if it shows only part of an item."""
         if pattern := self._options.url_pattern:
             return bool(re.search(pattern, document.url))
@@ -328,7 +328,7 @@ class SiteCrawler:
             self.queue.put(self._request(found.next_url, private), distance)
 
     def _is_first_listing(self, url: str) -> bool:
-        """Note a link of a list. Return False if some list has led to its item before."""
+        """Record a link found on a list. Return False if some list already links to its item."""
         if url in self._lists.listed:
             return False
         addresses = self._site_items.addresses
@@ -361,11 +361,11 @@ class SiteCrawler:
             copy: kept
             for copy, kept in self._site_items.copies().items()
             if copy not in self._starts or self._site_items.is_canonical(kept)
-            # A stored item's page that now shows something else may be in trouble.
+            # Keep a stored item whose page now shows another name, since that page may be broken.
             if not self._site_items.is_renamed(copy)
         }
         stand_ins = self._shortcuts.stand_ins
-        # A guess that shows some other item than was meant may be the site's default page.
+        # Drop guessed URLs that nothing confirms. They may have returned the site's default page.
         strays = self._shortcuts.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
         self._lists.listed |= {
             url for url in stand_ins if not self._lists.listed.isdisjoint(stand_ins[url])
@@ -387,6 +387,8 @@ class SiteCrawler:
             is_item = url in self._items and (self._items[url] or is_likely)
             is_kept = is_item or (url in self._known and url not in self._copies)
             (crawl.pages if is_kept else crawl.navigation).append(page)
+            # Ignore the failure of a guessed URL, or of a page that failed last time and has no
+            # record of a complete copy.
             is_news = (page.ends or url not in failed_before) and url not in self._shortcuts.guesses
             if url in self._starts:
                 has_failed = page.outcome != "ok"

@@ -137,7 +137,7 @@ def origin_of(url: URL) -> Origin:
 
 
 def allowed_origins(listed: URL) -> list[Origin]:
-    """Return the origins that may have a listed address's secrets: its own, and that over TLS."""
+    """Return the origins that may receive a listed URL's secrets: its own, and its https twin."""
     if listed.scheme == "http" and listed.is_default_port():
         return [origin_of(listed), ("https", listed.raw_host or "", 443)]
     return [origin_of(listed)]
@@ -160,7 +160,7 @@ class Credentials:
         self._listed: set[Origin] = set()
         self._passwords: dict[Origin, str] = {}
         self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
-        expanded = [target for target in listed if self._admit(target)]
+        expanded = [target for target in listed if self._register_listed(target)]
         # Every listed host gets these.
         shared = [f"{name}: {text}" for name, text in (options.headers | options.cookies).items()]
         shared.append(str(options.body))
@@ -238,7 +238,7 @@ class Credentials:
             return link
         return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
 
-    def _admit(self, target: PageRequest) -> bool:
+    def _register_listed(self, target: PageRequest) -> bool:
         """Note a host that the user listed, and tell whether its URL holds a secret."""
         url = URL(target.address, encoded=True)
         has_secret = "${" in target.url

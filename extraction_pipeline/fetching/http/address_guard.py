@@ -35,9 +35,10 @@ def is_loopback(host: str) -> bool:
 
 
 class GuardedResolver(AbstractResolver):
-    """Resolve host names, and hold each host to what it first was: public or private.
+    """Resolve host names, and pin each host as public or private on its first lookup.
 
-    Connections resolve through it, so a name cannot pass the check and then turn private.
+    Connections resolve through this too, so a name cannot pass the check and then switch to a
+    private address (DNS rebinding).
     """
 
     def __init__(self) -> None:
@@ -89,8 +90,8 @@ def _refusal(host: str) -> PageError:
 
 # A SOCKS5 proxy on loopback that connects to public addresses only.
 # --------------------------------------------------------------------------------------------------
-# Chromium resolves names by itself. Sending it through here holds every connection that a public
-# page makes, from frames, workers and sockets too, to the address that was checked.
+# Chromium resolves names by itself. Routing it through this proxy pins every connection of a public
+# page, including those of frames, workers and sockets, to an address that was checked.
 
 NO_AUTHENTICATION = b"\x05\x00"
 CONNECT_BY_NAME = b"\x05\x01\x00\x03"  # Chromium sends even an IP address as a name

@@ -25,7 +25,7 @@ ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 SETTLED_SECONDS = 2
 TOTAL_HEADERS = ("x-total-count", "x-wp-total", "x-total")
 PAGE_COUNT_HEADERS = ("x-wp-totalpages", "x-total-pages")
-LINK = re.compile(r"<([^<>]*)>([^<]*)")
+LINK = re.compile(r"<([^<>]*)>([^<]*)")  # one `<url>; rel="next"` entry of a Link header
 NEXT_RELATION = re.compile(r""";\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])""", re.I)
 
 
@@ -74,7 +74,8 @@ class HttpClient:
         """Request an address and follow its redirects. Raises PageError.
 
         With a `previous` page the request is conditional, so the reply may be a 304. A `body` is
-        POSTed.
+        POSTed. `may_be_private` allows a private IP address, `is_robots` skips the robots.txt
+        check, and `past_caches` sends `Cache-Control: no-cache`.
         """
         hops, asked = 0, address
         while True:
@@ -112,7 +113,8 @@ class HttpClient:
                 url, partial(self._get_robots, may_be_private=private)
             )
         except PageError:
-            # robots.txt often forbids the sign-in page, but the redirect has said enough.
+            # robots.txt often forbids the sign-in page. Report the redirect, which is the real
+            # cause.
             if asked and (verdict := judge_redirect(asked, str(url))):
                 raise PageError(*verdict) from None
             raise

@@ -36,7 +36,7 @@ from extraction_pipeline.sources.options import FetchOptions
 
 # One host's delay, concurrency and pauses, shared by every process of this user.
 # --------------------------------------------------------------------------------------------------
-# All state is in small files under locks that the operating system drops with their process.
+# All state is in small locked files. The operating system releases a process's locks when it ends.
 
 POLL_SECONDS = 0.01
 TIMES = struct.Struct("dd")  # when the next request may start, and when a pause ends
@@ -76,10 +76,11 @@ class HostThrottle:
         """Hold one of the host's slots. A request that is not `counted` delays no other."""
         async with self._free_here, AsyncExitStack() as held:
             async with self._in_line:
-                # Whoever waits holds the turnstile, so a busy process cannot keep every slot.
-                turnstile = await self._take(deque(["turnstile"]))
+                # Processes wait for a slot one at a time, behind this lock, so a busy one cannot
+                # starve others.
+                turnstile = await self._lock_one_of(deque(["turnstile"]))
                 try:
-                    held.callback(os.close, await self._take(self._slots))
+                    held.callback(os.close, await self._lock_one_of(self._slots))
                 finally:
                     os.close(turnstile)
                 await self.pace(counted=counted)
@@ -90,7 +91,7 @@ class HostThrottle:
         while True:
             with self._times() as times:
                 now = time.time()
-                # No delay or pause is this long, so a clock that was ahead wrote it.
+                # Discard times beyond the longest possible wait. A clock that was ahead wrote them.
                 latest = now + max(self.delay, limits.MAX_DEFERRAL_SECONDS)
                 times[:] = [0 if each > latest else each for each in times]
                 next_start, paused_until = times
@@ -118,7 +119,7 @@ class HostThrottle:
                 "run again after that",
             )
 
-    async def _take(self, names: deque[str]) -> int:
+    async def _lock_one_of(self, names: deque[str]) -> int:
         """Lock one of the named files. Closing the descriptor frees it."""
         while True:
             for _ in range(len(names)):
@@ -298,7 +299,7 @@ class Politeness:
 
 
 def _is_transient(reply: HttpResponse) -> bool:
-    """Return True for an error that another try may mend, as any that names a time to retry."""
+    """Return True for a status that is worth a retry, or any error with a Retry-After header."""
     return reply.status in TRANSIENT_STATUSES or (reply.status >= 400 and bool(reply.retry_after))
 
 

@@ -41,19 +41,19 @@ from extraction_pipeline.sources import Source, expand_secrets
 # Decide when a page's last copy may stand in for fetching it.
 # --------------------------------------------------------------------------------------------------
 # There are two shortcuts: a sitemap's unchanged `lastmod`, and a conditional request that is
-# answered with 304. Either holds only while the source asks in the same way. Each visit also
-# fetches a few pages in full, and a site whose page has changed behind a shortcut loses that
-# shortcut.
+# answered with 304. Both are used only while the source's request settings are unchanged. Each
+# visit also fetches a few sample pages in full. If one has changed though a shortcut said that it
+# had not, that shortcut is turned off for DISTRUSTED_FOR.
 
 Shortcut = Literal["lastmod", "304"]
 
 DISTRUSTED_FOR = timedelta(days=30)
-# These keys of `fetch` say when to ask, and do not alter what a site answers.
+# These keys of `fetch` affect only timing, and not what a site returns.
 PACING = {"delay", "concurrency", "timeout", "retries", "recheck_hours", "resume_minutes"}
 
 
 class RevalidationState(msgspec.Struct):
-    """Record which ways of skipping a fetch proved wrong, and whose turn it is to be sampled."""
+    """Record the last visit's request digest, and whose turn it is to be sampled."""
 
     request: str = ""
     turn: int = 0  # counts the visits, so that each samples other pages
@@ -66,7 +66,7 @@ def request_digest(source: Source) -> str:
     asked = [options.fetch.model_dump_json(exclude=PACING), repr(options.paginate)]
     asked += [entry for entry in (*options.urls, *options.sitemaps) if "${" in entry]
     asked += [f"{cookie.name}={cookie.value}" for cookie in login.cookies] if login else []
-    # It is too short to confirm a guess at a secret.
+    # Keep only six digits, too few to confirm a guess at a secret.
     return hashlib.sha256(expand_secrets(" ".join(asked)).encode()).hexdigest()[:6]
 
 
@@ -79,7 +79,7 @@ class Revalidator:
         self._sampling = RevalidationState(request_digest(source), before.turn + 1, now)
         self.is_same_request = before.request == self._sampling.request
         self._allowed = allowed and self.is_same_request
-        self.has_failed = False  # a sample has just shown that one does not hold
+        self.has_failed = False  # a sample on this visit showed a shortcut to be wrong
         oldest = (now - DISTRUSTED_FOR).date().isoformat()
         self._distrusted: dict[Shortcut, str] = {
             name: day
@@ -123,7 +123,11 @@ class Revalidator:
         self.has_failed = True
 
     def _in_turn(self, urls: list[str], least: int) -> set[str]:
-        """Take every nth page, starting one further on each visit."""
+        """Pick every nth URL as a sample, starting one further on each visit.
+
+        The sample has about the square root of their number, at most a quarter, but at least
+        `least`.
+        """
         count = max(least, min(math.isqrt(len(urls)), len(urls) // 4))
         if not (count and urls):
             return set()
@@ -197,7 +201,7 @@ class Fetcher:
         options = self._source.options.fetch
         last = self._previous.get(target.url)
         age = timedelta(minutes=options.resume_minutes)
-        if last and last.fetched_at:  # a visit that was committed since then knows better
+        if last and last.fetched_at:  # never resume from a copy older than the last visit's
             age = min(age, datetime.now(UTC) - last.fetched_at)
         if resumed and _is_within(resumed, age):
             page = replace(resumed, example=target.via == "example")
@@ -255,14 +259,14 @@ class Fetcher:
             stored.older_since = last.older_since or page.fetched_at
             return dataclasses.replace(fetched, page=stored, document=None, cut_short=OLDER_COPY)
         if not has_length and page.kind == "text" and page.digest != last.digest:
-            with suppress(PipelineError):  # the last copy is lost
+            with suppress(PipelineError):  # the last copy is missing from the archive
                 await asyncio.to_thread(self._check_end, fetched, FetchedDocument(last))
         return fetched
 
     def _check_end(self, fetched: FetchedDocument, last: FetchedDocument) -> None:
         """Mark a CSV file as failed if its last copy shows that it was cut off."""
         document = self.document(fetched)
-        # A JSON document or a PDF that breaks off cannot be parsed, but lines can.
+        # Cut-off JSON or PDF fails to parse, but a cut-off CSV file looks valid.
         if document.format == "csv" and is_cut_short(document.body, self.document(last).body):
             fetched.page.outcome, fetched.page.reason = CUT_SHORT
 
@@ -294,7 +298,7 @@ class Fetcher:
             secrets,
             last,
         )
-        # Only a healthy page changes what is usual for it.
+        # Remember whether the page normally has its closing tags, and fail it if it has lost them.
         if page.outcome == "ok" and page.kind == "html":
             if page.ends and not document.health.has_end and document.health.stops_midway:
                 page.outcome, page.reason = LOST_ITS_END
@@ -310,7 +314,8 @@ class Fetcher:
             reply.has_grown,
             reply.page_count,
         )
-        # A 304 would confirm neither a reply to another request body, nor the paging headers.
+        # Turn off conditional requests: a 304 says nothing about a POST's result or the paging
+        # headers.
         if target.body or fetched.is_paged_by_headers:
             page.etag = page.last_modified = ""
         last = self._healthy_copy(target.url) if page.outcome == "ok" else None
@@ -384,7 +389,7 @@ class Fetcher:
     async def _is_archived(self, page: FetchedPage) -> bool:
         if "://" in self._archive.location:
             return await asyncio.to_thread(self._archive.has_page, page.stored)
-        return self._archive.has_page(page.stored)  # a look at the disk costs less than a thread
+        return self._archive.has_page(page.stored)  # a disk check costs less than a thread
 
     def _unchanged(self, target: PageRequest, previous: FetchedPage, at: datetime) -> FetchedPage:
         """Return the last visit's record of a page, updated to stand for this request."""

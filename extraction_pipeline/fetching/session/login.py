@@ -23,7 +23,7 @@ from extraction_pipeline.page.css import select, validate_css
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
-# Notice a login that has expired, where the site then shows its public pages and no wall.
+# Notice an expired login on a site that then shows its public pages, and no sign-in form.
 # --------------------------------------------------------------------------------------------------
 
 Fetch = Callable[[PageRequest], Awaitable[FetchedDocument]]
@@ -33,7 +33,12 @@ class SignedInMarkers:
     """Learn the texts and links that every signed-in page has and a signed-out copy lacks."""
 
     def __init__(self, fetcher: Fetcher, as_visitor: Fetch, known: list[int] | None) -> None:
-        """Start from the last visit's marks, as checksums. None means that none were sought."""
+        """Start from the last visit's marks.
+
+        A mark is a text or link that only signed-in pages have, such as "Sign out". `known` has
+        their checksums, or is None if they were never looked for. `as_visitor` fetches a page
+        without the login.
+        """
         self._fetcher, self._as_visitor = fetcher, as_visitor
         self._marks = None if known is None else set(known)
         self._comparing = asyncio.Lock()
@@ -47,7 +52,7 @@ class SignedInMarkers:
         self, target: PageRequest, fetched: FetchedDocument, fetch: Fetch
     ) -> bool:
         """Return True if the page shows no more than a visitor sees, though earlier pages did."""
-        if self._marks == set() or (shown := await self._shown(fetched)) is None:
+        if self._marks == set() or (shown := await self._checksums_of(fetched)) is None:
             return False
         async with self._comparing:
             if self._marks is not None and (kept := self._marks & shown) == self._marks:
@@ -55,7 +60,7 @@ class SignedInMarkers:
             if self._marks and kept:
                 self._marks = kept
                 return False
-            # The marks are gone, as they also are after a redesign.
+            # No mark is left. That may also be a redesign, so compare with a signed-out copy.
             own = await self._own_marks(target, shown, fetch)
             if self._marks and not own:
                 return True
@@ -69,11 +74,11 @@ class SignedInMarkers:
         public = await self._as_visitor(target)
         if public.page.outcome in ("failed", "deferred"):
             return None
-        own = shown - (await self._shown(public) or set())
-        # A second signed-in copy leaves out what rotates.
-        return own and own & (await self._shown(await fetch(target)) or set())
+        own = shown - (await self._checksums_of(public) or set())
+        # Fetch a second signed-in copy, to exclude content that changes on every request.
+        return own and own & (await self._checksums_of(await fetch(target)) or set())
 
-    async def _shown(self, fetched: FetchedDocument) -> set[int] | None:
+    async def _checksums_of(self, fetched: FetchedDocument) -> set[int] | None:
         is_page = fetched.page.outcome == "ok" and fetched.page.kind == "html"
         return await asyncio.to_thread(self._marks_on, fetched) if is_page else None
 
@@ -118,7 +123,8 @@ class LoginRenewal:
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._failure: PageError | None = None
-        # Sites lock an account whose password is tried over and over.
+        # Sign in again only if the last sign-in worked, since sites lock accounts after repeated
+        # failures.
         self._has_worked = True
 
     async def fetch(self, target: PageRequest, fetch: Fetch) -> FetchedDocument:
@@ -143,9 +149,10 @@ class LoginRenewal:
         return fetched
 
     async def _renew(self, used: int) -> bool:
-        """Sign in if allowed, and return True if the login is newer than `used`.
+        """Sign in if allowed, and return True if there is a newer login to retry with.
 
-        Raises PageError.
+        `used` is the number of sign-ins that had happened when the page was fetched. Raises
+        PageError.
         """
         if not (self._form and self._address):
             return False

@@ -26,8 +26,8 @@ from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.health import SMALL_PAGE_BYTES
 from extraction_pipeline.sources import Role, Source
 
-TRIALS = 3  # pages of a template that are compared, while none shows data either way
-MOST_COMPARED = 12  # for one host on one visit; its other templates wait for the next
+TRIALS = 3  # the most pages of a template to compare, if none shows data either way
+MOST_COMPARED = 12  # comparisons per host and visit; other templates wait for the next visit
 REMEMBERED = timedelta(days=30)  # then a template is compared again
 _SCRIPT = re.compile(rb"<script([^>]*)>")
 _SOURCE = re.compile(rb"""src=["']?([^"'?\s]*)""")
@@ -67,7 +67,7 @@ class Renderer:
         self._today = datetime.now(UTC).date()
         self._definition = source.definition
         known = last.memory.get("templates", {}) if last else {}
-        # Other fields may need a browser where the earlier ones did not.
+        # After the source is edited, compare again: its new fields may need a browser.
         is_edited = last is not None and last.memory.get("compared for") != source.definition
         # By the kind of address, and then by the template.
         self._choices: defaultdict[str, dict[str, RenderDecision]] = defaultdict(dict)
@@ -110,7 +110,8 @@ class Renderer:
     def _needs_browser(self, kind: str, template: str) -> bool:
         if choice := self._choices[kind].get(template):
             return choice.is_rendered
-        # A template that could not be compared goes with its like at other addresses.
+        # With no decision for this URL pattern, use that for the same template under another
+        # pattern.
         alike = (own[template] for own in self._choices.values() if template in own)
         return any(choice.is_rendered for choice in alike)
 
@@ -119,7 +120,8 @@ class Renderer:
     ) -> FetchedDocument:
         """Return the page with all that a button or scrolling adds, or else the plain copy.
 
-        `is_sure` says that there is more, so a failure to load it is noted on the plain copy.
+        `is_sure` means that the page is known to have more, so a failure to load it is recorded on
+        the plain copy.
         """
         if self._mode == "never" or target.body or not self.browser.is_available:
             if is_sure:
@@ -137,7 +139,11 @@ class Renderer:
         return day > (self._today - REMEMBERED).isoformat()
 
     async def _is_settled(self, kind: str, template: str, plain: FetchedDocument) -> bool:
-        """Return True if this page needs no comparison. An empty shell is worth one in any case."""
+        """Return True if this page needs no comparison.
+
+        A page that looks empty until its scripts run is compared even if its template was plain
+        before.
+        """
         if self._trials[f"{kind} {template}"] >= TRIALS:
             return True
         choice = self._choices[kind].get(template)
@@ -174,7 +180,7 @@ class Renderer:
         is_bare = not has_gained and await asyncio.to_thread(self._is_bare, plain)
         if has_answer and (not is_bare or self._trials[name] >= TRIALS):
             self._choices[kind][template] = RenderDecision(has_gained, self._today.isoformat())
-        # An empty shell says nothing about the site, so what became of it in the browser stands.
+        # If the plain copy is an empty shell, report the browser's failure and not the shell.
         has_failed = rendered.page.outcome != "ok" and await asyncio.to_thread(
             self._is_shell, plain
         )
@@ -187,7 +193,7 @@ class Renderer:
             return self._fetcher.failure(target, error)
         fetched = await self._fetcher.archive_reply(target, reply)
         page = fetched.page
-        # Most pages lose a side request now and then, which matters only if they show no data.
+        # A failed background request is common, and matters only if the page shows no data.
         if reply.lost and page.outcome == "ok" and await asyncio.to_thread(self._is_bare, fetched):
             page.outcome, page.reason = "failed", f"its scripts could not load data ({reply.lost})"
         return fetched
@@ -217,10 +223,11 @@ class Renderer:
         before, after = self._parsed(plain), self._parsed(rendered)
         if rendered.page.outcome != "ok" or not (before and after):
             return False
-        # The rendered copy goes first, since an example may teach only there.
+        # Read the rendered copy first, since an example's values may be found only there.
         if values := self._read_values(after, plain.page.role):
             return not values <= (self._read_values(before, plain.page.role) or set())
-        # The readers may not know this layout yet, but a shell that filled is the better page.
+        # The readers may not know this layout yet. If scripts filled an empty page, prefer the
+        # result.
         if before.health.may_be_shell and after.health.shows_more_than(before):
             if verdict := diagnose(after):
                 rendered.page.outcome, rendered.page.reason = verdict

@@ -56,7 +56,8 @@ class FetchSession:
             return reused
         self._resuming.discard(target.listing)
         fetched = await self._fetch(target)
-        # The journal keeps neither headers nor what the browser could not load.
+        # Do not journal a page with paging headers or missing content, as the journal stores
+        # neither.
         is_all = not (fetched.is_paged_by_headers or fetched.cut_short)
         if journal and fetched.page.outcome == "ok" and is_all:
             await journal.note(target.listing, fetched.page)
@@ -135,7 +136,8 @@ async def open_session(
         login, form = None, source.options.fetch.sign_in
         if form or access.login:
             known = previous.memory.get("signed in") if previous else None
-            # If none were found, the login may have been stale then, so a new one is compared anew.
+            # If no marks were found, the login may have been stale. Look again once the request
+            # settings change.
             known = known if known or shortcuts.is_same_request else None
             marks = None if form and form.signed_in else SignedInMarkers(fetcher, as_visitor, known)
             login = LoginRenewal(source, client, browser, fetcher, has_data, marks)

@@ -42,8 +42,8 @@ class Cue(NamedTuple):
     """Hold a role that words or markup suggest for an amount."""
 
     role: PriceRole
-    # It holds only beside another price: a "regular price" or an "ex VAT" that stands alone is
-    # what the shop asks.
+    # True if the role applies only beside another price. A "regular price" or an "ex VAT" price
+    # that stands alone is the current price.
     is_relative: bool = False
 
 
@@ -90,7 +90,7 @@ def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
         if match := lexicon[concept].search(words):
             if cue.role is PriceRole.LOWEST and "30" in words:
                 return Cue(cue.role)
-            # In "Order now and save", the word is not the sum's.
+            # A later cue wins over "now": the sum after "Order now and save" is a saving.
             is_followed = cue.role is PriceRole.CURRENT and cue_before(
                 words[match.end() :], lexicon
             )
@@ -135,9 +135,9 @@ def role_for_field(name: str) -> PriceRole:
 # Sums whose sign, units and cents stand in elements of their own.
 # --------------------------------------------------------------------------------------------------
 
-NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
+NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")  # "1,299.00" or "12,-"
 _WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}([.,]| ?€)?$")
-_CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")
+_CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")  # "99", ",99" or "99 €"
 _MAX_PART_LENGTH = 9
 _MAX_STYLED_TEXTS = 4  # in an element whose style is that of the cents
 _MAX_TEXTS = 12  # in the element that holds all parts
@@ -176,7 +176,7 @@ def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, 
 
 
 def _is_set_as_cents(text: Text) -> bool:
-    """Return True if two digits are set as cents. After a price they may also count reviews."""
+    """Return True if two digits are styled as cents, and so are not, say, a review count."""
     around = (element.node for element in text.element.upwards(2, _MAX_STYLED_TEXTS))
     return text.touches or is_styled_as_cents(around, follows_amount=True)
 
@@ -184,12 +184,16 @@ def _is_set_as_cents(text: Text) -> bool:
 # Read each sum of money in an outline, with what its own words and markup say of it.
 # --------------------------------------------------------------------------------------------------
 
-BESIDE = 6  # texts between two prices of one block, and texts in one price with its label
+# The distance, in texts, within which two prices or a price and its label are neighbours.
+BESIDE = 6
 _MAX_WORDS_LENGTH = 60  # characters on each side of a sum that may tell its role
 _MAX_BARE_LETTERS = 15  # with more around it, a sum is part of a sentence
 
 _DIGIT = re.compile(r"\d")
+# A possible currency symbol: a sign, a letter of a script such as Arabic, Thai or Chinese, "S/", or
+# an abbreviation with dots.
 _SYMBOL = re.compile(r"[$£¥\u0590-\u1fff\u20a0-\u20cf\u3000-\uffff]|S/|\w\.\w\.")
+# "EUR 5" or "5 euros".
 _WORD_BY_A_NUMBER = re.compile(r"\b[A-Za-z]{1,3}(?=\.? ?\d)|(?<=\d )[A-Za-z]{1,5}\b")
 _WORD = re.compile(r"[^\W\d]+")
 _LETTER = re.compile(r"[^\W\d]")
@@ -235,6 +239,7 @@ def _amounts_in(
     is_bare = bool(NUMBER_ALONE.fullmatch(text))
     if not is_bare and not _may_hold_a_sign(text):
         return
+    # Up to four levels of elements, starting with the text's own, while they stay small.
     around = list(element.upwards(4, 2 * BESIDE)) or [element]
     named = [each.is_named("price_markup") and each.size <= 2 * BESIDE for each in around]
     # Without a sign, only the name of the element tells a price from any other number.
@@ -245,7 +250,7 @@ def _amounts_in(
         if float(found.value) <= 0 or _IN_A_CODE.match(text, found.start):
             continue
         before, after = _words_around(outline, span, text, sums, number, locale)
-        cue = _cue(around, before, after, locale)
+        cue = _choose_cue(around, before, after, locale)
         if not cue and _ends_a_range(outline, span, before, number, locale):
             cue = Cue(PriceRole.OTHER)
         is_named = any(named) or bool(locale.lexicon["price_label"].search(before))
@@ -320,7 +325,8 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
         is_second = position > 1 and texts[position - 2].line == label.line
         is_second = is_second and bool(_DIGIT.search(texts[position - 2].text))
         return "" if is_second and cue_after(words, locale.lexicon) else words
-    # On a line of its own, it must share a small block with the sum alone.
+    # A label on its own line must have at most three words, and share an element of at most three
+    # texts with the sum.
     is_caption = outline.together(position, position - 1, 3) and len(words.split()) <= 3
     cue = cue_before(words, locale.lexicon) if is_caption else None
     is_title = label.element.is_named("heading_markup") or label.element.tag.startswith("h")
@@ -344,13 +350,17 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
     return bool(is_price and locale.lexicon["range"].fullmatch(word))
 
 
-def _cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue | None:
-    """Choose the cue for a sum's role. A firm sign that it is not the price outweighs any other."""
+def _choose_cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue | None:
+    """Choose the cue for a sum's role.
+
+    A cue that firmly says "not the current price" wins over any other.
+    """
     spoken = (each.attribute("aria-label").lower() for each in around if each.size == 1)
     spoken = (words for words in spoken if len(_sums_in(words[:_MAX_WORDS_LENGTH], locale)) < 2)
     before = before or next(filter(None, spoken), "")[:_MAX_WORDS_LENGTH].rstrip("0123456789.,$€£ ")
     if (said := cue_before(before, locale.lexicon)) == Cue(PriceRole.CURRENT):
-        around = [each for each in around if each.tag in STRUCK_TAGS]  # words outweigh names
+        # The label says "current", so ignore class names.
+        around = [each for each in around if each.tag in STRUCK_TAGS]
     worded = [cue_after(after, locale.lexicon), said]
     if before.endswith("(") and after.startswith("/"):  # whatever the unit: "($6.24 / Pack)"
         worded[0] = worded[0] or Cue(PriceRole.PER_UNIT, is_relative=True)

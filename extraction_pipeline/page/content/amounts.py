@@ -25,8 +25,9 @@ from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node
-_LIST_ITEMS = 8  # siblings of a node's own tag in its surroundings, from which it is in a list
+_LIST_ITEMS = 8  # a node with this many nearby siblings of its own tag counts as a list item
 
+# "20%", but not "20% VAT".
 _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 
 
@@ -60,23 +61,23 @@ class Amounts:
 
     def inside(self, element: TextRange) -> list[Amount]:
         """Return the amounts in a part of the page's outline."""
-        return _within(self.all, element.start, element.end)
+        return _amounts_between(self.all, element.start, element.end)
 
     def beside(self, amount: Amount) -> list[Amount]:
         """Return the other amounts of the same item. `amount` is one of `all`."""
-        return _beside(self._page.outline, self.all, amount)
+        return _nearby_amounts(self._page.outline, self.all, amount)
 
     def at(self, node: LexborNode) -> list[Amount]:
         """Return the amounts in a node, even a hidden one. Only its surroundings are read."""
         outline, amounts = self._read_around(node)
         element = outline.element_of(node if node.is_element_node else node.parent)
-        return _within(amounts, element.start, element.end) if element else []
+        return _amounts_between(amounts, element.start, element.end) if element else []
 
     def around(self, node: LexborNode) -> list[Amount]:
         """Return the amounts in a node, and then the others of the same item."""
         outline, amounts = self._read_around(node)
         own = self.at(node)
-        others = (other for amount in own for other in _beside(outline, amounts, amount))
+        others = (other for amount in own for other in _nearby_amounts(outline, amounts, amount))
         return list(dict.fromkeys([*own, *others]))
 
     def _read_around(self, node: LexborNode) -> tuple[Outline, list[Amount]]:
@@ -114,7 +115,7 @@ class Amounts:
         room = _SURROUNDINGS.stop / 2
         while (node := getattr(node, direction)) and (room := room - self._length(node)) > 0:
             yield node
-            room -= 1  # or empty ones would have no end
+            room -= 1  # so that a run of empty siblings also ends the loop
 
     def _length(self, node: LexborNode) -> int:
         if node.mem_id not in self._lengths:
@@ -143,7 +144,7 @@ def _caption_cue(
         return None
     block = amount.element
     for element in amount.element.upwards(6, 2 * BESIDE):
-        others = _within(amounts, element.start, element.end)
+        others = _amounts_between(amounts, element.start, element.end)
         if any(other is not amount and _may_be_current(other) for other in others):
             break
         block = element
@@ -165,7 +166,7 @@ def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
         is_undercut = cue.role is PriceRole.CURRENT and _is_undercut(outline, amounts, amount)
         return PriceRole.FORMER if is_undercut else cue.role
     is_offer = cue is not None and cue.role in OFFERS
-    others = _beside(outline, amounts, amount, 4 * BESIDE if is_offer else BESIDE)
+    others = _nearby_amounts(outline, amounts, amount, 4 * BESIDE if is_offer else BESIDE)
     prices = [other for other in others if _may_be_current(other) and not other.is_in_sentence]
     lower = [other for other in prices if other.number < amount.number]
     if cue is None:
@@ -190,7 +191,7 @@ def _is_undercut(outline: Outline, amounts: list[Amount], amount: Amount) -> boo
     """Return True for the middle of "$120 $90 Sale: $85", which only its class calls current."""
     return not amount.label and any(
         other.label and other.cue == amount.cue and other.number < amount.number
-        for other in _beside(outline, amounts, amount, 1)
+        for other in _nearby_amounts(outline, amounts, amount, 1)
         if other.position >= amount.position
     )
 
@@ -213,15 +214,17 @@ def _is_discount(outline: Outline, lower: Amount, higher: Amount, others: list[A
 
 
 def _starts_with_bare_amount(element: Element, amounts: list[Amount]) -> bool:
-    return any(not each.label for each in _within(amounts, element.start, element.start + 1))
+    return any(
+        not each.label for each in _amounts_between(amounts, element.start, element.start + 1)
+    )
 
 
-def _within(amounts: list[Amount], start: int, end: int) -> list[Amount]:
+def _amounts_between(amounts: list[Amount], start: int, end: int) -> list[Amount]:
     first, last = (bisect_left(amounts, at, key=attrgetter("position")) for at in (start, end))
     return amounts[first:last]
 
 
-def _beside(
+def _nearby_amounts(
     outline: Outline, amounts: list[Amount], amount: Amount, reach: int = BESIDE
 ) -> list[Amount]:
     """Return the nearby amounts in the same currency that do not belong to another item."""
@@ -241,7 +244,7 @@ def _beside(
             other.element.branch_apart_from(amount.element)
         )
 
-    near = _within(amounts, amount.position - reach, amount.position + reach + 1)
+    near = _amounts_between(amounts, amount.position - reach, amount.position + reach + 1)
     return [
         other
         for other in near[: 4 * reach]

@@ -13,7 +13,7 @@ from extraction_pipeline.page.parsed_page import ParsedPage
 MAX_LABEL_LENGTH = 40
 _COLONS = (":", "：")
 _LABEL_TAGS = frozenset({"th", "dt", "label"})
-# Not the colon of a time or an address.
+# "Label: value", where the colon is not that of a time ("10:30") or a URL ("https://").
 _INLINE_LABEL = re.compile(
     rf"([^\W\d][^:：]{{0,{MAX_LABEL_LENGTH}}}?) ?(?::(?!\d\d\b|//)|：) ?(.+)"
 )
@@ -72,7 +72,8 @@ class Labels:
                     yield from self._with_next(position, label)
                     continue
                 has_colon = any(mark in rest[:3] for mark in _COLONS)
-                # In "Location & Work Style", the label goes on.
+                # In "Location & Work Style", the words after "Location" are more label, not a
+                # value.
                 is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
                 if has_colon or not is_word:
                     yield LabelledValue(label, value, text.element, position, has_colon)
@@ -85,6 +86,7 @@ class Labels:
         if logo := _picture_after(outline, position, start):
             yield LabelledValue(label.rstrip(" :："), logo.attribute("alt").strip(), logo, position)
             return
+        # The value must share an element of at most 60 texts with its label.
         if not outline.together(position, start, 60) or is_label(outline, start):
             return
         if starts_something_else(outline, position, start):
@@ -104,12 +106,12 @@ class Labels:
 
 
 def _picture_after(outline: Outline, position: int, following: int) -> Element | None:
-    """Return the picture that is a label's whole value, as a maker's logo is, if it has words."""
+    """Return the image that is a label's whole value, such as a logo, if it has alt text."""
     label = outline.texts[position]
     entries = [each for each in label.element.upwards(4) if each.end == following]
     if not (entries and label.text.endswith(_COLONS)):
         return None
-    # An icon, such as for help, stands in the label's own element, and the value comes after that.
+    # Skip an image inside the label's own element: it is an icon, such as for help.
     entry = entries[-1]
     if entry.tag in (*_LABEL_TAGS, *INLINE_TAGS, "td") or entry.is_named("label_markup"):
         return None

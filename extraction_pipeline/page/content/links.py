@@ -24,9 +24,9 @@ class PageLinks:
 
     @cached_property
     def buying(self) -> set[str]:
-        """Return the addresses that only links such as "Buy now" lead to, and that have a number.
+        """Return the URLs that contain a digit and are linked only by text such as "Buy now".
 
-        With no number, it names no item, and is the way into the shop.
+        A URL without a digit identifies no item, and is probably the shop's entrance.
         """
         buy, base = self._page.lexicon["buy"], self._page.locale.base_url
         pre_order = self._page.lexicon["pre_order"]

@@ -27,13 +27,14 @@ from extraction_pipeline.page.dom.outline import (
 from extraction_pipeline.page.dom.visibility import hides_content
 from extraction_pipeline.page.parsed_page import ParsedPage
 
-# Tell which part of a page a node is in. It climbs from the node, so one question costs little.
+# Find the region of a node. Only its ancestors are examined, so one lookup is cheap.
 # --------------------------------------------------------------------------------------------------
 
-MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
+MAX_CAPTION_LENGTH = 80  # characters in a button, or in a heading such as "Related products"
 _MAX_TEASER_LENGTH = 600  # characters
 _MAX_TITLE_BAR = 20  # elements
 _FEW_LINKS = 4  # a card's header has fewer, and a menu more
+# "$5", "5 €" or "4.99".
 _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
 
 
@@ -43,7 +44,7 @@ class Region(StrEnum):
     MAIN = "main"
     SIDEBAR = "sidebar"
     FURNITURE = "furniture"  # menus, the site's header and footer, a basket, filters
-    SHELF = "shelf"  # of other products or articles
+    SHELF = "shelf"  # a box of other items, such as "Related products"
     COMMENTS = "comments"  # and reviews
     DIALOG = "dialog"
     HIDDEN = "hidden"
@@ -70,7 +71,7 @@ class Regions:
         self._teasers: dict[int, bool | None] = {}
 
     def of(self, node: LexborNode) -> Region:
-        """Return a node's region. The outermost one counts, but a sidebar may hold others."""
+        """Return a node's region. The outermost wins, except that regions in a sidebar count."""
         climbed: list[LexborNode] = []
         current = node if node.is_element_node else node.parent
         while current is not None and current.mem_id not in self._known:
@@ -113,7 +114,7 @@ class Regions:
             return None
         if region is Region.SIDEBAR and self._is_content(element):
             return None
-        # Some themes name the wrapper of a whole grid for the filters beside it.
+        # Some themes put a class such as "filters" on the wrapper of the whole product grid.
         if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
             return None
         is_misnamed = region is Region.DIALOG and not stated and _is_no_dialog(element)
@@ -143,6 +144,7 @@ class Regions:
             return False
         text = element.text(separator=" ", strip=True)
         linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
+        # A menu has over a third of its text in links, and under one price per ten links.
         is_linked = any(3 * length > len(text) for length in linked)
         return is_linked and 10 * len(_SUM.findall(text)) < len(links)
 
@@ -190,7 +192,7 @@ class Regions:
         )
 
     def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:
-        """Return True if a heading such as "Related" opens an element or stands before it."""
+        """Return True if a heading such as "Related" is an element's first child or precedes it."""
         for other in (
             _skip_blanks(element.first_child, "next"),
             _skip_blanks(element.prev, "prev"),
@@ -218,7 +220,8 @@ class Regions:
             return True
         if sidebar.tag == "aside":
             return False
-        # Tags rule most sidebars out, and are far quicker to count than elements.
+        # It is content if it has over half of the page's elements. Counting "<" in the source is
+        # far quicker, and rules out most sidebars first.
         size = len(sidebar.css("*"))
         return 16 * size > self._tag_count and 2 * size > self._element_count
 
@@ -257,9 +260,9 @@ def _by_name(names: str) -> Region | None:
 
 
 def _is_no_dialog(element: LexborNode) -> bool:
-    """Return True if it is too little for a dialog, and has nothing to press or fill in.
+    """Return True if an element with a dialog's class is too small to be one and has no controls.
 
-    A gallery is named for the popup that it opens, and a price for one that shares its style.
+    Such a class also appears on a gallery that opens a popup, and on a price that shares its style.
     """
     text = element.text(strip=True)
     if not text or element.css_first("button, input"):
@@ -324,9 +327,10 @@ def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
 # Outline only a page's own content, which is about a third of it and so is quicker to read.
 # --------------------------------------------------------------------------------------------------
 
-_REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
+_REACH = 300  # texts to read after the heading; later ones are not about the page's subject
 
-Skips = Callable[[LexborNode, str, Attributes, Element], bool]  # of a node, its tag, its parent
+# Takes a node, its tag, its attributes and its parent.
+Skips = Callable[[LexborNode, str, Attributes, Element], bool]
 
 
 def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:

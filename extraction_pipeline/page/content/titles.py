@@ -13,13 +13,14 @@ from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_TITLE_LENGTH = 500
-SAME_NAME = 0.5  # the likeness from which two texts name one thing
+SAME_NAME = 0.5  # two texts with at least this `title_similarity` name the same thing
 
 # Scripts written without spaces are compared by character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
 _TAG_SCORES = {"h1": 1.3, "h2": 0.3, "h3": 0.2}
-_STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))  # with the score that ends the search
-_CREDIBLE = 1.0
+# Each selector to try, with the score that ends the search.
+_STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))
+_CREDIBLE = 1.0  # the lowest score that is accepted in the last stage
 
 
 def page_titles(page: ParsedPage) -> list[str]:
@@ -80,6 +81,7 @@ def title_similarity(name: str, titles: Iterable[str]) -> float:
     words, best = _words(name[:MAX_TITLE_LENGTH]), 0.0
     for title in titles:
         if shared := len(words & (others := _words(title[:MAX_TITLE_LENGTH]))):
+            # Words of the name that the title lacks cost more than extra words in the title.
             best = max(best, shared / len(words) * (shared / len(others)) ** 0.4)
     return best
 

@@ -1,4 +1,4 @@
-"""Read what one element says: its names, its attributes, its link and its text."""
+"""Read one element's names (its id, classes and the like), attributes, link and text."""
 
 import re
 import unicodedata
@@ -28,11 +28,11 @@ _NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp
 
 def names_in(attributes: Attributes) -> str:
     """Return an element's id, classes and the like as words: "sale price" for `salePrice`."""
-    return _spelt(*map(attributes.get, _NAMING)) if attributes else ""
+    return _names_as_words(*map(attributes.get, _NAMING)) if attributes else ""
 
 
 @lru_cache(maxsize=16384)
-def _spelt(*names: str | None) -> str:
+def _names_as_words(*names: str | None) -> str:
     return spell_out(_TOPIC.sub("", " ".join(filter(None, names))[:1000]))
 
 
@@ -96,7 +96,9 @@ def address_of(node: LexborNode) -> str | None:
 # An element's text with its seams marked, and the forms in which texts are compared.
 # --------------------------------------------------------------------------------------------------
 
-# Stands where one text node meets the next within a line. A parsed page never holds this character.
+# Marks a seam: the point where two text nodes meet within a line, as in `<b>12</b>99`. A parsed
+# page never contains this character.
+# page never contains this character.
 SEAM = "\0"
 LINE = "\n"
 

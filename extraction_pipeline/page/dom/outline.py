@@ -75,7 +75,11 @@ class Element:
         return self.index <= other.index <= self.last
 
     def upwards(self, levels: int = -1, size: float = float("inf")) -> Iterator["Element"]:
-        """Yield this element and those around it, while they hold at most `size` texts."""
+        """Yield this element and then its ancestors, while they contain at most `size` texts.
+
+        At most `levels` elements are yielded, counting this one. So `upwards(4, 12)` gives up to
+        four elements, none with more than 12 texts.
+        """
         element: Element | None = self
         while element and levels and element.size <= size:
             yield element
@@ -145,7 +149,7 @@ class Outline:
         return [link for link in self.inside(element, "link") if link_target(link.node)]
 
     def together(self, first: int, second: int, size: int) -> bool:
-        """Return True if two texts share an element of at most `size` texts."""
+        """Return True if the texts at two positions share an element of at most `size` texts."""
         if not 0 <= second < len(self.texts):
             return False
         return any(e.start <= second < e.end for e in self.texts[first].element.upwards(8, size))

@@ -11,8 +11,10 @@ from extraction_pipeline.errors import PipelineError
 
 MAX_DEPTH = 10_000
 MAX_ELEMENTS = 1_000_000  # each takes 1 kB once it is parsed
-MAX_OUTLINED_ELEMENTS = 450_000  # and 3 kB more if a reader looks at each
+MAX_OUTLINED_ELEMENTS = 450_000  # a lower limit for outlining, which takes 3 kB more for each
 
+# A comment, a whole script, style or textarea, or a tag. For a tag, group 2 is the closing slash, 3
+# the name and 4 the attributes.
 _TAG = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*)([^<>]*)",
     re.DOTALL | re.IGNORECASE,
@@ -37,6 +39,7 @@ def check_nesting(html: bytes, url: str) -> None:
 
 def check_elements(html: bytes, url: str, limit: int) -> None:
     """Raise PipelineError if markup has more than `limit` elements."""
+    # The shortest tag, such as "<p>", has 3 bytes.
     if len(html) > 3 * limit and html.count(b"<") - html.count(b"</") > limit:
         raise PipelineError(
             f"{url or 'The page'} has more than {limit:,} elements, so it was not read. Look for "
@@ -45,7 +48,7 @@ def check_elements(html: bytes, url: str, limit: int) -> None:
 
 
 def _has_many_elements(html: bytes) -> bool:
-    """Rule out deep nesting quickly: hardly any page has that many elements around others."""
+    """Return False if too few elements have children for the nesting to exceed MAX_DEPTH."""
     for _ in range(_LEAF_ROUNDS):
         tags = html.count(b"<")
         if tags <= MAX_DEPTH or tags - html.count(b"</") <= MAX_DEPTH:
@@ -81,7 +84,7 @@ def _is_too_deep(html: bytes) -> bool:
 TAIL_BYTES = 8_000  # enough for a stack trace
 _VALUE_BYTES = 120
 
-# Unlike those of <li> or <body>, their closing tags are not optional, so minifiers keep them.
+# Elements whose closing tags are required, unlike those of <li> or <body>, so minifiers keep them.
 _CONTAINER = re.compile(rb"<(/?)(?:div|ul|ol|table|main|section|article|span|a)[\s>]", re.I)
 _LIST = re.compile(rb"<(/?)(?:ul|ol|table|main)[\s>]", re.I)
 _UNSEEN = re.compile(rb"<!--.*?-->|<(script|style|svg)\b.*?</\1\s*>", re.DOTALL)
@@ -98,7 +101,7 @@ class OpenTag:
     """Record a start tag whose end tag has not been seen."""
 
     name: bytes
-    kind: tuple[bytes, bytes]  # with its first class
+    kind: tuple[bytes, bytes]  # the tag's name and its first class
     end: int
 
 
@@ -115,7 +118,7 @@ def tail_of(body: bytes) -> bytes:
 
 
 def ends_inside_a_value(tail: bytes) -> bool:
-    """Return True if markup stops in a record's value, whatever the server adds after it."""
+    """Return True if the markup is cut off in a record's value, even if an error text follows."""
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()
     values: set[tuple[bytes, bytes]] = set()

@@ -12,7 +12,7 @@ from extraction_pipeline.page.dom.visibility import MAY_RAISE, raises_content
 # Cents that stand in an element of their own, as in `12<sup>99</sup>`.
 # --------------------------------------------------------------------------------------------------
 
-WHOLE_UNITS = r"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{3})*)"
+WHOLE_UNITS = r"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{3})*)"  # "12" or "1.299"
 
 
 def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) -> bool:
@@ -32,7 +32,9 @@ def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) ->
 # The raised marks of footnotes, which would otherwise turn 120 into 1201.
 # --------------------------------------------------------------------------------------------------
 
+# "1", "[2]", "a", "**" or "1, 2".
 _MARK = re.compile(r"[(\[]?(?:\d{1,2}|[a-z]|[*†‡§]{1,3})(?:, ?(?:\d{1,2}|[a-z]))*[)\]]?")
+# An exponent, as in "m²" or "×10³". \x00 marks where the raised text starts.
 _POWER = re.compile(r"(?:\b|\d)(?:[kcmd]?m|ft|in|mi|yd|s)\x00[23]|[×x] ?10\x00\d+")
 # Fuel is priced in tenths of a cent, and the last digit is a raised 9.
 _FUEL_PRICE = re.compile(r"\d[.,]\d\d\x009")

@@ -15,13 +15,14 @@ from extraction_pipeline.page.dom.elements import Attributes, matches
 
 # The rules of a page's own <style> elements that hide, strike out or raise an element.
 # --------------------------------------------------------------------------------------------------
-# Only plain cases count: a rule that holds on any screen, and that no other rule of the page
-# overrides for that element. An element's rules are worked out when a reader asks for them, since
-# most readings touch few elements.
+# Only simple cases count: a rule that applies on every screen, and that no other rule overrides for
+# the element. A "mark" is one of the declarations in `_MARKS`. An element's rules are worked out on
+# demand, since most readers look at few elements.
 
-# A script may well show a larger box later, as it does a tab or a whole page.
+# Ignore a rule that hides more elements than this: a script may well show them later, as with a tab
+# or a whole page.
 MOST_HIDDEN_ELEMENTS = 8
-# It opens a rendered page, whose `style` attributes have what the browser saw.
+# Starts a page that the browser rendered. Its `style` attributes already have the computed styles.
 RENDERED_MARK = b"<!--styles applied-->"
 
 # By property, the value that readers care about.
@@ -34,10 +35,10 @@ _MARKS = {
 _HIDING = ("display", "visibility")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
 _DECLARATION = re.compile(rf"({'|'.join(_MARKS)})(?:-line)?\s*:([^;]*)")
-_SELECTOR = re.compile(r"(?:[^,()]++|\([^()]*\))+")
+_SELECTOR = re.compile(r"(?:[^,()]++|\([^()]*\))+")  # one selector of a comma-separated list
 _BRACKETS = re.compile(r"\[[^\]]*\]|\([^()]*\)")
 _ARGUMENTS = re.compile(r"\[[^\]]*\]|\(.*\)")  # with nested brackets
-_SIBLING = re.compile(r"[^\s>+~]*+\s*+[+~]")
+_SIBLING = re.compile(r"[^\s>+~]*+\s*+[+~]")  # the "h2 +" of "h2 + p"
 _COMBINATOR = re.compile(r"[\s>+~]")
 _CLASS_OR_ID = re.compile(r"[.#](?:[\w-]++|\\.)+")
 _TAG = re.compile(r"\w+")
@@ -51,7 +52,7 @@ class StyleRule:
     """Hold one selector's value for one property."""
 
     def __init__(self, selector: str, name: str, value: str, order: tuple[int, int]) -> None:
-        """`order` is that of the rule's sheet, and its own within that."""
+        """`order` is the index of the rule's sheet, and the rule's index in that sheet."""
         self.selector, self.property = selector, name
         self.marks = _MARKS[name] in value
         self._is_important = "!important" in value
@@ -149,7 +150,8 @@ class StyleSheet:
     ) -> list[StyleRule]:
         """Return all rules for a property that may match an element.
 
-        They include those that name no element, as `.sale > *`, which only settle a contest.
+        They include rules with no class, id or tag of their own, such as `.sale > *`. Those are
+        only used to see whether a marking rule is overridden.
         """
         names = ("", tag, *_names(classes, identifier))
         return [rule for each in names for rule in self._all.get(each, ()) if rule.property == name]
@@ -269,9 +271,8 @@ MAY_RAISE = "sup, [style*=super i]"
 def hides_content(node: LexborNode, attributes: Attributes | None = None) -> bool:
     """Return True if this element itself hides its content.
 
-    Text for screen readers does not count as hidden.
-
-    Text for screen readers is not hidden. A caller that has the `attributes` can pass them.
+    Text for screen readers does not count as hidden. A caller that already has the `attributes` can
+    pass them.
     """
     if (tag := node.tag) in UNSEEN_TAGS:
         return True

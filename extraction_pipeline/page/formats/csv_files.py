@@ -40,7 +40,9 @@ _EMPTY_LINE = re.compile(r"\n\r?\n")
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?[\r\n]')
 # One heading, above one column of numbers such as 1,50.
 _DECIMAL_COMMAS = re.compile(r"[^,\r\n]+(?:[\r\n]++-?\d+,\d+)++[-\d,\s]{0,30}")
+# A tab-separated cell such as `"Best" shoes`, whose quotes are part of its text.
 _QUOTED_WORD = re.compile(r'"(?<![^\t\r\n]")[^"\t\r\n]*" *[^" \t\r\n]')
+# Leading `sep=;` lines and `#` comments.
 _PREAMBLE = re.compile(r"\A(?:\s*(?:\"?sep=.\"?|#[ #][^\r\n]*)[\r\n]+)+")
 # Excel's way to keep the zeros of a code: ="007".
 _FORCED_TEXT = re.compile(r'="(.*)"')
@@ -66,7 +68,7 @@ class DecodedText(NamedTuple):
 
 
 def decode_text(content: bytes, encoding: str | None = None) -> DecodedText:
-    """Decode a file as Unicode or, if it is none, in the encoding that is stated for it.
+    """Decode a file as Unicode or, failing that, in the encoding that is stated for it.
 
     Unicode comes first, since servers mislabel it and other text is almost never valid UTF-8.
     """
@@ -121,6 +123,7 @@ def _is_table(sample: list[list[str]]) -> bool:
     width = len(sample[-1]) if sample else 0
     rows = [cells for cells in sample if len(cells) == width]
     titles = len(sample) - len(rows)
+    # A table has two or more columns, and rows of another width only as titles at the top.
     if width < 2 or len(rows) < 2 + 2 * titles or sample[titles:] != rows:
         return False
     is_prose = any(len(name) > MAX_HEADING_LENGTH or ": " in name for name in rows[0][:2])
@@ -128,7 +131,7 @@ def _is_table(sample: list[list[str]]) -> bool:
 
 
 def delimiter_of(text: str) -> str:
-    """Return the delimiter that parts the most rows into the same number of cells.
+    """Return the delimiter that splits the most rows into the same number of cells.
 
     The comma loses a tie, since texts and numbers have commas of their own.
     """
@@ -205,11 +208,13 @@ def _chosen_table(page: ParsedPage, rows: Iterator[GridRow]) -> ColumnTable:
     chosen = next(islice(tables, (page.csv.table or 1) - 1, None), None)
     if chosen is None and page.csv.table:
         raise PipelineError(f"has no table {page.csv.table}; mend `csv.table`")
-    return read_table(chain(chosen or (), () if page.csv.table else _refuse(tables)), is_record)
+    return read_table(
+        chain(chosen or (), () if page.csv.table else _reject_extra_tables(tables)), is_record
+    )
 
 
 def _check_is_split(table: ColumnTable) -> None:
-    """Raise PipelineError if the only column seems to hold several, as each cell has one mark."""
+    """Raise PipelineError if each cell of the only column has the same delimiter in it."""
     filled = [(name, cells) for name, cells in table.columns.items() if any(cells)]
     if len(filled) != 1:
         return
@@ -223,11 +228,11 @@ def _check_is_split(table: ColumnTable) -> None:
             )
 
 
-def _refuse(further_tables: Iterator[Iterator[GridRow]]) -> Iterator[GridRow]:
+def _reject_extra_tables(further_tables: Iterator[Iterator[GridRow]]) -> Iterator[GridRow]:
     """Raise PipelineError, when the first table has been read, if another follows it."""
     for line, cells in chain.from_iterable(further_tables):
         raise PipelineError(
-            f"line {line} ({_shown(cells)}) seems to start a second table; set `csv.table` to "
+            f"line {line} ({_preview(cells)}) seems to start a second table; set `csv.table` to "
             "the number of the table to read, or to `all` if the file is one table"
         )
     yield from ()
@@ -244,10 +249,10 @@ def _is_record(page: ParsedPage, first: Cells, below: list[Cells]) -> bool:
     if "column 1" in names:
         return True
     raise PipelineError(
-        f"starts with a row ({_shown(first)}) that may be its heading or a record; "
+        f"starts with a row ({_preview(first)}) that may be its heading or a record; "
         "set `csv.heading` to true or false"
     )
 
 
-def _shown(cells: Cells) -> str:
+def _preview(cells: Cells) -> str:
     return ", ".join(repr(cell[:30]) for cell in cells[:SHOWN_CELLS] if cell)

@@ -16,8 +16,9 @@ from extraction_pipeline.page.parsed_page import Format, ParsedPage
 
 _HEAD_BYTES = 4096
 SAMPLE_BYTES = 200_000
-# A byte order mark, and what some APIs put first so that no script can include their reply.
+# A byte order mark, and the `)]}'` prefix that some APIs add against JSON hijacking.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:\)\]\}',?\s*)?")
+# `{"`, `{}`, `[{` or `[1,`, but not the text "[1] Note".
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))')
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(
@@ -42,7 +43,7 @@ def detect_format(page: ParsedPage) -> Format:
     if _JSON_START.match(head):
         return "json"
     is_named_csv = urlsplit(page.final_url or page.url).path.lower().endswith((".csv", ".tsv"))
-    # A table's cells may hold markup, but its heading does not.
+    # A CSV file's cells may contain HTML, but its first line does not.
     is_markup = page.kind == "html" and b"<" in head.partition(b"\n")[0] and not is_named_csv
     if head.startswith(b"<") or is_markup:
         return "html" if page.kind == "html" else "text"
@@ -63,7 +64,7 @@ def read_document(page: ParsedPage) -> Any:
         case "excel":
             return read_workbook(page.body)
         case "html":
-            return _embedded(page)
+            return _embedded_data(page)
     return list(page.part(csv_table))
 
 
@@ -81,16 +82,16 @@ def is_machine_written(page: ParsedPage) -> bool:
 
 
 def stated_error(page: ParsedPage) -> Any:
-    """Return the error that an API reports under status 200, or None.
+    """Return the error that a JSON API reports with HTTP status 200, or None.
 
-    GraphQL then nulls or drops some data.
+    A GraphQL reply with errors may still have data, with some of it null or missing.
     """
     if page.format != "json" or not isinstance(document := page.document, dict):
         return None
     if document.get("success") is False or document.get("ok") is False:
         return document.get("error") or document.get("message") or "no reason given"
     errors = document.get("errors") or document.get("error")
-    # A record may have a count of errors.
+    # A number here is data, such as a record's count of errors, and not a failure.
     return errors if isinstance(errors, str | list | dict) or errors is True else None
 
 
@@ -111,10 +112,10 @@ def _read_json(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _embedded(page: ParsedPage) -> dict[str, Any]:
+def _embedded_data(page: ParsedPage) -> dict[str, Any]:
     """Collect an HTML page's embedded JSON, microdata and meta tags as one document."""
     data = page.data
-    # The order of scripts changes more often than their keys do.
+    # Merge the objects by key, because the order of scripts changes more often than keys do.
     objects = [value for value in reversed(data.app_state) if isinstance(value, dict)]
     return {
         "state": {key: value for each in objects for key, value in each.items()},

@@ -16,10 +16,11 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.grids import GridRow, LinkCell, check_size, read_table
 
 MAX_UNPACKED_BYTES = 100_000_000
-MAX_CELLS = 1_000_000  # openpyxl takes 400 bytes for each, and a visit as much again
-EXCEL_DIGITS = 15  # that Excel itself keeps of a number
+MAX_CELLS = 1_000_000  # openpyxl takes 400 bytes per cell, and the visit 400 more
+EXCEL_DIGITS = 15  # Excel's own precision, in significant digits
 
-_CELL = re.compile(rb"<(?:\w+:)?c[ >/]")
+_CELL = re.compile(rb"<(?:\w+:)?c[ >/]")  # the start of a cell's <c> element in a sheet's XML
+# The range of a merged cell or a link, such as "A1:C3".
 _RANGE = re.compile(rb"<(?:\w+:)?(?:mergeCell|hyperlink) [^>]*?ref=[\"']([A-Z\d]+:[A-Z\d]+)")
 # In a number format: [$€-407], "EUR" or a bare sign.
 _SIGN = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|([$€£¥])')
@@ -55,7 +56,7 @@ def sheet_rows(content: bytes) -> dict[str, list[GridRow]]:
             book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
     except PipelineError:
         raise
-    except Exception:  # a damaged file fails in any way
+    except Exception:  # a damaged file can raise almost any exception
         raise PipelineError("is not an Excel workbook. Save it as CSV or .xlsx") from None
     visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
     return {sheet.title: rows for sheet in visible if (rows := _rows(sheet))}

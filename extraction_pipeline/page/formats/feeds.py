@@ -25,7 +25,7 @@ from extraction_pipeline.page.parsed_page import ParsedPage
 # --------------------------------------------------------------------------------------------------
 
 NAMESPACE = "base.google.com/ns/1.0"
-# These keys say again what the product's own fields say, or give the price outside a sale.
+# These keys duplicate the product's fields, or give a price that ignores the sale period.
 RESTATED = frozenset(
     "id title publisher g_id g_title g_description g_link g_image_link g_price g_sale_price "
     "g_brand g_gtin g_availability".split()
@@ -38,7 +38,7 @@ def is_merchant_feed(page: ParsedPage) -> bool:
 
 
 def read_merchant_products(page: ParsedPage) -> list[dict[str, Any]]:
-    """Return each product with the price that holds when the feed was fetched."""
+    """Return each product with the price that applied when the feed was fetched."""
     return page.part(_Catalogue).products
 
 
@@ -163,7 +163,8 @@ def read_feed(page: ParsedPage) -> list[dict[str, Any]]:
     feed = _parse(page)
     publisher = _text(feed.feed.get("title_detail"))
     entries = [_entry(entry, page.locale) | {"publisher": publisher} for entry in feed.entries]
-    # Without guids, an entry goes by its link, and a status page gives the same one to many.
+    # An entry without a guid uses its link as its id. A status page gives many entries the same
+    # link, so add the date or title to keep them distinct.
     uses = Counter(entry["id"] for entry in entries)
     for entry in entries:
         if uses[entry["id"]] > 1 and entry["id"] == entry["url"]:
@@ -201,7 +202,7 @@ def _parse(page: ParsedPage) -> Any:
 
 
 def _entry(parsed: Any, locale: Locale) -> dict[str, Any]:
-    entry = dict(parsed)  # the parser's own class answers for `updated` with `published`
+    entry = dict(parsed)  # feedparser's dict would fall back from `updated` to `published`
     title = _text(entry.get("title_detail"))
     tags = [tag.get("label") or tag.get("term") for tag in entry.get("tags", ())]
     files = [link for link in entry.get("links", ()) if link.get("rel") == "enclosure"]
@@ -212,7 +213,7 @@ def _entry(parsed: Any, locale: Locale) -> dict[str, Any]:
             images.append(media.get("url") or media.get("href"))
     # Elements of other namespaces, such as `g_price` for <g:price>.
     extensions = {key: value for key, value in entry.items() if "_" in key and type(value) is str}
-    # The parser takes any Atom id for the link of an entry that has none.
+    # feedparser uses an Atom id as the link if there is none, so accept only an http one.
     pages = [link.get("href") for link in entry.get("links", ()) if link.get("rel") == "alternate"]
     link = next(iter(pages), None) or next(iter(re.findall("^http.*", entry.get("link", ""))), None)
     return {

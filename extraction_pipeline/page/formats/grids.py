@@ -24,24 +24,28 @@ from extraction_pipeline.errors import PipelineError
 
 MAX_HEADING_ROWS = 4
 
-# A cell that spans rows stands in each of them. None continues the cell to its left.
+# A cell that spans rows is repeated in each. None means that the cell to the left spans this
+# column.
 Cells = Sequence[str | None]
-# Given a table's first row and those below it, say whether it is a record and no heading.
+# Takes a table's first row and the rows below, and returns True if it is data and not a heading.
 RecordTest = Callable[[Cells, list[Cells]], bool]
 
+# A number or amount ("12", "US$ 1,200", "5 kg"), or a date ("2026-02-13", "13 Feb 2026").
 _FIGURE = re.compile(
     r"(?:[A-Z]{1,3}\$|[A-Z]{3} |[^\w\s]{1,3} ?)?\d[\d\W]*[^\W\d]{0,3}"
     r"|\d{4}-\d\d-\d\d.*|\d\d?\W+\w{3,9}\W+\d{4}"
 )
 _ADDRESS = re.compile(r"https?://\S+|\S+@\S+\.\w+")
-_RULE = re.compile(r"[-=:]+")
-_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")
-_DAY = re.compile(r"\d{4}-\d\d-\d\d|\d\d?([./-])\d\d?\1(?:\d\d){1,2}")
+_RULE = re.compile(r"[-=:]+")  # an underline such as "-----"
+_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")  # "2026", "2026-02" or "2025/2026"
+_DAY = re.compile(r"\d{4}-\d\d-\d\d|\d\d?([./-])\d\d?\1(?:\d\d){1,2}")  # "2026-02-13" or "13.2.26"
 
 
 def joined_headings(head: Sequence[Cells]) -> list[str]:
     """Join the headings of each column: "Price" above "Net" gives "Price Net"."""
-    spread = [_spread(row, below) for row, below in zip_longest(head, head[1:], fillvalue=())]
+    spread = [
+        _with_spans_filled(row, below) for row, below in zip_longest(head, head[1:], fillvalue=())
+    ]
     stacks = (list(dict.fromkeys(filter(None, stack))) for stack in zip_longest(*spread))
     return [" ".join(stack[:1] + list(map(_as_subheading, stack[1:]))).strip() for stack in stacks]
 
@@ -56,11 +60,11 @@ def _is_unit(text: str) -> bool:
 
 
 def is_figure(cell: str | None) -> bool:
-    """Return True for a number, an amount or a date, by which a row differs from a heading."""
+    """Return True for a number, an amount or a date. Data rows have these and headings do not."""
     return bool(cell and len(cell) < 40 and _FIGURE.fullmatch(cell))
 
 
-def _spread(row: Cells, below: Cells) -> list[str]:
+def _with_spans_filled(row: Cells, below: Cells) -> list[str]:
     """Repeat a heading in the columns that it spans.
 
     A CSV file keeps no spans, so there a heading also covers the gaps that have a heading below.
@@ -73,21 +77,24 @@ def _spread(row: Cells, below: Cells) -> list[str]:
 
 
 def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
-    """Return where the heading starts and ends. There is none if its first row `is_record`."""
-    widest = max(map(_filled, rows))
-    usual_length = Counter(len(row) for row in rows if 2 * _filled(row) > widest).most_common(1)
+    """Return the indexes where the heading starts and ends. They are equal if there is none."""
+    widest = max(map(_filled_count, rows))
+    usual_length = Counter(len(row) for row in rows if 2 * _filled_count(row) > widest).most_common(
+        1
+    )
+    # Skip titles: start at the first row that fills over half of the columns.
     start = next(
         number
         for number, row in enumerate(rows)
-        if 2 * _filled(row) > widest and len(row) >= min(usual_length[0][0], widest)
+        if 2 * _filled_count(row) > widest and len(row) >= min(usual_length[0][0], widest)
     )
     # Lines such as "Date, 3 March" may stand above the heading, and leave the last column empty.
     for number, row in enumerate(rows[start:-1], start):
         if used_width(row) >= widest:
-            is_heading = _filled(row) >= widest and heads_figures(row, rows[number + 1 :])
+            is_heading = _filled_count(row) >= widest and heads_figures(row, rows[number + 1 :])
             start = (
                 number
-                if is_heading and _filled(rows[start]) == used_width(rows[start]) == 2
+                if is_heading and _filled_count(rows[start]) == used_width(rows[start]) == 2
                 else start
             )
             break
@@ -96,7 +103,7 @@ def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
     if is_record(rows[start], rows[start + 1 :]):
         return start, start
     end = start + 1
-    while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _continues(rows, end):
+    while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _continues_heading(rows, end):
         end += 1
     return start, end
 
@@ -121,9 +128,9 @@ def _groups_headings(upper: Cells, lower: Cells) -> bool:
 
 
 def _lacks_a_name(rows: list[Cells], number: int) -> bool:
-    """Return True if the row above this one is its heading, though every row has one cell more.
+    """Return True if the row above is the heading, though it is one cell shorter than the data.
 
-    Reading on then fails at that cell, where dropping the heading would hide the fault.
+    Reading then fails at the extra cell. Dropping the heading would hide that fault.
     """
     above, row = rows[number - 1], rows[number]
     are_names = all(cell and not any(map(str.isdigit, cell)) for cell in above)
@@ -131,7 +138,7 @@ def _lacks_a_name(rows: list[Cells], number: int) -> bool:
     return are_names and is_one_short and not heads_figures(row, rows[number + 1 :])
 
 
-def _continues(rows: list[Cells], number: int) -> bool:
+def _continues_heading(rows: list[Cells], number: int) -> bool:
     """Return True if a row is a further row of the heading above it."""
     above, row = rows[number - 1], rows[number]
     pairs = list(zip(above, row, strict=False))
@@ -180,7 +187,7 @@ def _is_like_values(top: str, cells: Cells) -> bool:
     """Return True if a text recurs in its column, is an address, or is a code like the others."""
     if top in cells or _ADDRESS.fullmatch(top):
         return True
-    forms = [re.sub(r"[^\W\d]+", "a", _shape(text or "")) for text in (top, *cells)]
+    forms = [re.sub(r"[^\W\d]+", "a", _digit_shape(text or "")) for text in (top, *cells)]
     return "0" in forms[0] and " " not in top and 2 * forms.count(forms[0]) > len(forms)
 
 
@@ -206,16 +213,17 @@ def is_written_as_record(row: Cells, below: list[Cells]) -> bool:
         return False
     # Sizes, quantities and days also head columns, but then they are not written as the values are.
     return all(
-        _shape(cell) in {_shape(other[number] or "") for other in below if number < len(other)}
+        _digit_shape(cell)
+        in {_digit_shape(other[number] or "") for other in below if number < len(other)}
         for number, cell in zip(numbers, cells, strict=True)
-    ) and not (len(cells) > 2 and _ascend(cells))
+    ) and not (len(cells) > 2 and _are_ascending(cells))
 
 
-def _shape(figure: str) -> str:
+def _digit_shape(figure: str) -> str:
     return re.sub(r"\d+", "0", figure)
 
 
-def _ascend(cells: list[str]) -> bool:
+def _are_ascending(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and cells == sorted(set(cells), key=int)
 
 
@@ -228,7 +236,7 @@ def figure_columns(rows: list[Cells]) -> list[int]:
     ]
 
 
-def _filled(cells: Cells) -> int:
+def _filled_count(cells: Cells) -> int:
     """Count the columns that have a text. One cell across the table counts as one."""
     own = sum(map(bool, cells))
     return own + sum(cell is None for cell in cells) if own > 1 else own
@@ -243,8 +251,10 @@ def used_width(cells: Cells) -> int:
 # --------------------------------------------------------------------------------------------------
 
 MAX_LABEL_LENGTH = 20
-LABEL_COLUMNS = 2  # a total's label may stand beside an empty cell of codes
-SUMMED_ROWS = 20_000  # under more than these, a total is not added up
+# Leading columns in which to look for "Total", since the first may be an empty code.
+LABEL_COLUMNS = 2
+# Above this many rows the sum is not checked, and only a last row counts as a total.
+SUMMED_ROWS = 20_000
 
 Column = Sequence[str | None]
 
@@ -299,7 +309,8 @@ def _adds_up(column: Column, number: int, since: int, subtotals: list[int] | Non
         rows = sorted(set(range(start, number + 1)).difference(subtotals or ()))
         *parts, total = _amounts([column[row] or "" for row in rows])
         decimals = max(len(str(each).rstrip("0").partition(".")[2]) for each in (*parts, total))
-        # Each part may have been rounded, but small counts that nearly add up prove nothing.
+        # Allow for rounding in each part, but by at most 0.5% of the total, so that small counts
+        # must add up exactly.
         slack = min(len(parts) * 10**-decimals / 2, abs(total) / 200)
         if total and parts and abs(sum(parts) - total) <= slack:
             return True
@@ -321,7 +332,7 @@ def _amounts(cells: list[str]) -> list[float]:
 MAX_ROWS = 1_100_000  # a full sheet of Excel fits
 MAX_CELLS = 6_000_000
 MAX_SPANNED_COLUMNS = 100
-SAMPLE_ROWS = 50  # in which the heading is looked for
+SAMPLE_ROWS = 50  # leading rows in which to look for the heading
 BATCH_ROWS = 5_000
 
 T = TypeVar("T")
@@ -370,7 +381,7 @@ def read_table(
     legend = legend_rows([cells for _, cells in sample[end:]])
     names = column_names(joined_headings(head) if head else [""] * len(sample[start][1]))
     spacing = min((below[0] - above[0] for above, below in pairwise(sample)), default=1)
-    body = _body(chain(sample[end:], rows), head + legend, len(names), spacing)
+    body = _data_rows(chain(sample[end:], rows), head + legend, len(names), spacing)
     columns: list[list[Any]] = [[] for _ in names]
     while batch := list(islice(body, BATCH_ROWS)):
         for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
@@ -422,7 +433,9 @@ def column_names(headings: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def _body(rows: Iterator[GridRow], head: list[Cells], width: int, spacing: int) -> Iterator[Cells]:
+def _data_rows(
+    rows: Iterator[GridRow], head: list[Cells], width: int, spacing: int
+) -> Iterator[Cells]:
     """Yield the records, each with one cell for every column. They are `spacing` lines apart."""
     needed = max(map(used_width, head), default=width)
     waiting: list[GridRow] = []  # these are notes if no record follows them
@@ -440,20 +453,20 @@ def _body(rows: Iterator[GridRow], head: list[Cells], width: int, spacing: int) 
                 waiting.append((line, cells))
                 continue
         if waiting:
-            yield from (_fitted(*row, needed, width) for row in waiting)
+            yield from (_fitted_to_width(*row, needed, width) for row in waiting)
             waiting.clear()
         last_line = line
-        yield cells if len(cells) == width else _fitted(line, cells, needed, width)
-    # One word after an empty line is a record with empty cells, and no note.
+        yield cells if len(cells) == width else _fitted_to_width(line, cells, needed, width)
+    # A single word after an empty line is a record with empty cells, not a footnote.
     if waiting and not _is_note(waiting[0][1][0] or ""):
-        yield from (_fitted(*row, needed, width) for row in waiting)
+        yield from (_fitted_to_width(*row, needed, width) for row in waiting)
 
 
 def _is_note(text: str) -> bool:
     return " " in text or bool(LEXICON["table_note"].match(text.lower()))
 
 
-def _fitted(line: int, cells: Cells, needed: int, width: int) -> Cells:
+def _fitted_to_width(line: int, cells: Cells, needed: int, width: int) -> Cells:
     if len(cells) < needed or any(cells[width:]):
         raise PipelineError(
             f"line {line} has {len(cells)} columns, not {width}; it is cut off, "

@@ -34,9 +34,9 @@ Span = tuple[float, float]
 
 
 def unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
-    """Return the table that aligned text forms, or nothing unless every line fits its columns.
+    """Return the table that aligned text forms, or [] unless every line fits its columns.
 
-    A wrapped cell looks just like a subheading, so neither is guessed at.
+    A wrapped cell looks just like a subheading, so a table with either is not read.
     """
     lines = [line for page in pages for line in page if line[1:]]
     width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
@@ -86,15 +86,16 @@ def _cells(line: Line, columns: list[Span]) -> list[str]:
 # --------------------------------------------------------------------------------------------------
 
 MAX_PAGES = 1_000
-OVERPRINT = 0.19  # of the smallest font's size; even an `i` is wider
-RAISED_SIZE = 0.9  # of the size of the text before it
-CELL_GAP = 0.7  # of the font's size; a space between words is narrower
+# Characters closer than this share of the smallest font size are duplicates. Even an `i` is wider.
+OVERPRINT = 0.19
+RAISED_SIZE = 0.9  # a superscript is smaller than this share of the text before it
+CELL_GAP = 0.7  # a gap wider than this share of the font size separates two cells
 
 _LABELLED_LINE = re.compile(r"^([^\W\d][^:\n]{0,40})(?:: |：)((?:(?!: ).)+)$", re.MULTILINE)
 
 Grid = list[list[str | None]]
 
-# It would tell the terminal of each oddity in a font.
+# pdfminer would log a warning for every oddity in a font.
 logging.getLogger("pdfminer").setLevel(logging.ERROR)
 
 
@@ -127,13 +128,13 @@ def read_pdf(body: bytes) -> dict[str, Any]:
                 texts.append(page.extract_text())
                 found = [table for ruled in page.find_tables() if (table := _grid(ruled))]
                 for table in found:
-                    _add(table, tables, may_continue=runs_on and table is found[0])
+                    _add_table(table, tables, may_continue=runs_on and table is found[0])
                 runs_on = bool(found)
                 lines += [] if tables else [_lines(page)]
                 printed.close()
     except PipelineError:
         raise
-    except Exception as error:  # a damaged file fails in any way
+    except Exception as error:  # a damaged file can raise almost any exception
         raise PipelineError("is a PDF that is damaged, or needs a password") from error
     if not any(texts):
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
@@ -159,7 +160,8 @@ def _without_overprints(page: Any) -> Any:
         before = before[-10:] + base["text"]
         if raised and is_note_mark(before, "".join(char["text"] for char in raised)):
             for char in raised:
-                # After a number they may be cents, which the whole column must tell.
+                # Raised digits after a number may be cents. Keep them, so that the column parser
+                # can decide.
                 if base["text"].isdigit() and char["text"].isdigit():
                     char |= {side: base[side] for side in ("top", "bottom", "doctop")}
                     char["text"] = to_superscript(char["text"])
@@ -201,9 +203,11 @@ def _has_amounts(table: Grid) -> bool:
 
     Text in two columns has none, and a form's labels end in colons.
     """
-    if not table or any(_digits(table[0])) or (table[0][0] or "").endswith(":"):
+    if not table or any(_figure_flags(table[0])) or (table[0][0] or "").endswith(":"):
         return False
-    return any(2 * sum(_digits(list(column))) > len(table) for column in zip(*table, strict=True))
+    return any(
+        2 * sum(_figure_flags(list(column))) > len(table) for column in zip(*table, strict=True)
+    )
 
 
 def _labelled(text: str) -> dict[str, str]:
@@ -230,15 +234,19 @@ def _grid(ruled: Any) -> Grid:
     return rows
 
 
-def _add(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
+def _add_table(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
     """Add a table, joining it to an earlier one that it continues over a page break."""
     if same := next((earlier for earlier in tables if earlier[0] == table[0]), None):
         same += table[1:]
-    elif may_continue and _digits(table[0]) == _digits(tables[-1][-1]) and any(_digits(table[0])):
+    elif (
+        may_continue
+        and _figure_flags(table[0]) == _figure_flags(tables[-1][-1])
+        and any(_figure_flags(table[0]))
+    ):
         tables[-1] += table
     else:
         tables.append(table)
 
 
-def _digits(cells: list[str | None]) -> list[bool]:
+def _figure_flags(cells: list[str | None]) -> list[bool]:
     return list(map(is_figure, cells))

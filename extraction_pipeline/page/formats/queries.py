@@ -21,10 +21,10 @@ from extraction_pipeline.page.parsed_page import ParsedPage
 MAX_DEPTH = 8
 MAX_PATHS = 2_000
 MAX_MINOR_DIGITS = 18
-WHOLE = "@"
+WHOLE = "@"  # JMESPath for the whole document
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")  # the boundary inside "unitPrice"
 _BLOCK_TAG = re.compile(r"<(?=/?(?:p|br|div|li|h[1-6]|t[dhr]|blockquote|pre)\b)", re.IGNORECASE)
 
 
@@ -91,7 +91,7 @@ def rows_at_path(page: ParsedPage, path: str | None) -> list[Any] | None:
         return [found] if isinstance(found, dict) and found else None
     if not found and not _is_really_empty(path, document):
         return None
-    # Database APIs send rows as arrays, and the names once.
+    # Database APIs send each row as an array, and the column names once under "columns".
     names = (
         search(joined_path(path.rpartition(".")[0], "columns"), document) if _is_plain(path) else 0
     )
@@ -159,6 +159,7 @@ def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]
         yield (f"{path}[1]", value[1]) if is_pair else (path or WHOLE, value)
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         shapes = {tuple(each) if isinstance(each, dict) else () for each in value.values()}
+        # Three or more objects with the same keys are records, keyed by their id.
         if len(value) > 2 and len(shapes) == 1 and len(shapes.pop()) > 1:
             yield f"keyed({path or WHOLE})", _keyed(value)
             return

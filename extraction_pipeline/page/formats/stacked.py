@@ -129,7 +129,7 @@ class _TableSoFar:
         if is_apart:
             if heads_figures(row, above) or heads_figures(row, below):
                 return bool(above) or used_width(row) > 2 or not has_digits
-            # Among texts, only the empty line tells of a heading.
+            # With no numeric columns, the empty line is the only sign of a new heading.
             return bool(above and below) and not self._has_figures and not has_digits
         # With no empty line, one word among numbers is more often a value, such as "on request".
         if not self._has_figures or has_digits or not all(row[: used_width(row)]):

@@ -29,11 +29,14 @@ from extraction_pipeline.page.groups.rows import Row, element_signature, is_emph
 # Judge a single card of a list: whether it is an advert or a recommendation, and its full title.
 # --------------------------------------------------------------------------------------------------
 
+# Attributes that may spell out a card's full title.
 DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
-_CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
+_CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")  # "A very long na…"
 _MAX_TEXTS = 80  # of a card
 _MARKS = " *·•|ⓘℹ️[]()"
-_SHELF_LEVELS = 3  # from a card up to the element that its shelf's caption stands before
+# A shelf is a box of other items, such as "Recommended". Its caption is looked for before the card
+# and its ancestors, this many levels in all.
+_SHELF_LEVELS = 3
 _MAX_CAPTION_LENGTH = 80
 _NO_CAPTION = "a, button, select, img, :is(div, ul):empty"
 
@@ -64,10 +67,11 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
 def recommended_cards(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]:
     """Return the `mem_id` of trailing cards that stand under words such as "Recommended".
 
-    `regions` knows a shelf by its heading or its name. Between cards, plain words tell as much.
+    `Regions` recognizes such a box only by a heading or a class. Between the cards of a list, a
+    plain caption is enough.
     """
     found: set[int] = set()
-    in_the_list: set[int] = set()  # the ones that no element sets apart
+    in_the_list: set[int] = set()  # the recommended cards that are siblings of the list's own
     is_shelved = is_apart = False
     for before, card in pairwise(cards):
         previous = neighbour(card, "prev")
@@ -77,7 +81,7 @@ def recommended_cards(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]
             is_apart = _parent_id(card) != _parent_id(before)
         if is_shelved:
             (found if is_apart else in_the_list).add(card.mem_id)
-    # With more of them than of the others, the list merely goes on after a shelf that is empty.
+    # If those are over half of all cards, the box was empty and the list just continues.
     return found | in_the_list if 2 * len(in_the_list) <= len(cards) else found
 
 
@@ -86,7 +90,7 @@ def _parent_id(node: LexborNode) -> int | None:
 
 
 def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
-    """Yield the short texts between two cards, and the spoken names of what opens there."""
+    """Yield the short texts between two cards, and the `aria-label` of boxes that start there."""
     around = {node.mem_id for node in _upwards(before)}
     for level, node in enumerate(islice(_upwards(card), _SHELF_LEVELS)):
         if node.mem_id in around:
@@ -95,7 +99,7 @@ def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
             yield (node.attrs.get("aria-label") or "").lower()
         if (caption := neighbour(node, "prev")) and caption.mem_id not in around:
             text = " ".join(caption.text().lower().split())
-            # An empty element in it is the place of cards that a script will bring.
+            # An empty element in it is a placeholder for cards that a script will load.
             if len(text) <= _MAX_CAPTION_LENGTH and not caption.css_first(_NO_CAPTION):
                 yield text
 
@@ -129,7 +133,7 @@ def complete_truncated_text(text: str, descriptions: Iterable[str]) -> str:
             return whole
         if (place := whole.find(cut[1])) > 0 and not is_truncated(whole):
             inner.append(whole[place:])
-    # As in "Picture of ...".
+    # The full text may start inside a description, as in alt="Picture of <title>".
     return min((each for each in inner if letters_and_digits(each) != start), key=len, default=text)
 
 
@@ -144,9 +148,11 @@ def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:
 # --------------------------------------------------------------------------------------------------
 
 MAX_CELLS = 60  # of one row
-_PROSE = 60  # characters of an element's own text, from which its links are part of it
-_PHRASE = 20  # characters
+_PROSE = 60  # an element with more characters of its own is prose, and its links are part of it
+_PHRASE = 20  # a text with more characters than this may start that prose
+# "Size: 4" or "Size:".
 _LABELLED = re.compile(r"([^\W\d][^:：]{0,30}?) ?(?::\s+|:$|：\s*)(.*)", re.DOTALL)
+# A bullet, bar, comma or dash at either end of a text.
 _SEPARATORS = re.compile(r"^(?:[|·•,;]|[-–—/] ) ?|(?<! ) ?(?:[|·•,;]| [-–—/])$")
 _WORD = re.compile(r"\w")
 
@@ -174,7 +180,7 @@ def is_amount(page: AnalyzedPage, cell: RowCell) -> bool:
 
 
 def cells_of(outline: Outline, rows: list[Row]) -> list[list[RowCell]]:
-    """Split rows that have no headers into cells. A label is not a cell, but names the next."""
+    """Split rows that have no headers into cells. A label is attached to the next cell."""
     pieces = [list(_pieces(outline, row)) for row in rows]
     # "Review: a fine kettle" is a title, unless many rows start that way.
     openings = Counter(
@@ -198,7 +204,7 @@ def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
 
     def place(position: int) -> tuple[Element, int]:
         text = outline.texts[position]
-        owner = _owner(text.element, own, first)
+        owner = _phrase_owner(text.element, own, first)
         # A label ends a run of texts, and so does a line, unless it is a line of prose.
         if text.text.endswith((":", "：")) and position <= first.get(owner, position):
             return owner, -position - 1
@@ -208,10 +214,10 @@ def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
         positions = list(run)
         start, end = positions[0], positions[-1] + 1
         if _WORD.search(words := text_between(outline, start, end)):
-            yield RowCell(_SEPARATORS.sub("", words), owner, start, end, _column(owner, row))
+            yield RowCell(_SEPARATORS.sub("", words), owner, start, end, _column_name(owner, row))
 
 
-def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
+def _phrase_owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
     """Return the element whose phrase this one is part of."""
     owner = element
     while element.tag not in BLOCK_TAGS and (parent := element.parent):
@@ -226,7 +232,7 @@ def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -
     return owner
 
 
-def _column(element: Element, row: Row) -> str:
+def _column_name(element: Element, row: Row) -> str:
     """Name a cell's column by its path from the nearest element that has a class.
 
     Wrappers further out then do not change the name.
@@ -293,9 +299,10 @@ _WEIGHTS = {
     "no_letters": -2.0,
     "prose": -1.5,
 }
-_LINKED_TWICE = 0.3
-_USUAL_LENGTH, _PROSE_LENGTH = 30, 200
-# A link to what a row belongs to, or to something to do with it.
+_LINKED_TWICE = 0.3  # the bonus for a URL that the row links to more than once
+_USUAL_LENGTH, _PROSE_LENGTH = 30, 200  # characters
+# A link that is not the row's own: to its company, author or tag, or to an action such as "add to
+# cart".
 _SIDE_ADDRESS = re.compile(
     r"(?:^|[/?&=])(?:compan(?:y|ies)|employers?|authors?|users?|member(?:s|list)|profile|tags?"
     r"|brands?|vendors?|cart|wishlist|compare|login|signin|quick-?view|add[-_]to[-_]cart)\b",
@@ -331,7 +338,8 @@ def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[RowCell]]) -
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
     titles = []
     for own, (evidence, scores) in zip(cells, scored, strict=True):
-        # In a list of commands, "DELETE" stands once, where the other rows have their names.
+        # A word such as "DELETE" is usually a button. It is a title if it occurs once, in the
+        # column where the other rows have their titles.
         for cell in own if scores else ():
             is_name = texts[cell.text] == 1 and 2 * votes[cell.column] > len(rows)
             if is_name and is_action(cell.text.lower()):
@@ -351,11 +359,13 @@ class _TitleSigns:
         counts = Counter(map(_href, links))
         self._link = max(
             links,
-            key=lambda link: self._weigh(link) + (_LINKED_TWICE if counts[_href(link)] > 1 else 0),
+            key=lambda link: (
+                self._link_weight(link) + (_LINKED_TWICE if counts[_href(link)] > 1 else 0)
+            ),
             default=None,
         )
         # In a list of companies, the company's page is the row's own.
-        self._has_own_link = any(link.size and self._weigh(link) for link in links)
+        self._has_own_link = any(link.size and self._link_weight(link) for link in links)
         self._address = letters_and_digits(unquote(_href(self._link))) if self._link else ""
         self._descriptions = [
             " ".join(text.split())
@@ -365,10 +375,10 @@ class _TitleSigns:
         ]
         self._squashed = list(map(letters_and_digits, self._descriptions))
 
-    def _weigh(self, link: Element) -> float:
+    def _link_weight(self, link: Element) -> float:
         outline = self._page.outline
         text = outline.text_of(link).lower()
-        if self._page.lexicon["row_action"].fullmatch(text) or _is_side(link):
+        if self._page.lexicon["row_action"].fullmatch(text) or _is_side_link(link):
             return 0
         is_headed = any(each.tag in HEADINGS for each in link.upwards(3))
         marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
@@ -393,7 +403,7 @@ class _TitleSigns:
             "words_in_address": shown / max(len(words), 2),
             "length": min(len(cell.text) / _USUAL_LENGTH, 1),
             "named_otherwise": any(map(_is_named_otherwise, (cell.element, named or cell.element))),
-            "side_link": bool(link and _is_side(link) and self._has_own_link),
+            "side_link": bool(link and _is_side_link(link) and self._has_own_link),
             "same_in_most_rows": cell.text in common,
             "amount": cell.column in priced and is_amount(self._page, cell),
             "no_letters": not any(map(str.isalpha, cell.text)),
@@ -406,7 +416,7 @@ class _TitleSigns:
             alts = (" ".join(image.attribute("alt").split()) for image in self._images[:1])
             return Title("".join(alts), None, self._link)
         cell = self._with_its_heading(cell)
-        return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
+        return Title(self._full_text(cell), cell, self._link_around(cell) or self._link)
 
     def _with_its_heading(self, cell: RowCell) -> RowCell:
         """Widen a cell to its whole linked heading, as in "<span>owner /</span> name"."""
@@ -421,7 +431,7 @@ class _TitleSigns:
         words = text_between(outline, link.start, link.end)
         return replace(cell, text=words, start=link.start, end=link.end)
 
-    def _whole(self, cell: RowCell) -> str:
+    def _full_text(self, cell: RowCell) -> str:
         own = (" ".join(each.attribute("title").split()) for each in cell.element.upwards(3))
         return complete_truncated_text(cell.text, chain(own, self._descriptions))
 
@@ -429,7 +439,7 @@ class _TitleSigns:
         return next((link for link in self._links if link.start <= cell.start < link.end), None)
 
 
-def _is_side(link: Element) -> bool:
+def _is_side_link(link: Element) -> bool:
     return bool(_SIDE_ADDRESS.search(_href(link)))
 
 

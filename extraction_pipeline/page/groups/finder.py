@@ -41,10 +41,10 @@ class FeaturedBoxes:
             box = box.parent
         is_inside = box is not None and self._known.get(box, False)
         for each in reversed(climbed):
-            is_inside = self._known[each] = is_inside or self._is_one(each)
+            is_inside = self._known[each] = is_inside or self._is_featured_box(each)
         return is_inside
 
-    def _is_one(self, box: Element) -> bool:
+    def _is_featured_box(self, box: Element) -> bool:
         if not box.parent or not box.size:
             return False
         if box.is_named("showcase_markup"):
@@ -66,8 +66,8 @@ class FeaturedBoxes:
 
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9
-_LEAD_IN = 40  # characters before a link, from which it is part of a sentence
-_LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
+_LEAD_IN = 40  # a link with more characters before it on its line is part of a sentence
+_LAYOUT_CELL = 40  # a table with a cell of this many texts is probably page layout
 
 
 class GroupFinder:

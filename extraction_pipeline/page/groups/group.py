@@ -28,14 +28,14 @@ from extraction_pipeline.page.groups.rows import Row, text_between
 # Tell rows of records from other things that repeat: menus, filters, paragraphs, spec sheets.
 # --------------------------------------------------------------------------------------------------
 
-MOST = 0.6
+MOST = 0.6  # the share of rows that counts as "most"
 _SAMPLE = 12  # rows by which a group is judged
-_MENU_LENGTH = 22  # characters from which a text is longer than a menu's
-_SENTENCE_LENGTH = 80
-_TEXT_LENGTH = 600  # characters of sentences that are more than a summary
-_CARD_SIZE = 80  # texts
+_MENU_LENGTH = 22  # characters; menu entries are shorter
+_SENTENCE_LENGTH = 80  # characters; a longer line is prose
+_TEXT_LENGTH = 600  # characters; more prose than this is an article and not a summary
+_CARD_SIZE = 80  # a card has fewer texts than this
 _UNIFORM = 0.45  # the share of a row's cells that most rows have too
-_UNEVEN = 4  # times as long as another, from which a few rows are the parts of a layout
+_UNEVEN = 4  # two or three rows are page layout if one is this many times as long as another
 
 
 class RowClassifier:
@@ -51,7 +51,7 @@ class RowClassifier:
         if len(rows) < 2 or self._most(self._is_sentence) or self._most(self._is_choice):
             return False
         if all(row.end - row.start == 1 for row in rows) and self._have_equal_texts():
-            return False  # each row's button
+            return False  # identical single texts are buttons, one from each real row
         if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
             return False
         if is_priced and self._most(self._is_offer):
@@ -112,12 +112,13 @@ class RowClassifier:
     def _is_linked(self) -> bool:
         """Return True if most rows lead to a page that no other does."""
         targets = [
-            {_target(link) for link in row.links if self._leads(link, row)} for row in self._rows
+            {_target(link) for link in row.links if self._leads_to_subject(link, row)}
+            for row in self._rows
         ]
         counts = Counter(target for own in targets for target in own)
         return sum(any(counts[t] == 1 for t in own) for own in targets) >= MOST * len(targets)
 
-    def _leads(self, link: Element, row: Row) -> bool:
+    def _leads_to_subject(self, link: Element, row: Row) -> bool:
         """Return True if a link leads to the row's subject, unlike a link in a sentence."""
         if not link.size:
             return True
@@ -259,9 +260,10 @@ def is_link_text(text: Text) -> bool:
 
 # What a row's length is multiplied by, beyond 1, if it has such a part.
 _WEIGHTS = {"price": 1.5, "headers": 1.5, "link": 0.5, "image": 0.5, "heading": 0.5}
-_SHOWCASE = 0.1  # the share of its score that a showcase keeps
+_SHOWCASE = 0.1  # the share of its score that a featured box, such as a carousel, keeps
+# The "products" of "/products/kettle".
 _FOLDER = re.compile(r"(?:(?:https?:)?//[^/]+)?(?!//)/([^/?#]+)/[^/?#]")
-_FULL_ROW = 400  # characters, beyond which a row counts no more
+_FULL_ROW = 400  # characters; a longer row scores no higher
 
 
 class RepeatedGroup:
@@ -340,7 +342,7 @@ class RepeatedGroup:
     def amounts_in(self, row: Row, title: RowCell | None = None) -> list[Amount]:
         """Return a row's amounts.
 
-        One in its title ("Gift Card $50") counts only if it has no other.
+        An amount in the title ("Gift Card $50") counts only if the row has no other.
         """
         inside = self._page.amounts.inside
         if title and (in_title := inside(title)):

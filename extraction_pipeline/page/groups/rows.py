@@ -17,9 +17,10 @@ from extraction_pipeline.page.groups.tables import TableRow
 # The children of alike elements are compared with one another, so the cards of a grid's rows, or
 # the jobs under each department, come out as one set.
 
-_COMPARED = 80  # descendants of an element
-_KINDS = 30  # of elements with one tag, under one set of parents
-# The share of their descendants' shapes that two elements must have in common.
+_COMPARED = 80  # the most descendants of an element that are compared
+_KINDS = 30  # the most distinct structures among same-tag children that others are matched against
+# The share of descendant shapes (tag and first class) that two elements must have in common. Less
+# is needed if they have the same class themselves.
 _ALIKE, _ALIKE_IF_NAMED_ALIKE = 0.55, 0.3
 _DIGITS = re.compile(r"\d+")
 
@@ -29,10 +30,10 @@ Structure = tuple[str, frozenset[str]]  # an element's own shape, and those insi
 def repeated_elements(
     outline: Outline, is_wanted: Callable[[Element], bool]
 ) -> Iterator[list[Element]]:
-    """Yield sets of alike elements that show text, each in page order, the outer ones first.
+    """Yield sets of similar elements that show text, each in page order, outer sets first.
 
-    Some of a set are siblings, and not merely the same part of several rows. Those that are not
-    wanted are left out, with all that is in them.
+    At least two members of a set are siblings, so a set is not just the same part of several rows.
+    Elements that fail `is_wanted` are left out, with their descendants.
     """
     shapes = list(map(element_signature, outline.elements))
     pending = [outline.elements[:1]]
@@ -66,7 +67,7 @@ def element_signature(element: Element) -> str:
 def _shape(tag: str, classes: str) -> str:
     """Join a tag and its first class, without digits.
 
-    Later classes tell a state, as `on-sale` does.
+    Later classes are ignored, because they often mark a state such as `on-sale`.
     """
     name = _DIGITS.sub("", "".join(classes.split()[:1]))
     return f"{tag}.{name}" if name and name not in ("odd", "even", "first", "last") else tag
@@ -80,12 +81,14 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
     ]
     if len(counts := Counter(structures)) == 1:
         return [elements]
-    # The commonest structures stand for their kinds, so an odd first element splits none.
+    # Seed the clusters with the commonest structures, so that one odd element cannot split one.
     models: list[Structure] = []
     model_of: dict[Structure, Structure] = {}
     for structure, _ in counts.most_common():
-        best = max(models, key=lambda model: _margin(model, structure), default=None)
-        model_of[structure] = best if best and _margin(best, structure) >= 0 else structure
+        best = max(models, key=lambda model: _similarity_margin(model, structure), default=None)
+        model_of[structure] = (
+            best if best and _similarity_margin(best, structure) >= 0 else structure
+        )
         if model_of[structure] is structure and len(models) < _KINDS:
             models.append(structure)
     kinds: defaultdict[Structure, list[Element]] = defaultdict(list)
@@ -94,19 +97,19 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
     return list(kinds.values())
 
 
-def _margin(one: Structure, other: Structure) -> float:
+def _similarity_margin(one: Structure, other: Structure) -> float:
     """Score how similar two structures are. The score is negative unless they are alike."""
     (shape, inside), (other_shape, other_inside) = one, other
     shared = len(inside & other_inside)
     count = len(inside) + len(other_inside)
     if shape == other_shape:
-        # Next to nothing inside, as in plain and emphasized text, tells no two apart.
+        # With at most one descendant shape between them, as for plain and bold text, they match.
         share = 2 * shared / count if count > 1 else 1
         return share - (_ALIKE_IF_NAMED_ALIKE if "." in shape else _ALIKE)
     if any(
         "." in own and own in held for own, held in ((shape, other_inside), (other_shape, inside))
     ):
-        return -1  # one is a box of others like the second
+        return -1  # one is a container of elements like the other
     return 2 * shared / count - _ALIKE if shared > 1 else -1
 
 
@@ -170,13 +173,14 @@ def build_rows(outline: Outline, members: list[Element]) -> list[Row]:
     neighbours = [(a, b) for a, b in pairwise(members) if a.parent is b.parent]
     apart = sum(a.end < b.start for a, b in neighbours)
     is_in_prose = len({outline.texts[member.start].line for member in members}) < len(members)
+    # Each member is a whole row, unless over 70% of neighbours have other text between them.
     if is_in_prose or apart <= 0.7 * len(neighbours):
         return [Row.of(outline, member) for member in members]
-    runs = _runs(outline, members)
+    runs = _sibling_runs(outline, members)
     inner = [runs[a] for a, _ in neighbours]
     if max(map(len, inner)) > _MAX_SIBLINGS or _starts_earlier(outline, members, runs):
         return [Row.of(outline, member) for member in members]
-    # The last of its list is followed by other things, such as a pager.
+    # The last member is followed by other things, such as a pager. Trim its row to match the rest.
     tags = Counter(each.tag for run in inner for each in run)
     longest = max(map(len, inner))
     for last in set(members) - {a for a, _ in neighbours}:
@@ -193,7 +197,7 @@ def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
     count = openings.count(openings[0])
     if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
         return []
-    # A card may open with a badge that is named as a label is.
+    # Members with images are cards, whose opening badge may have a label's class.
     if any(outline.inside(member, "image", 1) for member in members if member.tag != "tr"):
         return []
     if 2 * sum(is_label(outline, member.start) for member in members) <= len(members):
@@ -221,7 +225,7 @@ def is_emphasis(element: Element) -> bool:
     return is_plain or element.tag == "mark" or "highlight" in element.names
 
 
-def _runs(outline: Outline, members: list[Element]) -> dict[Element, list[Element]]:
+def _sibling_runs(outline: Outline, members: list[Element]) -> dict[Element, list[Element]]:
     runs: dict[Element, list[Element]] = {member: [] for member in members}
     for parent in filter(None, dict.fromkeys(member.parent for member in members)):
         run: list[Element] = []

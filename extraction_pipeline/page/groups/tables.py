@@ -21,7 +21,7 @@ class TableRow(NamedTuple):
 
     element: Element
     cells: list[Element | None]  # by column; None where a cell to the left goes on
-    sequel: Element | None = None  # a row of wider cells, which says more about this one
+    sequel: Element | None = None  # the next <tr>, if it has wider cells and continues this row
 
 
 @dataclass
@@ -58,7 +58,7 @@ def _continues(earlier: HtmlTable, table: HtmlTable) -> bool:
 
 def _read(outline: Outline, table: Element) -> HtmlTable | None:
     grid = [row for row in _grid(outline, table) if row.element.size]
-    wide = [row for row in grid if _filled(row) > 1]
+    wide = [row for row in grid if _filled_count(row) > 1]
     if not wide:
         return None
     head = _head(outline, wide)
@@ -68,14 +68,14 @@ def _read(outline: Outline, table: Element) -> HtmlTable | None:
         for row in grid
         if (not head or row.element.index > head[-1].element.index) and _section(row) != "tfoot"
     ]
-    body = [row for row in body if not _repeats(outline, row, head)]
+    body = [row for row in body if not _repeats_headers(outline, row, head)]
     return HtmlTable(table, headers, _with_continuation_rows(body) or _full_rows(body))
 
 
 def _with_continuation_rows(body: list[TableRow]) -> list[TableRow]:
-    """Pair each row with the wider row below it, or return nothing unless most have one.
+    """Pair each row with the row of wider cells below it, or return [] unless most have one.
 
-    Under a few rows, a wider cell heads the next ones; under most, it belongs to its row.
+    If only a few rows have one, it is a subheading for the rows that follow.
     """
     spans = [[cell is None for cell in row.cells] for row in body]
     rows: list[TableRow] = []
@@ -84,15 +84,15 @@ def _with_continuation_rows(body: list[TableRow]) -> list[TableRow]:
             rows.append(row)
         elif not rows[-1].sequel and _own_cells(row) < _own_cells(rows[-1]):
             rows[-1] = rows[-1]._replace(sequel=row.element)
-        elif _filled(row) > 1:
+        elif _filled_count(row) > 1:
             return []
     return rows if sum(bool(row.sequel) for row in rows) > max(1, _MOST * len(rows)) else []
 
 
 def _full_rows(body: list[TableRow]) -> list[TableRow]:
-    widths = Counter(width for width in map(_filled, body) if width > 1)
+    widths = Counter(width for width in map(_filled_count, body) if width > 1)
     usual = max(widths, key=widths.__getitem__, default=0)
-    return [row for row in body if _filled(row) >= max(2, _MOST * usual)]
+    return [row for row in body if _filled_count(row) >= max(2, _MOST * usual)]
 
 
 def _grid(outline: Outline, table: Element) -> list[TableRow]:
@@ -121,7 +121,7 @@ def _own_cells(row: TableRow) -> int:
     return sum(cell is not None for cell in row.cells)
 
 
-def _filled(row: TableRow) -> int:
+def _filled_count(row: TableRow) -> int:
     """Count the columns that a row has cells for.
 
     One cell across most of the table counts as one.
@@ -180,7 +180,7 @@ def _headers(outline: Outline, head: list[TableRow]) -> list[str]:
     return [" ".join(filter(None, map(outline.text_of, stack))) for stack in stacks.values()]
 
 
-def _repeats(outline: Outline, row: TableRow, head: list[TableRow]) -> bool:
+def _repeats_headers(outline: Outline, row: TableRow, head: list[TableRow]) -> bool:
     """Return True if a row repeats the headers, as in a long table."""
     text = outline.text_of(row.element)
     return any(text == outline.text_of(each.element) for each in head)

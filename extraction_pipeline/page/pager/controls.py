@@ -20,16 +20,20 @@ from extraction_pipeline.page.parsed_page import ParsedPage
 # What two addresses say about the order of two pages.
 # --------------------------------------------------------------------------------------------------
 
-# Names that programmers give to parameters. A site's own word for "page" is in the lexicon.
+# Usual parameter names, such as "p", "pg", "page_num" and "currentpage". Words for "page" in other
+# languages are in the lexicon.
 _PAGE = re.compile(
     r"p|_?pgn?|pn|pag|pagen_\d|(?:.*[\W_])?(?:cur|current)?paged?[\W_]?(?:n[or]|num|number|index)?\W?"
 )
+# "offset", "start_index", "limitstart" or "from".
 _OFFSET = re.compile(r"(?:.*[\W_]|limit)?(?:offset|start|skip)(?:_?(?:index|row|at))?\W?|from")
 _CURSOR = re.compile(r"cursor|after|before|next|token|continu|marker|since|until|max")
 _NUMBER = re.compile(r"[0-9]{1,7}")
+# "page/2" or "page-2.html" in a path.
 _NUMBERED_PART = re.compile(r"(?<![^\W_])([^\W\d_]+)[-_/=:,]?([0-9]{1,5})(?=\.\w+$|/|$)")
 _NUMBERED_NAME = re.compile(r"(?<![a-z])([a-z]+)[-_/=]?[0-9]")
 _NUMBERED_INDEX = re.compile(r"index[-_]?[0-9]+\.\w+")  # as static sites name their pages
+# A trailing "/index.html", ".php" or "/".
 _DEFAULT_FILE = re.compile(r"(?:/(?:index|default))?(?:\.\w{2,5})?/?$")
 
 
@@ -38,7 +42,8 @@ class PageStep(Enum):
 
     NEXT = auto()  # one page on, in the same list
     LATER = auto()  # further on, by a cursor or an unknown number of pages
-    COUNTED = auto()  # a number of unknown meaning is new or higher, as for the next item too
+    # Some other number is new or higher, so it may be the next page or the next item.
+    COUNTED = auto()
     NUMBERED = auto()  # to a numbered page, but the rest of the address differs
     SAME = auto()
     BACK = auto()
@@ -80,7 +85,7 @@ class PageAddress(NamedTuple):
         if self == other:
             return PageStep.SAME
         if self.path != other.path:
-            # `/blog/2` and `list_2.html` name no parameter.
+            # `/blog/2` and `list_2.html` have a page number without a word for "page".
             if re.fullmatch(r"[-_/,]2", other.path.removeprefix(self.path)):
                 return PageStep.NEXT
             is_later = (other.number or 0) > (self.number or 1) or other.offset
@@ -110,7 +115,7 @@ class PageAddress(NamedTuple):
 
 
 def may_be_paged(href: str, lexicon: Lexicon) -> bool:
-    """Test quickly whether a link may hold a page number, which spares most the parsing."""
+    """Test quickly whether a link may have a page number, so that most links are not parsed."""
     names = _NUMBERED_NAME.findall(href[-300:].lower())
     return any(name != "p" and _is_paging(name, lexicon) for name in names)
 
@@ -158,18 +163,18 @@ _MARKS = f" {_ARROWS}‹<←⟨〈❮◀◄«⟵.…:|[]()+↓-–—"
 _NEXT_NAME = re.compile(r"next|forward|(?:chevron|arrow|angle|caret)[-_]*right")
 _MORE_NAME = re.compile(r"load[-_]*more")
 _PAGER_NAME = re.compile(r"pagina[tcz]|pager|paging|page[-_]*(?:nav|numbers|links|list)")
-_PAGING_SCRIPT = re.compile(r"pag(?:e|ing)\w*[($]")
+_PAGING_SCRIPT = re.compile(r"pag(?:e|ing)\w*[($]")  # a call such as "gotopage(" or "paging$"
 _OTHER_NAME = re.compile(
     r"carousel|slider|slick|swiper|owl-|splide|glide|gallery|lightbox|calendar|datepicker"
 )
 _CURRENT_NAME = re.compile(r"(?<!in)active|current|selected")
-# "disabled:opacity-50" is a style for later, not a state.
+# Tailwind's "disabled:opacity-50" only says how a disabled control would look, so skip it.
 _DISABLED_NAME = re.compile(
     r"(?:^|[-_\s])(?:disabled|pointer-events-none|cursor-not-allowed)(?!\S)"
 )
 _NEAR = 4  # levels from a control to the box of its pager
-_PAGER_NODES = 400
-_SHORT_NODES = 40
+_PAGER_NODES = 400  # a box with this many nodes is too large for a pager
+_SHORT_NODES = 40  # an element with this many nodes is too large for a control
 
 
 class ControlKind(Enum):
@@ -232,7 +237,7 @@ def is_disabled(node: LexborNode) -> bool:
 
 def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> ControlKind | None:
     attributes = node.attributes
-    # An icon font spells its pictures: "chevron_right".
+    # With an icon font, the text is the icon's name, such as "chevron_right".
     words = "" if "_" in text else text.strip(_MARKS)
     labels = [words, attributes.get("aria-label"), attributes.get("title"), attributes.get("value")]
     icon = None if words else node.css_first("img, i, svg, span")
@@ -248,7 +253,7 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> ControlKind | Non
         if any(map(lexicon[wording.name.lower()].fullmatch, phrases)):
             return wording
     if "next" in (attributes.get("rel") or "").lower().split():
-        # With other words, it names the next article.
+        # A rel=next link with other words probably leads to the next article.
         return ControlKind.SIGN if phrases else ControlKind.NEXT
     names = _names(node)
     if _MORE_NAME.search(names) or {"data-next-page", "data-next-url"} & attributes.keys():
@@ -331,7 +336,8 @@ def self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
 
 _COUNT = re.compile(r"[0-9]{1,3}(?:[,. '][0-9]{3})+(?![0-9])|[0-9]{1,9}")
 _DIGIT = re.compile(r"\d")
-# A count is spelt as one letter for each number or concept, and other words as "?".
+# A statement is reduced to one letter per word: "n" for a number, these letters for concepts, and
+# "?" for anything else. So "Showing 1 to 12 of 24" becomes "wnrnon".
 _LETTERS = {
     "total_first": "f",
     "page_word": "p",
@@ -340,15 +346,15 @@ _LETTERS = {
     "range_to": "r",
     "count_words": "w",
 }
-_RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")
-_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr])")
-_TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")
-_TOTAL = re.compile(r"w*nw*tw*|w*tw*n")
+_RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")  # "Showing 1 to 12 of 24"
+_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr])")  # "Showing 12 of 24"
+_TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")  # the total comes first, as in "24件中 1-12"
+_TOTAL = re.compile(r"w*nw*tw*|w*tw*n")  # "24 results" or "Results: 24"
 _OTHER_COUNT = re.compile(
     r"cart|basket|\bbag|compare|wish|(?<!p)review|comment|carousel|slider|swiper|gallery"
 )
 _FORM_CONTROLS = ("a", "button", "label", "option", "select")
-_LONGEST = 100
+_LONGEST = 100  # characters in a statement
 
 
 class StatedCount(NamedTuple):
@@ -363,11 +369,11 @@ class StatedCount(NamedTuple):
 def stated_count(page: ParsedPage) -> StatedCount | None:
     """Return the count that a page states, or None if it states none or several that differ."""
     found: set[StatedCount] = set()
-    for number in _numbers(page):
+    for number in _elements_with_digits(page):
         # The count may be spread over several elements: "<b>24</b> results".
         lines = ((node, short_text(node)) for node in islice(self_and_ancestors(number), 3))
         for node, text in takewhile(lambda line: 0 < len(line[1]) <= _LONGEST, lines):
-            if (count := _read(text, page.lexicon)) and not _is_about_the_list(node):
+            if (count := _parse_count(text, page.lexicon)) and not _is_about_the_list(node):
                 break
             found |= {count} if count else set()
     found = {count for count in found if count.shown is not None} or found
@@ -377,7 +383,7 @@ def stated_count(page: ParsedPage) -> StatedCount | None:
 
 
 @lru_cache(maxsize=1024)
-def _read(text: str, lexicon: Lexicon) -> StatedCount | None:
+def _parse_count(text: str, lexicon: Lexicon) -> StatedCount | None:
     text = to_ascii_forms(text).lower()
     if not any(lexicon[each].search(text) for each in ("listed_things", "count_words", "out_of")):
         return None
@@ -403,7 +409,7 @@ def _read(text: str, lexicon: Lexicon) -> StatedCount | None:
     return StatedCount(total, first, last, last - max(first, 1) + 1) if first <= last else None
 
 
-def _numbers(page: ParsedPage) -> Iterator[LexborNode]:
+def _elements_with_digits(page: ParsedPage) -> Iterator[LexborNode]:
     """Yield the elements whose own text has a digit."""
     for text in page.tree.body.traverse(include_text=True) if page.tree.body else ():
         parent = text.parent if text.is_text_node else None

@@ -44,7 +44,9 @@ _ADDRESS_ATTRIBUTES = (
     "value",
 )
 _SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
-_BARE_NUMBER = re.compile(r"[?&]p=[0-9]")  # a page's, or in WordPress a post's
+# `?p=12` is a page number, or in WordPress the id of a post.
+_BARE_NUMBER = re.compile(r"[?&]p=[0-9]")
+# A listing's main list has at least this share of the text, and this many rows.
 _LISTING_SHARE, _LISTING_ROWS = 0.3, 3
 _UNSPECIFIC = (ControlKind.SIGN, ControlKind.SHOW_MORE)
 
@@ -106,11 +108,11 @@ class Pager:
     def next_url(self) -> str | None:
         """Return the next page's absolute address, or None."""
         links = [*self._links, *self._successors]
-        # Most pagers are plain, and spare us the search for the page's list and through its links.
+        # Try the obvious links first. That avoids finding the main list and scanning every link.
         url = self._best(links, has_list=False)
         if not url and (links := [*links, *self._by_address_alone()]):
             url = self._best(links, has_list=self._lists_things)
-        # Many a last page links to an empty one.
+        # Last pages often link to an empty page, so stop if the stated count says this is the end.
         count = self.count if url and (self._own.number or self._own.offset) else None
         return None if count and (count.first or 0) > 1 and count.last == count.total else url
 
@@ -219,7 +221,8 @@ class Pager:
     def _belongs_to_main_list(self, node: LexborNode) -> bool:
         """Return True if a control is visible and placed where the main list's pager would be.
 
-        Widgets load more too. A pager may be marked as navigation, and so as furniture.
+        Sidebar widgets have "load more" buttons too. But a pager in a <nav> is accepted, although
+        its region is FURNITURE, like the site's menus.
         """
         region = self._page.regions.of(node)
         is_navigation = is_in_pager(node) or any(
