@@ -14,9 +14,16 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     tag_of,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
-from extraction_pipeline.extraction.selectors.reading import scopes as scopes_json_paths
 from extraction_pipeline.extraction.selectors.reading.hits import json_text
-from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import (
+    JSON_LD,
+    JsonScope,
+    PageScope,
+    Scope,
+    app_state_leaves,
+    json_ld_leaves,
+    leaves,
+)
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes, with_siblings
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -282,7 +289,7 @@ def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
 
 def _count_values_in(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> int:
     assert isinstance(scope, JsonScope)
-    texts = [json_text(value) for _, value in scopes_json_paths.leaves(scope.item)]
+    texts = [json_text(value) for _, value in leaves(scope.item)]
     return sum(
         any(None in spans_in(text, value, target.field, scope.document.locale) for text in texts)
         for name, target in targets.items()
@@ -295,13 +302,13 @@ def _records_in_data(training: TrainingPage, targets: Mapping[str, TargetField])
     structured, record = training.document.page.data, training.records[0]
     wanted = {str(value) for value in record.values.values() if isinstance(value, str)}
     leaves = (
-        *scopes_json_paths.json_ld_leaves(structured),
-        *scopes_json_paths.app_state_leaves(structured),
+        *json_ld_leaves(structured),
+        *app_state_leaves(structured),
     )
     paths = dict.fromkeys(path for path, value in leaves if json_text(value) in wanted)
     best, best_merit = None, (0, 0)
     for path in islice(paths, STARTS_TRIED):
-        for length in range(len(path) - 1, path[0] == scopes_json_paths.JSON_LD, -1):
+        for length in range(len(path) - 1, path[0] == JSON_LD, -1):
             locator = Locator("data", path=path[:length])
             scopes = record_scopes(training.document, locator)
             pairs = pair_up(training, scopes, targets)
