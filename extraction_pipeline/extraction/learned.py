@@ -1,4 +1,7 @@
-"""Define what a source has learned, which is carried from one visit to the next."""
+"""Define what a source has learned, which is carried from one visit to the next.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""Keep each reply in the archive as it arrives, so that an interrupted visit can resume."""
+"""Keep each reply in the archive as it arrives, so that an interrupted visit can resume.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 import asyncio
 import hashlib

@@ -1,4 +1,7 @@
-"""Define what fetching returns: responses, archived pages and the manifest of a crawl."""
+"""Define what fetching returns: responses, archived pages and the manifest of a crawl.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -60,7 +60,7 @@ RESOURCES: dict[str, type[PipelineResource]] = {
 
 
 def chosen_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, PipelineResource]:
-    """Return a resource for each role: the user's own, or else one from the environment."""
+    """Return a resource for each key of RESOURCES: the user's own, or one from the environment."""
     chosen = {}
     for role, kind in RESOURCES.items():
         if role not in given:

@@ -149,6 +149,8 @@ class Cleaner:
                 kept.append(self._clean_item(field, item, child_path(path, index)))
             except InvalidValue as error:
                 self.drops.add(child_path(path, index), item, str(error))
+        # If every item is invalid, raising drops an optional field from its object. For a required
+        # field it would reject the whole object, so that field becomes an empty list instead.
         if items and not kept and not field.required:
             raise InvalidValue("has no valid item")
         currency = _joint_currency([item.currency for item in kept])

@@ -56,9 +56,11 @@ class Field(Options):
     many: bool = False
     """Store a list of values."""
     css: str | None = None
-    """A CSS selector from which learning starts. It may end in `::text` or `::attr(name)`."""
+    """A CSS selector for the value. It may end in `::text` or `::attr(name)`. From what it matches,
+    the pipeline learns further ways to find the value, in case the site changes.
+    """
     xpath: str | None = None
-    """An XPath expression from which learning starts."""
+    """An XPath expression for the value. The pipeline learns from it as it does from `css`."""
     path: JsonPath | None = None
     """Where the value is in a record of JSON, a feed or a table: a key, a heading, or JMESPath."""
     pinned: bool = False

@@ -76,8 +76,8 @@ class Follow(Declaration):
     so they do not see its changes.
     """
     days: PositiveInt | None = None
-    """Treat the list as a `window`. A record's page is still checked for this many days after the
-    list last showed it, or until that page is gone.
+    """Keep checking a record's page for this many days after the list last showed it, or until that
+    page is gone. As with `window: true`, a record that leaves the list is not removed.
     """
 
     @model_validator(mode="after")
@@ -100,8 +100,8 @@ class SourceFile(Declaration):
     list_columns: dict[str, Field] = {}
     """The columns of the `url_lists` to keep as fields, named by their headings in snake case."""
     compare_by: str | None = None
-    """The field that holds your own code for a product. `compare` takes offers with the same code
-    for one product.
+    """The field that holds your own code for a product. `compare` treats offers that have the same
+    code as offers of the same product.
     """
     sitemaps: OneOrMore[str] = []
     """Sitemaps or sitemap indexes that list the pages: XML, RSS, Atom or text, gzipped or not."""

@@ -1,4 +1,7 @@
-"""Choose the detail pages that a visit opens, for `follow.only_new` and `follow.days`."""
+"""Choose the detail pages that a visit opens, for `follow.only_new` and `follow.days`.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 from datetime import datetime, timedelta
 

@@ -67,6 +67,7 @@ def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
             page.etag, page.last_modified, page.lastmod = "", "", None
         memory.crawl = job.put("crawl.earlier", crawl)
     if result := job.get_if_kept(memory.result, VisitReadings):
+        # The stamp is a digest of what read the pages. Without it, no reading is reused.
         result.stamp = ""
         memory.result = job.put("result.earlier", result)
     return context

@@ -1,4 +1,7 @@
-"""Give a visit what its list of addresses says: the other columns, and which pages are listed."""
+"""Give a visit what its list of addresses says: the other columns, and which pages are listed.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 import json
 from collections.abc import Iterator

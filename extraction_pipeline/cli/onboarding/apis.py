@@ -94,8 +94,9 @@ def _plan(found: str, url: str, fields: Fields) -> SourcePlan:
 
 # Plan a source for a JSON API that a page's scripts call, and whose values the page shows.
 # --------------------------------------------------------------------------------------------------
-# The plan has the call's address and body, and none of its headers or cookies. Whatever in them
-# looks like a token is left out too, so an API that needs one fails its trial and is not taken.
+# The plan has the call's address and body, and none of its headers or cookies. Any parameter of
+# the address or the body that looks like a token is left out too. So an API that needs a token
+# fails its trial request, and is not used.
 
 MAX_APIS_TRIED = 3
 MAX_ROWS_COMPARED = 200
@@ -191,7 +192,7 @@ def _is_token(name: str, value: object) -> bool:
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    """Yield the texts and fractions in some JSON, which are unlikely to be on a page by chance."""
+    """Yield the strings and floats in some JSON, which are unlikely to be on a page by chance."""
     if isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _texts_in(inner)

@@ -83,8 +83,11 @@ def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColum
     if not any(map(pattern.fullmatch, first)):
         return
     found = {n: match for n, text in column.texts.items() if (match := pattern.fullmatch(text))}
-    is_common = len({match["number"] for match in found.values()}) > max(1, len(column.texts) / 2)
-    is_usual = is_usual and is_common and column.is_usual
+    # There must be several different references, and more than half as many as there are rows.
+    has_distinct_numbers = len({match["number"] for match in found.values()}) > max(
+        1, len(column.texts) / 2
+    )
+    is_usual = is_usual and has_distinct_numbers and column.is_usual
     for part in ("number", "text") if is_usual or column.is_headed else ():
         texts = {n: match[part] for n, match in found.items()}
         yield ListColumn(f"{column.name} {part}", texts, "text", is_usual=is_usual)
@@ -128,8 +131,8 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
     titles = dict(enumerate(group.titles))
     amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
     prices = price_columns(page, dict(enumerate(amounts)))
-    is_paid = _shows_pay(page, group)
-    is_shop = len(prices[0].texts) >= RARE * len(titles) and not is_paid
+    is_job_list = _shows_pay(page, group)
+    is_shop = len(prices[0].texts) >= RARE * len(titles) and not is_job_list
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
     if is_titled := is_titled and (is_shop or group.head is None):
         texts = {number: title.text for number, title in titles.items()}
@@ -145,7 +148,7 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
         if len(column) >= RARE * len(titles):
             texts = {number: _machine_date(cell) or cell.text for number, cell in column.items()}
             cells = list(column.values())
-            is_pay = is_paid and not cells[0].label and is_amount(page, cells[0])
+            is_pay = is_job_list and not cells[0].label and is_amount(page, cells[0])
             yield ListColumn("salary" if is_pay else _name(page, cells), texts)
 
 
@@ -301,32 +304,37 @@ def table_columns(
 
     `omitted` has the rows that `shorten_long_tables` cut from the page.
     """
-    numbers, plain = _numbered(page, group, omitted)
-    total, has_url = len(numbers) + len(plain), False
-    is_joined = any(row.is_joined for row in plain.values())
-    for key, own in by_column(group.cells).items():
-        cells = {numbers[number]: cell for number, cell in own.items()}
+    row_numbers, cut_rows = _numbered(page, group, omitted)
+    total, has_url = len(row_numbers) + len(cut_rows), False
+    is_joined = any(row.is_joined for row in cut_rows.values())
+    for key, group_cells in by_column(group.cells).items():
+        cells = {row_numbers[number]: cell for number, cell in group_cells.items()}
         place = int(key) if key.isdigit() else -1
         label = _NUMBERED_NOTE.sub("", next(iter(cells.values())).label).strip()
         heading = label or ("description" if key == "sequel" else f"column {place + 1}")
-        others = {n: row for n, row in plain.items() if 0 <= place < len(row.texts)}
+        # The omitted rows that have a cell in this column.
+        cut_rows_here = {n: row for n, row in cut_rows.items() if 0 <= place < len(row.texts)}
         texts = {number: _text(page, cell, label) for number, cell in cells.items()}
-        texts |= {number: row.texts[place] for number, row in others.items()}
-        rows = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
+        texts |= {number: row.texts[place] for number, row in cut_rows_here.items()}
+        cell_contents = {
+            number: Row.of(page.outline, cell.element) for number, cell in cells.items()
+        }
         is_usual = _has_values(page, cells, texts) and bool(label or any(texts.values()))
         column = ListColumn(heading, texts, is_usual=is_usual, is_headed=True)
         yield column
         amounts = {number: page.amounts.inside(cell) for number, cell in cells.items()}
         price, former = price_columns(page, amounts)
         reduced = {n: text for n, text in former.texts.items() if n in price.texts}
+        # This updates the column that was yielded above, in place: a cell that shows both prices
+        # keeps only today's. So a caller must exhaust this generator before it reads the texts.
         texts |= {number: price.texts[number] for number in reduced}
         if price.texts:
             yield ListColumn(f"former {heading}", reduced, "price", "list_price", bool(reduced))
         if is_usual and not reduced and not is_joined:
-            unsplit = {number: texts[number] for number in others}
-            yield from _parts(page, heading, rows, unsplit)
-        links = {n: row.links[0].attribute("href") for n, row in rows.items() if row.links}
-        links |= {n: row.links[place] for n, row in others.items() if place in row.links}
+            unsplit = {number: texts[number] for number in cut_rows_here}
+            yield from _parts(page, heading, cell_contents, unsplit)
+        links = {n: row.links[0].attribute("href") for n, row in cell_contents.items() if row.links}
+        links |= {n: row.links[place] for n, row in cut_rows_here.items() if place in row.links}
         if links:
             is_own = not has_url and len(set(links.values())) > _OWN_LINKS * total
             has_url |= is_own
@@ -337,19 +345,19 @@ def table_columns(
 def _numbered(
     page: Page, group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
 ) -> tuple[list[int], dict[int, PlainRow]]:
-    """Return the numbers that the group's rows have in the whole table, and the rows between."""
-    numbers: list[int] = []
-    plain: dict[int, PlainRow] = {}
+    """Return the group's row numbers in the whole table, and the omitted rows by their numbers."""
+    row_numbers: list[int] = []
+    cut_rows: dict[int, PlainRow] = {}
     own = {row.element for row in group.rows}
     sections = dict.fromkeys(row.element.parent for row in group.rows)
     # Omitted rows may follow one that is no record, such as a repeated heading.
     for element in (each for part in sections if part for each in page.outline.children(part)):
         if element in own:
-            numbers.append(len(numbers) + len(plain))
+            row_numbers.append(len(row_numbers) + len(cut_rows))
         following = omitted.get(element.attribute(MARK), []) if omitted else []
         records = [each for each in following if each.texts != group.headers]
-        plain.update(enumerate(records, len(numbers) + len(plain)))
-    return numbers, plain
+        cut_rows.update(enumerate(records, len(row_numbers) + len(cut_rows)))
+    return row_numbers, cut_rows
 
 
 def _text(page: Page, cell: RowCell, heading: str) -> str:
@@ -387,6 +395,7 @@ def _is_note(before: str, raised: str) -> bool:
 def _has_values(page: Page, cells: dict[int, RowCell], texts: dict[int, str]) -> bool:
     """Return False for a column of buttons or pictures. An empty one may yet get values."""
     if not any(texts.values()):
+        # The column is really empty only if no cell has a child element, such as a picture.
         return all(cell.element.last == cell.element.index for cell in cells.values())
     return not all(_has_only_actions(page, cell, texts[n]) for n, cell in cells.items())
 

@@ -32,7 +32,7 @@ class _Signs(NamedTuple):
     values_beside: int  # how many of the record's fields stand near it
     is_main: bool
     is_usual: bool  # same markup and preceding word as all records whose name appears once
-    is_no_entry: bool  # it is not a link in a table of contents
+    is_outside_contents: bool  # it is not a link in a table of contents
     is_heading: bool
 
 
@@ -72,7 +72,9 @@ class Anchors:
         self._within = within
         self._index, self._drafts = grounding.mentions.index, drafts
         self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
-        self._settings: Counter[tuple[int, str]] = Counter()  # of the anchors that had no rival
+        # Counts each pair of tag path and preceding word, which `setting` returns, over the anchors
+        # that were their record's only possible place.
+        self._surroundings: Counter[tuple[int, str]] = Counter()
         self._candidates: dict[int, list[Mention]] = {}
         self.places: list[Mention | None] = [None] * len(drafts)  # None: not on the page
         self._anchor_all()
@@ -105,7 +107,7 @@ class Anchors:
                 continue
             if len(places) == 1:
                 anchor = places[0]
-                self._settings[self._mentions.setting(anchor)] += 1
+                self._surroundings[self._mentions.setting(anchor)] += 1
             else:
                 # Records that share a name come in the page's order.
                 first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
@@ -150,13 +152,13 @@ class Anchors:
             other == place and read != chunk for other, read in self._overlapping_anchors(place)
         )
         signs, size = self._signs(place, values)
-        alike = self._settings[self._mentions.setting(place)]
+        alike = self._surroundings[self._mentions.setting(place)]
         return (
             is_free,
             signs.values_beside,
             signs.is_main,
             alike,
-            signs.is_no_entry,
+            signs.is_outside_contents,
             place.found.span is None,
             self._mentions.opens_line(place),
             signs.is_heading,
@@ -168,13 +170,13 @@ class Anchors:
         near = [up for up in place.element.upwards() if self._index.length(up) <= LONGEST_CARD]
         beside = [self._count_fields_in(values, Area([up])) for up in near]
         most = max(beside, default=0)
-        is_entry = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
+        is_jump_link = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
         is_heading = any(up.tag in HEADINGS for up in place.element.upwards(3))
         signs = _Signs(
             values_beside=most,
             is_main=self._regions.of(place.found.node) is Region.MAIN,
-            is_usual=self._settings.keys() == {self._mentions.setting(place)},
-            is_no_entry=is_heading or not is_entry,
+            is_usual=self._surroundings.keys() == {self._mentions.setting(place)},
+            is_outside_contents=is_heading or not is_jump_link,
             is_heading=is_heading,
         )
         return signs, near[beside.index(most)].size if near else LONGEST_CARD
@@ -211,6 +213,11 @@ class RecordBounds:
         records: Sequence[Values],
         anchors: Sequence[Mention | None],
     ) -> None:
+        """Find each record's element, and the side of the anchor on which each field stands.
+
+        This also changes `grounding.expectations.region` to the region with the most anchors, if
+        that is the comments or a sidebar, or if no anchor is in the main content.
+        """
         self._grounding, self._schema = grounding, schema
         self._index, self._outline = grounding.mentions.index, grounding.page.full_outline
         self._order = sorted(set(filter(None, anchors)), key=_position)
@@ -231,6 +238,8 @@ class RecordBounds:
         """Return where one field of a record may stand or, with no name, where any may."""
         sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
         own = self._areas(anchor, "own")
+        # Add what follows the anchor, with two exceptions: a wanted field usually stands before the
+        # anchor, or a single field is wanted and the record has an element of its own.
         if "before" not in sides and not (own and name):
             own += self._areas(anchor, "after")
         if name is None:

@@ -152,6 +152,7 @@ class Update:
 
     def _left_out(self, name: str, listed: list[RecordNode]) -> list[RecordNode]:
         """Return the changed items that the model did not give, though the page seems to."""
+        # A place's setting is its tag path and the word before it.
         known, setting = self._changes.lists[name], self._texts.mentions.setting
         given = _Matcher(self._texts, known.schema, listed)
         missing = [item for item in known.changed if not given.match(item)]

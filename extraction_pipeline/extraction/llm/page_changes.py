@@ -228,6 +228,7 @@ class PageChanges:
 
         Such an item may have been removed, and its name only mentioned in another item's new text.
         """
+        # A place's setting is its tag path and the word before it.
         strays, setting = set(), self.texts.mentions.setting
         for known in self.lists.values():
             if usual := {setting(item.anchor) for item in known.kept if item.anchor}:

@@ -1,4 +1,8 @@
-"""Read a page by the templates, and report which of its fields need repair."""
+"""Read a page by the templates, and report which of its fields need repair.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

@@ -2,6 +2,9 @@
 
 Every teacher goes through `learn`: the source's examples, the user's corrections, a page's own
 list, the search that heals a broken page, and the model. They differ only in their lessons.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on. A field that has no profile has not been learned yet.
 """
 
 from collections import defaultdict
@@ -118,6 +121,8 @@ def _new_template(
         if schema.many and failed:
             # The record element may have moved. Field locators are relative to it, so relearn all.
             names = list(schema.fields)
+            # Also discard the locator of the record element, so that it is learned again, if
+            # several fields failed, or the schema's only field did, or a required field did.
             if len(failed) > 1 or len(names) == 1 or schema.fields[failed[0]].required:
                 base.records = None
     names = [name for name in names if not _is_frozen(store, base, name)]
@@ -137,12 +142,16 @@ def _is_learned(template: Template, name: str) -> bool:
 
 def _is_frozen(store: TemplateStore, template: Template, name: str) -> bool:
     """Return True for a pinned field, unless its profile has yet to be learned."""
-    is_unmatched = name in template.rules and not _is_learned(template, name)
-    return store.is_pinned(name) and bool(store.target(name).profile) and not is_unmatched
+    lacks_profile = name in template.rules and not _is_learned(template, name)
+    return store.is_pinned(name) and bool(store.target(name).profile) and not lacks_profile
 
 
 def _add_former_prices(template: Template, store: TemplateStore) -> None:
-    """Give a new layout that shows no sale a rule that finds a former price by its role."""
+    """Add a rule for the former price to a layout that was learned from pages with no sale.
+
+    There was no element to learn from. So the rule gets a "role" locator, which takes the amount
+    beside today's price that the page presents as a former price, as by striking it out.
+    """
     for name, price in price_pairs(store.targets):
         if price in template.rules and name not in template.rules and (rules := store.rules(name)):
             written = [each for each in rules[0].locators if each.kind == "written"]

@@ -1,4 +1,8 @@
-"""Read, learn and repair one schema's selectors during one visit."""
+"""Read, learn and repair one schema's selectors during one visit.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,8 @@
-"""Keep a source's templates in step with its definition."""
+"""Keep a source's templates in step with its definition.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections.abc import Sequence
 from operator import attrgetter

@@ -1,4 +1,8 @@
-"""Pair a field with what is remembered of it, and with the words that may name it."""
+"""Pair a field with what is remembered of it, and with the words that may name it.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Teach the learner from the source's examples and the user's corrections."""
+"""Teach the learner from the source's examples and the user's corrections.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 import hashlib
 import re

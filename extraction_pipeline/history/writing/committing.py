@@ -122,7 +122,10 @@ PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_
 
 
 class Committer:
-    """Commit one snapshot, which may be new, late, or a replay of a stored visit."""
+    """Commit one snapshot, which may be new, late, or a replay of a stored visit.
+
+    A snapshot is late if a visit that was made after it is already stored.
+    """
 
     def __init__(self, log: Rewriter, snapshot: Snapshot) -> None:
         self.log = log

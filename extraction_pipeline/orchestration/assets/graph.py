@@ -169,7 +169,8 @@ def _fan_out(stage: Stage, sharing: Sharding, names: DefinitionNames) -> Callabl
 
     @step("join", dg.Out, tags=tags)
     def join(context: dg.OpExecutionContext, shares: list[Manifest | None]) -> Iterator[Any]:
-        # A retry of this step alone may find its shares committed, or mixed with another visit's.
+        # `shares` has each shard's result. A retry of this step alone may find them committed, or
+        # mixed with another visit's.
         parts = [each for each in shares if each and shares[0] and each.run == shares[0].run]
         first = parts[0] if len(parts) == len(shares) else None
 

@@ -213,6 +213,7 @@ def read_net_changes(
     """
     period, parameters = period_query(list(columns), since)
     nets: Nets = {source: {} for source in columns}
+    # Records that were first seen after the first visit, but may have been there all along.
     late = {tuple(row.values()) for row in warehouse.query(FOUND_LATE, parameters)}
     plain = [
         (source, name, name in own.numbers)

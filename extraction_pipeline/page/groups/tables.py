@@ -10,7 +10,8 @@ from extraction_pipeline.page.formats.grids import place_cells
 
 MAX_COLUMNS = 100
 _SECTIONS = ("thead", "tbody", "tfoot")
-_HEAD_ROWS = 4  # in which the headers may stand, with a title or a filter above them
+_HEAD_ROWS = 4  # the top rows searched for headers, since a title or a filter may come first
+_CONTINUATION_GAP = 4  # a table may continue another if fewer texts than this lie between them
 _HEADER_LENGTH = 60
 _MOST = 0.7
 _EMPHASIS = ("b", "strong", "u", "h2", "h3", "h4", "h5", "h6")
@@ -52,7 +53,7 @@ def span_count(attribute: str | None) -> int:
 
 
 def _continues(earlier: HtmlTable, table: HtmlTable) -> bool:
-    is_near = table.element.start - earlier.element.end < _HEAD_ROWS
+    is_near = table.element.start - earlier.element.end < _CONTINUATION_GAP
     return is_near and {len(row.cells) for row in table.rows} == {len(earlier.headers)}
 
 
@@ -124,7 +125,8 @@ def _own_cells(row: TableRow) -> int:
 def _filled_count(row: TableRow) -> int:
     """Count the columns that a row has cells for.
 
-    One cell across most of the table counts as one.
+    A row with several cells, and more than half as many cells as columns, counts as filling every
+    column. In any other row each cell counts once, however many columns it spans.
     """
     count = _own_cells(row)
     return count if 2 * count <= len(row.cells) or count == 1 else len(row.cells)

@@ -47,7 +47,7 @@ class PageStep(Enum):
     NUMBERED = auto()  # to a numbered page, but the rest of the address differs
     SAME = auto()
     BACK = auto()
-    ELSEWHERE = auto()
+    ELSEWHERE = auto()  # to an unrelated address, or the control has no address
 
 
 class PageAddress(NamedTuple):

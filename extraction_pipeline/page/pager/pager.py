@@ -60,12 +60,13 @@ WORDING_WEIGHTS = {
     ControlKind.SIGN: 1,
     ControlKind.UNKNOWN: -3,
 }
+# The examples are links on the page `/shop?page=2`, except where another page is given.
 STEP_WEIGHTS = {
-    PageStep.NEXT: 5,
-    PageStep.LATER: 3,
-    PageStep.NUMBERED: 2,
-    PageStep.COUNTED: -1,
-    PageStep.ELSEWHERE: -4,
+    PageStep.NEXT: 5,  # `/shop?page=3`
+    PageStep.LATER: 3,  # `/shop?page=9`
+    PageStep.NUMBERED: 2,  # `/archive?page=3`
+    PageStep.COUNTED: -1,  # from `/item/41` to `/item/42`
+    PageStep.ELSEWHERE: -4,  # `/about`
 }
 FEATURE_WEIGHTS = {
     "in_pager": 2,
@@ -87,7 +88,7 @@ class PagerLink(NamedTuple):
     node: LexborNode
     wording: ControlKind
     url: str | None  # None if only a script knows
-    step: PageStep
+    step: PageStep  # with no `url`, it is ELSEWHERE unless `data-page` shows that it leads BACK
 
 
 class _PageWithLists(AnalyzedPage, Protocol):
@@ -128,6 +129,7 @@ class Pager:
             or "data-page" in link.node.attrs
             or is_in_pager(link.node)
         ]
+        # Look for a control that has no address and does not lead back. Its step is ELSEWHERE.
         for link in [*scripted, *filter(self._is_page_number, self._successors)]:
             if (
                 link.step is PageStep.ELSEWHERE
@@ -206,6 +208,7 @@ class Pager:
                 continue
             other = PageAddress.parse(url, lexicon)
             is_next = other == own._replace(number=(own.number or 1) + 1)
+            # The path, the query and the page number are the same, and only the offset is higher.
             is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
             if (is_next or is_later) and not is_disabled(node):
                 link = PagerLink(node, ControlKind.UNKNOWN, url, PageStep.NEXT)
@@ -270,6 +273,7 @@ class Pager:
             is_back = (
                 number.isdecimal() and len(number) < 8 and int(number) < (self._own.number or 1)
             )
+            # Here ELSEWHERE means that the destination is unknown.
             return PagerLink(node, wording, None, PageStep.BACK if is_back else PageStep.ELSEWHERE)
         step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
         return PagerLink(node, wording, url, step)

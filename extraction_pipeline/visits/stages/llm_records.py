@@ -1,4 +1,7 @@
-"""Have the model read what selectors could not, teach them, and audit them."""
+"""Have the model read what selectors could not, teach them, and audit them.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 from contextlib import suppress
 

@@ -89,7 +89,8 @@ def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
     facts: dict[str, object] = {}
     context = job.get(manifest.context, ExtractionContext)
     earlier = job.get_if_kept(context.memory.crawl, Crawl)
-    # What reads the pages may have been upgraded, edited, pinned or rolled back since.
+    # The stamp is a digest of the code, definition, examples and selectors of the last visit. They
+    # may have been upgraded, edited, pinned or rolled back since.
     is_read_otherwise = context.memory.stamp != reading_digest(job, Learned(context.selectors))
     earlier_result = context.memory.result
     for visit in manifest.visits:

@@ -3,6 +3,8 @@
 "Gone" means removed from the site. An item with its own page is gone if two fetches of that page
 both show a `RemovalSign`. A row of a list is gone if it is still missing when the list is crawled
 again. The findings are written into the visit's crawl, so that a replay has the same result.
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
 """
 
 from collections import Counter

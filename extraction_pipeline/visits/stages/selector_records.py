@@ -54,6 +54,7 @@ def read_crawl(
 ) -> VisitReadings:
     """Read a crawl's pages, reusing the unchanged ones' readings. This updates `learned`."""
     earlier = earlier or VisitReadings()
+    # The stamp is the `reading_digest` under which the earlier pages were read.
     reusable = earlier.pages if earlier.stamp == reading_digest(job, learned) else {}
     result = VisitReadings(stamp=earlier.stamp)
     for role, schema in job.source.schemas.items():
@@ -63,8 +64,8 @@ def read_crawl(
         fetched = {page.url: page for page in crawl.pages if page.role == role}
         others: set[str] = set()
         if job.shard:
-            share = pages.urls[job.shard[0] :: job.shard[1]]
-            others, pages = set(pages.urls) - set(share), pages.only(share)
+            shard_urls = pages.urls[job.shard[0] :: job.shard[1]]
+            others, pages = set(pages.urls) - set(shard_urls), pages.only(shard_urls)
         last = reusable.get(role, {})
         done = {
             url: reused

@@ -1,4 +1,8 @@
-"""Repair the selectors for a visit's broken pages without a model, within a budget."""
+"""Repair the selectors for a visit's broken pages without a model, within a budget.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence

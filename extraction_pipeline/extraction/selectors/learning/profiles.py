@@ -1,4 +1,8 @@
-"""Build the profile by which a field is recognized again in another layout."""
+"""Build the profile by which a field is recognized again in another layout.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher

@@ -1,4 +1,8 @@
-"""Choose a field's locators: those that give every trusted value, and differ most in kind."""
+"""Choose a field's locators: those that give every trusted value, and differ most in kind.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

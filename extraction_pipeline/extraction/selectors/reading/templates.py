@@ -1,4 +1,8 @@
-"""Read one page with one template, and choose the template that suits it best."""
+"""Read one page with one template, and choose the template that suits it best.
+
+A field's profile is what it looked like when it was last known to be right: sample values, its
+label, its tag and so on.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
