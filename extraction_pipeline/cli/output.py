@@ -202,7 +202,11 @@ def _text(value: Any) -> str:
 
 
 def in_style(rows: Iterable[Row], style: str) -> Iterator[Row]:
-    """Keep `parts` in JSON Lines, give each part a row in a table, and leave it out elsewhere."""
+    """Keep `parts` in JSON Lines, give each part a row in a table, and leave it out elsewhere.
+
+    A change's `parts` are the differences inside a changed list, object or long text. Each has a
+    path, an old value and a new value.
+    """
     for row in rows:
         parts = None if style == "jsonl" else row.pop("parts")
         if not (parts and style == "table"):

@@ -54,7 +54,7 @@ class Rejection(Struct, frozen=True):
 
     url: str
     path: str  # such as "offers[2].price"; empty for a whole record
-    value: str
+    value: str  # the dropped value itself, as text
     reason: str
 
 
@@ -77,10 +77,10 @@ class Reading(Struct):
 class Repair(Struct, frozen=True):
     """Record one field's selectors and values, before and after a repair."""
 
-    field: str
+    field: str  # the field's name
     url: str
-    why: str
-    how: str
+    why: str  # what was wrong, in words for the user
+    how: str  # how the new selectors were found, likewise
     selectors_before: list[str]
     selectors_after: list[str]
     values_before: list[Any]
@@ -90,16 +90,16 @@ class Repair(Struct, frozen=True):
 class LlmCall(Struct, frozen=True):
     """Record one call to a model, with its tokens, its cost and any error."""
 
-    id: str
+    id: str  # a random id
     called_at: datetime
     url: str
-    model: str
+    model: str  # the model's name
     purpose: Literal["extract", "audit", "selector", "describe", "alert"]
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None  # US dollars, where the model's price is known
     cached: bool = False
-    error: str = ""
+    error: str = ""  # the error's message, if the call failed
 
 
 # Keep long sequences compressed, and unpack them a batch at a time.

@@ -26,7 +26,7 @@ class SourceStatistics(Struct):
     audits_owed: float = 0
     # How many visits make no audit, because the model did not answer the last one.
     audit_pause: int = 0
-    # By page, the name of the model's last answer, with a digest of each block that it read.
+    # By URL, the digest under which the archive stores the model's last Answer for that page.
     answers: dict[str, str] = field(default_factory=dict)
     # By field, the layouts in which the model proposed no selector that works.
     unlearnable: dict[str, list[set[int]]] = field(default_factory=dict)

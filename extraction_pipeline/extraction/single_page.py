@@ -49,7 +49,7 @@ class PageState(Struct):
     """Hold one URL's last records for repairs, and the model's answers for reuse."""
 
     records: list[Record] = []
-    answers: dict[str, str] = {}
+    answers: dict[str, str] = {}  # by URL, the digest under which the model's Answer is stored
 
 
 class Cache:

@@ -77,14 +77,14 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     url: str  # as listed or linked
     role: Role = "main"
     outcome: Outcome = "ok"
-    reason: str = ""
+    reason: str = ""  # a message that explains the outcome
     digest: str = ""  # of the body; empty when none arrived
     final_url: str = ""  # after redirects; empty when it is `url`
     kind: Kind = "html"
     encoding: str | None = None
     status: int = 0  # 0 for a file
-    etag: str = ""
-    last_modified: str = ""
+    etag: str = ""  # the ETag header
+    last_modified: str = ""  # the Last-Modified header, as text
     rendered: bool = False
     fetched_at: datetime | None = None
     example: bool = False  # fetched only to learn selectors from
@@ -122,7 +122,7 @@ class Crawl(Struct):
     memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
     # The menus and categories of a whole site, which lead to `pages` and hold no records.
     navigation: list[FetchedPage] = field(default_factory=list)
-    # The item pages that were fetched again to confirm a removal, and were gone.
+    # The URLs of item pages that were fetched again to confirm a removal, and were gone.
     gone: list[str] = field(default_factory=list)
     # The keys of the records that were in a list, but not when it was fetched again.
     seen_once: list[str] = field(default_factory=list)

@@ -27,9 +27,10 @@ class Tokens(Struct, frozen=True, array_like=True, gc=False):
     """Record the positions and values of a page's tokens, and a digest of everything else."""
 
     gaps: str  # the number of bytes before each token, from the end of the one before
-    values: str
+    values: str  # the tokens' own text; this and `gaps` are lists separated by spaces
     rest: str  # a digest of all other bytes
-    # The digest of the last copy, if each token differs from that copy's.
+    # A digest, not a time: that of the previous copy of the page, if every token has changed since
+    # that copy. Otherwise it is empty.
     renewed_since: str = ""
 
 
@@ -87,7 +88,7 @@ def _tokens_in(body: bytes, gaps: str, renewed_since: str) -> Tokens | None:
 
 
 def _places(body: bytes, gaps: str) -> Iterator[tuple[int, bytes]]:
-    """Yield where each token starts, and its text. Tokens may be of any length."""
+    """Yield where each token starts, and its text. A token's length may differ between copies."""
     position = 0
     for gap in map(int, gaps.split()):
         token = _run_at(body, position + gap)

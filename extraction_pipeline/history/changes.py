@@ -25,7 +25,7 @@ Cause = Literal["site", "definition", "repair", "correction", "upgrade"]
 class Change(Struct, gc=False):
     """Hold one change: a record added or removed, or a field with a new value."""
 
-    key: str
+    key: str  # the record's key
     kind: Literal["added", "changed", "removed"]
     field: str | None
     old: str | None  # JSON
@@ -124,12 +124,12 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     """Describe one held change: its values, why it is suspect, and what would confirm it."""
 
     kind: HoldKind
-    why: str
+    why: str  # a message for the user
     changes: list[tuple[str, Any, Any]]  # column, old and new; the suspect first, then its currency
-    since: str  # the position of the visit that first saw it
-    declaration: str  # of the suspect column
+    since: str  # the visit that first saw it, as a position: its time and id, in one sortable text
+    declaration: str  # the suspect column's `Column.declaration`, a digest
     url: str
-    snippet: str = ""
+    snippet: str = ""  # the value as the page has it
     cause: Cause = "site"
     awaited: int | None = None  # how many more visits must show it; None if none can confirm it
     whole: bool = False  # nothing that the page says of the record is stored

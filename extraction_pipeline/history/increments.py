@@ -54,14 +54,14 @@ class FeedMark(Struct, frozen=True):
 
     rows: int = 0
     sequence: int = 0
-    digest: str = ""
+    digest: str = ""  # of the last of those rows
 
 
 class VisitMark(Struct, frozen=True):
     """Identify a source's visits up to one of them, and when each was last loaded."""
 
-    position: str = ""
-    digest: str = ""
+    position: str = ""  # the last visit's time and id, in one sortable text
+    digest: str = ""  # of the visits up to that one
 
 
 class SyncMark(Struct, frozen=True):

@@ -25,9 +25,9 @@ CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 class Column(Struct, omit_defaults=True):
     """Describe one stored column."""
 
-    type: str
+    type: str  # the name of a field type, such as "text"
     field: str  # the declared field; for a currency, its price
-    declaration: str  # changes when the same page could give another value
+    declaration: str  # a digest that changes when the same page could give another value
     many: bool = False
     columns: dict[str, Column] = {}  # of an object
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
@@ -56,10 +56,10 @@ def _field_type(name: str) -> FieldType:
 class TableLayout(Struct, dict=True):
     """Describe a source's columns and key at one visit."""
 
-    definition: str
+    definition: str  # `Source.definition`, a digest of the settings that decide what is read
     columns: dict[str, Column]
     key: dict[str, str]  # the key's fields and their types; empty for the page's URL
-    scope: str  # changes when the same pages could give more or fewer records
+    scope: str  # a digest that changes when the same pages could give more or fewer records
 
     @cached_property
     def declared(self) -> dict[str, Column]:

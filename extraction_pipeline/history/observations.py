@@ -60,6 +60,7 @@ class Delta(NamedTuple):
 
 class _Header(Struct, omit_defaults=True):
     checksum: str  # of the compressed lines
+    # The name of the file that this one is a difference from; empty for a whole file.
     base: str = ""
     depth: int = 0  # how many differences lie between the last whole file and this one, inclusive
     lines: int = 0  # in those differences
@@ -188,7 +189,8 @@ _key_decoder = msgspec.json.Decoder(_LineStart)
 class Observation(Struct):
     """Hold the part of a snapshot on which the change log depends."""
 
-    visit: str
+    # Snapshot explains the fields that the two classes share.
+    visit: str  # the visit's id
     observed_at: datetime
     layout: TableLayout
     complete: bool

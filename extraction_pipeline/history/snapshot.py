@@ -37,7 +37,7 @@ class Rereading(Struct):
 
     cause: Literal["definition", "upgrade"]
     records: list[Record]
-    merged: dict[str, dict[str, str]]
+    merged: dict[str, dict[str, str]]  # as in Snapshot
     complete: bool
 
     def __post_init__(self) -> None:
@@ -68,25 +68,26 @@ class SecondLookNeeded(Exception):
 class ListedPages(Struct):
     """Record the pages that a source's list names, to tell its edits from the site's changes."""
 
-    without_records: list[str]  # these are listed too, beside the pages of the visit's records
-    first_read: list[str] | None  # those that the visit before had not read; None if unknown
+    # The listed URLs that gave no record; the URLs of the visit's records are listed too.
+    without_records: list[str]
+    first_read: list[str] | None  # the URLs that the visit before had not read; None if unknown
 
 
 class Snapshot(Struct, kw_only=True):
     """Hold everything that one visit found."""
 
-    source: str
-    visit: str  # unique, and the same on a replay
+    source: str  # the source's name
+    visit: str  # the visit's id: unique, and the same on a replay
     observed_at: datetime
     schema: Schema
-    definition: str = ""
+    definition: str = ""  # `Source.definition`, a digest of the settings that decide what is read
     status: Status = "complete"
     message: str = ""
     live: bool = True  # false for a backfill, a replay or an import
     records: list[Record] = []  # keyed, and unique
     held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
     unkeyed: list[Values] = []  # on the pages, but without a key that could be read
-    gone_pages: list[str] = []  # no longer on the site: their records count as missing
+    gone_pages: list[str] = []  # URLs no longer on the site: their records count as missing
     can_look_again: bool = False  # if so, other missing records raise SecondLookNeeded
     confirm_removal: int = 1
     holding: HoldSettings | None = None  # None: every change is stored at once
@@ -99,13 +100,13 @@ class Snapshot(Struct, kw_only=True):
     correction: bool = False  # the pages of the visit before, read as the user corrected them
     overlapping: bool = False  # it was asked for before the visit before it had ended
     listed: ListedPages | None = None
-    unread_links: dict[str, str] = {}  # of its list, each with the reason
+    unread_links: dict[str, str] = {}  # by listed URL, why it gave no record or no price
     pages: int = 0
     failed_pages: int = 0
     fast_pages: int = 0
     model_pages: int = 0
     unchanged_pages: int = 0
-    unread: dict[str, str] = {}
+    unread: dict[str, str] = {}  # by field, why it was not extracted
     repairs: list[Repair] = []
     rejections: list[Rejection] = []
     llm_calls: list[LlmCall] = []
@@ -133,7 +134,7 @@ class PreviousSnapshot(Struct, kw_only=True):
     """Hold the last usable snapshot (version 0 if there is none), and the latest selectors."""
 
     version: int = 0
-    visit: str | None = None
+    visit: str | None = None  # the visit's id
     observed_at: datetime | None = None
     memory: dict[str, Any] = {}
     selectors: dict[str, Any] | None = None

@@ -25,6 +25,7 @@ TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
 def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
     """Create a visit with its id and the archive path of its crawl."""
     # A visit in the past is named by its time alone, so importing it twice makes no duplicate.
+    # Its fixed suffix, "filed", marks a visit that was filed under a past time, as by an import.
     suffix = uuid.uuid4().hex[:8] if live else "filed"
     observed_at = observed_at.astimezone(UTC)
     name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
@@ -131,6 +132,7 @@ def _first_live(source: Source, archive: Archive) -> datetime | None:
 # old copy. So pruned files are first moved aside, where they can still be read. They are deleted
 # once the runs that were open have ended.
 
+# The path of a file with the ids of the open runs that must end before pruned files are deleted.
 AWAITED = f"{PRUNED}/awaited"
 
 

@@ -37,42 +37,46 @@ class Visit(Struct):
     id: str
     observed_at: datetime
     live: bool  # the site as it is now, as opposed to a day in the past
-    failure: str = ""  # once set, later stages only pass the visit on
-    crawl: str = ""
-    result: str = ""
-    outcome: str = ""
+    failure: str = ""  # an error message; once it is set, later stages only pass the visit on
+    crawl: str = ""  # the archive path of its Crawl, the list of fetched pages
+    result: str = ""  # the archive path of its VisitReadings
+    outcome: str = ""  # the archive path of its VisitOutcome
     llm_calls: list[LlmCall] = field(default_factory=list)
 
 
 class Manifest(Struct):
     """Carry a run's state from one asset to the next. Its paths are the archive's."""
 
-    source: str
-    definition: str
+    source: str  # the source's name
+    definition: str  # `Source.definition`, a digest of the settings that decide what is read
     day: date
     mode: Mode
-    context: str
-    learned: str
+    context: str  # the archive path of the run's ExtractionContext
+    learned: str  # the archive path of the latest Learned: the selectors and statistics so far
     visits: list[Visit] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
     max_pages: int | None = None  # for this run, in place of the source's
     fetch_again: bool = False  # take no page from an earlier visit
-    run: str = ""  # the run that began the work, and whose folder holds its files
+    run: str = ""  # the id of the run that began the work, and whose folder holds its files
     requested_at: datetime | None = None  # when that run was asked for
 
 
 class CarriedState(Struct):
     """Hold what the warehouse keeps with a snapshot, for the visit after it."""
 
-    crawl: str = ""
-    result: str = ""
-    definition: str = ""
-    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # as stored
+    crawl: str = ""  # the archive path of that visit's Crawl
+    result: str = ""  # the archive path of its VisitReadings
+    definition: str = ""  # `Source.definition` at that visit, a digest
+    # By page role ("main" or "detail"), what is usual for those pages. Stored files call this field
+    # "habits".
+    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")
+    # The keys of its first records, for the model's prompt.
     some_keys: list[str] = field(default_factory=list)
     code: str = ""  # a digest of the code that read the pages
     stamp: str = ""  # a digest of the code, definition, examples and selectors
-    # When the last non-overlapping visit ended. A run requested before then cannot confirm a held
-    # change or a removal.
+    # When the last live visit ended, not counting visits that overlapped the one before them. A run
+    # requested before this time overlaps that visit, and both may have seen the same glitch. So it
+    # cannot confirm a held change or a removal.
     evidence_at: datetime | None = None
 
 
@@ -86,10 +90,12 @@ class ExtractionContext(Struct):
 
 
 class PageResult(Struct):
-    """Hold one page's reading, with its digest and the step that read it."""
+    """Hold one page's reading, with the page's digest and how the page was read."""
 
     reading: Reading
     digest: str
+    # How the page was handled; this is no Dagster step. "unchanged" reuses the last reading, and
+    # "fast" is a reading without the model.
     step: Literal["unchanged", "fast", "model", "unhealthy"]
     # The page's digest without its tokens (strings that change on each request). It is set once the
     # tokens have been seen to change without affecting the reading.
@@ -112,11 +118,11 @@ class PageCopy(Struct):
 class VisitReadings(Struct):
     """Hold what each page of a visit gave."""
 
-    pages: dict[Role, dict[str, PageResult]] = field(default_factory=dict)
+    pages: dict[Role, dict[str, PageResult]] = field(default_factory=dict)  # by role, then by URL
     # Earlier records of the pages that were not read in full, so that healing can use them.
     carried: dict[Role, dict[str, list[Record]]] = field(default_factory=dict)
     repairs: list[Repair] = field(default_factory=list)
-    stamp: str = ""  # equal stamps and equal bytes give equal records
+    stamp: str = ""  # a digest, as in CarriedState: equal stamps and equal bytes give equal records
     # The earlier pages that last showed what this visit could not read.
     last_shown: list[PageCopy] = field(default_factory=list)
 
@@ -139,20 +145,29 @@ class VisitOutcome(Struct):
     status: Status
     message: str
     records: list[Record] = field(default_factory=list)
+    # The keys of records that are on the pages but set aside, so must not be removed.
     held_keys: set[str] = field(default_factory=set)
     unkeyed: list[Values] = field(default_factory=list)  # on a page, but with no readable key
     rejections: list[Rejection] = field(default_factory=list)
-    unread: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)  # by field, why it was not extracted
     repairs: list[Repair] = field(default_factory=list)
-    pages: dict[str, int] = field(default_factory=dict)  # how many took each step
+    pages: dict[str, int] = field(default_factory=dict)  # the number of pages by `PageResult.step`
     window: bool = False  # the pages show only the newest records
-    redirects: dict[str, str] = field(default_factory=dict)  # pages that newly lead elsewhere
+    # By URL, where a page newly redirects to.
+    redirects: dict[str, str] = field(default_factory=dict)
+    # By a record's key, the key and URL of each duplicate that was merged into it.
     merged: dict[str, dict[str, str]] = field(default_factory=dict)
-    gone_pages: list[str] = field(default_factory=list)  # as the second look found
+    # The URLs of item pages that were gone at the second look, which fetches pages again to confirm
+    # that missing records were removed.
+    gone_pages: list[str] = field(default_factory=list)
+    # The previous visit's pages as read again after an upgrade or an edit of the definition, to
+    # tell the changes that those cause from the site's own.
     rereading: Rereading | None = None
     llm_calls: list[LlmCall] = field(default_factory=list)  # of a preview, which stores none
+    # Which pages the source's URL lists name, to tell an edit of a list from a change on the site.
     listed: ListedPages | None = None
-    unread_links: dict[str, str] = field(default_factory=dict)  # of a list, each with the reason
+    # By URL in those lists, why the page gave no record or no price.
+    unread_links: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.records = from_stored_form(self.records)
@@ -160,6 +175,7 @@ class VisitOutcome(Struct):
 
 # Find the unfinished work that an earlier run left, so that a later step can go on with it.
 # --------------------------------------------------------------------------------------------------
+# From here on, `step` is the name of a Dagster asset or op, and is unrelated to `PageResult.step`.
 
 
 def save_manifest(archive: Archive, step: str, manifest: Manifest) -> None:

@@ -93,7 +93,7 @@ class PendingUndo(Struct):
     """Note an undo that has begun, so that repeating `undo last` takes out no second visit."""
 
     chosen: list[str]  # as the user typed them
-    visits: set[str]
+    visits: set[str]  # the ids of the visits to take out
     last_left: list[str]  # the newest visit that stays, if any does
 
 

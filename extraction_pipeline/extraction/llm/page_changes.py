@@ -33,18 +33,18 @@ from extraction_pipeline.sources import Field, Schema
 class Question(Struct, frozen=True):
     """Hold digests of what the model was asked, apart from the page."""
 
-    whole: str
-    fields: dict[str, str]
+    whole: str  # a digest of the schema, prompt and Markdown options
+    fields: dict[str, str]  # by field, a digest of its meaning, the prompt and the context
 
 
 class Answer(Struct):
     """Hold what the model last read on one page, with digests of the text that it read."""
 
     question: Question
-    model: str
+    model: str  # the model's name
     reading: Reading
     digests: dict[str, str]  # of each item's own text, by its place among the records
-    outside: list[str]  # of each line that belongs to no item of a list
+    outside: list[str]  # a digest of each line that belongs to no item of a list
     is_all_placed: bool = False  # every item of a list was found on the page
 
 

@@ -74,14 +74,14 @@ def page(url: str, text: str) -> str:
     return f"{address}<page>\n{_CLOSING_TAG.sub('(/page)', text)}\n</page>"
 
 
-def briefing(told: Briefing, schema: Schema) -> str:
+def briefing(earlier: Briefing, schema: Schema) -> str:
     """Describe the last visit, with as many of its keys as fit."""
-    if told.last_visit is None:
+    if earlier.last_visit is None:
         return ""
-    text = f"Last visit: {told.last_visit:%Y-%m-%d %H:%M} (version {told.version})."
+    text = f"Last visit: {earlier.last_visit:%Y-%m-%d %H:%M} (version {earlier.version})."
     if schema.key:
         lead = " Some keys seen then, which may be gone now:"
-        for key in told.known_keys:
+        for key in earlier.known_keys:
             text_with_key = f"{text}{lead} {_json(key)}"
             if len(text_with_key) >= BRIEFING_CHARACTERS:
                 break
@@ -101,6 +101,7 @@ def selector_question(question: SelectorQuestion, dom: str) -> str:
         )
     else:
         lines.append("The selector is applied to the whole page, and its first match is taken.")
+    # The golden snippet is the HTML around the value when the field was last known to be right.
     if question.golden_snippet:
         lines.append(f"Before the site changed, it stood in: {question.golden_snippet}")
     if question.refused:

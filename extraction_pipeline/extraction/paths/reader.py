@@ -1,4 +1,9 @@
-"""Read one schema's records by paths during one visit, and repair the paths that break."""
+"""Read one schema's records by paths during one visit, and repair the paths that break.
+
+A path is a JMESPath expression, such as `offer.price`. In a table, it is a column's name. "Key" has
+two meanings here: a JSON key or column heading within a path, and `schema.key`, the fields that
+identify a record.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -40,7 +45,7 @@ class PathReader:
     ) -> None:
         self._schema = schema
         self._store = PathStore(schema, stored)
-        # For each field whose key has vanished, when the last page without it was fetched.
+        # For each field whose JSON key or column has vanished, when a page last lacked it.
         self._vanished_before: dict[str, str] = dict(statistics or {})
         self._vanished = dict(self._vanished_before)
 
@@ -59,7 +64,11 @@ class PathReader:
         return self._store.dump()
 
     def statistics(self) -> dict[str, Any]:
-        """Return the state for the next visit: when each vanished key was last missed."""
+        """Return the state that the next visit's reader takes as `statistics`.
+
+        It has no counts. For each field whose JSON key or column has vanished, it has the fetch
+        time of the last page that lacked it.
+        """
         return self._vanished
 
     def read(self, page: Page) -> Reading:
@@ -71,16 +80,19 @@ class PathReader:
         # Throughout this class, `known` has the records' values at their last good reading.
         known = KnownValues(pages.last_records.values())
         readings: dict[str, Reading] = {}
-        # How many pages were read before the last change to a path, and to a notation.
-        outdated = rewritten = 0
+        # How many pages were read before the last change to a path, and to a notation. A notation
+        # is how a column writes its values: its decimal mark, order of dates and unit.
+        old_path_pages = old_notation_pages = 0
         for number, url in enumerate(pages.urls):
             edits, notation_edits = self._store.edits, self._store.notation_edits
             readings[url] = self._read_page(pages, url, known)
-            outdated = number if self._store.edits != edits else outdated
-            rewritten = number if self._store.notation_edits != notation_edits else rewritten
-        # A later page may show the key, or the order of dates, that an earlier one left in doubt.
-        for number, url in enumerate(pages.urls[: max(outdated, rewritten)]):
-            if number < rewritten or readings[url].unread or not readings[url].whole:
+            old_path_pages = number if self._store.edits != edits else old_path_pages
+            old_notation_pages = (
+                number if self._store.notation_edits != notation_edits else old_notation_pages
+            )
+        # A later page may settle a path, or an order of dates, that an earlier one left in doubt.
+        for number, url in enumerate(pages.urls[: max(old_path_pages, old_notation_pages)]):
+            if number < old_notation_pages or readings[url].unread or not readings[url].whole:
                 readings[url] = self._read_page(pages, url, known)
         return readings
 
@@ -170,7 +182,7 @@ class PathReader:
         if not len(rows):
             return reading
         columns: dict[str, ValueColumn] = {}
-        # The key comes first, since it pairs the other fields' values with the known ones.
+        # Read the identifying fields (`schema.key`) first. They match each row to its known values.
         for name in dict.fromkeys([*schema.key, *schema.fields]):
             try:
                 columns[name] = self._column(
@@ -222,32 +234,46 @@ class PathReader:
         """Return a field's path on this page, learning or repairing it if need be.
 
         Return None if the field is absent, and raise InvalidValue if that cannot be told.
+        `columns` has the fields of this page that were read so far.
         """
         field = self._schema.fields[name]
         paths = self._store.paths(name)
+        # 1. The field has no path yet, so find one.
         if not paths:
             return self._first_path(rows, name)
+        # 2. The usual case: a stored path has values, and they fit the field's type.
         for path in paths:
             if rows.shows(path) and rows.mostly_fits(field, path):
                 self._adopt(rows, name, path)
                 return path
+        # 3. The path has never had a value, so there is nothing to repair it from.
         if not self._store.samples(name):
             return self._never_shown(rows, name, paths[0])
+        # The stored paths fail here. A replacement must be a new path that no field reads.
+        # `same_role` drops those that name a former price, such as `regular_price`, unless the
+        # field is a former price itself.
         new = matching.same_role(name, paths[0], self._store.new_paths(rows))
         named = None if field.path else matching.path_by_name(rows, name, field, nested=False)
         named = named if named in new else None
-        if self._store.is_first_visit:  # not a rename: the files just differ in their headings
+        # 4. On the first visit nothing was renamed: the files just differ in their headings. Keep
+        # the path that matches the field's name as an alternative.
+        if self._store.is_first_visit:
             if named:
                 self._store.add(name, named)
             return named or paths[0]
+        # 5. Repair the path: by the known values, by the old JSON key, or else by the field's name.
         if not self._store.is_pinned(name):
             before = self._known_values(name, columns, known)
             if repaired := self._repaired(rows, name, new, before) or named:
                 self._store.repair(rows, name, repaired, before)
                 self._vanished.pop(name, None)
                 return repaired
+        # 6. There is no repair, but the old path has values. Those that do not fit are rejected
+        # later.
         if rows.shows(paths[0]):
             return paths[0]
+        # 7. The old path has no values, so the field is absent. If its JSON key or column is gone
+        # too, `_check_absence` raises unless that can be trusted.
         suspects = [path for path in new if rows.sample.fits(field, path)]
         if not rows.has_keys(paths[0]):
             self._check_absence(rows, name, suspects)

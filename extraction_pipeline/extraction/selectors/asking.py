@@ -37,7 +37,7 @@ class SelectorQuestion:
     field: str
     description: str
     pruned_dom: str
-    golden_snippet: str
+    golden_snippet: str  # the HTML around the value when it was last known to be right
     refused: list[str]  # earlier answers, each with the reason
     record_tag: str = ""  # on a listing, how the element of a record opens
 

@@ -81,9 +81,9 @@ UNSEEN_KINDS = frozenset({"data", "meta", "address"})
 class Substring(Struct, frozen=True, omit_defaults=True):
     """Say which part of a text is the value."""
 
-    after: str = ""
+    after: str = ""  # the literal text before the value
     skip: int = 0  # how many earlier occurrences of `after` to pass
-    until: str = ""
+    until: str = ""  # the literal text that ends the value
     through: int = 0  # how many occurrences of `until` the value itself has
     optional: bool = False  # `after` and `until` are at the very ends, and may be missing
 
@@ -95,7 +95,7 @@ class Locator(Struct, frozen=True, omit_defaults=True):
     css: str = ""  # `:scope` stands for the record's element
     xpath: str = ""
     path: tuple[str, ...] = ()  # into JSON
-    attribute: str = ""
+    attribute: str = ""  # the name of the attribute that has the value
     label: str = ""  # the text of the label, whose element `css` finds
     up: int = 0  # how many levels to climb from the label
     then: str = ""  # CSS for the value, within the next sibling after that climb
@@ -115,11 +115,11 @@ class Locator(Struct, frozen=True, omit_defaults=True):
 class FieldProfile(Struct, omit_defaults=True):
     """Record what a field looked like when it was last known to be right."""
 
-    snippet: str = ""
+    snippet: str = ""  # the HTML around the value, cut short
     samples: list[Any] = []
     words: list[str] = []  # from its element's class, id or similar attribute
-    label: str = ""
-    tag: str = ""
+    label: str = ""  # the text of its label
+    tag: str = ""  # its element's tag name
     flags: list[str] = []  # "struck" or "hidden", if its value was shown that way when learned
     role: PriceRole | None = None  # of its amounts
     is_other_amount: bool = False  # where `role` is not known: it is a fee, a saving or the like
@@ -182,10 +182,12 @@ class SelectorSet(Struct):
     """Hold all that is learned for one schema."""
 
     format_version: int = FORMAT_VERSION
-    listing: str = ""  # how the records were declared; when that is edited, the templates are void
+    # "one" or "many", then the `css` or `path` of the records. When that is edited, the templates
+    # are void.
+    listing: str = ""
     templates: list[Template] = []  # oldest first
     taught: list[str] = []  # digests of the example values that have been used
-    pinned: list[str] = []
+    pinned: list[str] = []  # the names of the fields that must not be repaired
     corrections: list[Correction] = []
     # With a preset: the fields for which selectors only fill in where the preset finds no value.
     gaps: list[str] = []

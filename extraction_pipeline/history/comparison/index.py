@@ -200,7 +200,7 @@ LINKED = """
 class OffersSignature(Struct, frozen=True):
     """Summarize a source's stored offers, to tell whether they may have changed."""
 
-    version: str
+    version: str  # compared only for equality; it covers the source's edits and its layout
     has_codes: bool
 
 
@@ -208,8 +208,8 @@ class IndexInputs(Struct):
     """Record what the stored index and the view `compare` were worked out from."""
 
     options: str = ""  # a digest of compare.yaml; empty if it had a fault
-    signatures: dict[str, OffersSignature] = {}
-    doubts: dict[str, str] = {}
+    signatures: dict[str, OffersSignature] = {}  # by source
+    doubts: dict[str, str] = {}  # by source, why all its prices may be out of date, or ""
 
 
 class OfferIndex:

@@ -1,4 +1,7 @@
-"""Build the digests for what has happened to a source since its alerts were last checked."""
+"""Build the digests for what has happened to a source since its alerts were last checked.
+
+A digest here is an alert message, not a hash.
+"""
 
 from datetime import UTC, datetime
 
@@ -43,9 +46,9 @@ NEWEST_OF_ALL = """
 class RivalCursor(Struct):
     """Track which cheaper offers were reported, so that each alerts once."""
 
-    rule: str
+    rule: str  # the rule's text
     as_of: datetime
-    cheaper: list[Pair]
+    cheaper: list[Pair]  # the offers that need no further alert while they stay cheaper
     committed_at: datetime | None = None  # of the last visit, to any source, that was looked at
 
 
@@ -54,10 +57,10 @@ class AlertCursor(Struct):
 
     since: datetime  # when alerts were turned on
     good_visit: tuple[datetime, str]  # the time and id of the last good visit that was checked
-    newest_visit: str = ""  # good or failed
+    newest_visit: str = ""  # the id of the newest visit that was checked, good or failed
     failing_since: datetime | None = None
     stale: bool = False
-    unread: list[str] = []
+    unread: list[str] = []  # the watched fields that were already reported as not extracted
     rivals: RivalCursor | None = None
 
 
@@ -74,8 +77,8 @@ def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
 class DigestBuilder:
     """Turn the visits after a cursor into digests, moving the cursor forward.
 
-    `told` is that cursor: it records what has been reported. A trial (`alerts try`) goes over past
-    visits, live or not.
+    The cursor records what has been reported. A trial (`alerts try`) goes over past visits, live or
+    not.
     """
 
     def __init__(
@@ -83,7 +86,7 @@ class DigestBuilder:
         warehouse: Warehouse,
         source: Source,
         rules: list[AlertRule],
-        told: AlertCursor,
+        cursor: AlertCursor,
         message: str | None = None,
         *,
         is_trial: bool = False,
@@ -92,29 +95,29 @@ class DigestBuilder:
         self._source = source
         self._rules = rules
         self._events = {rule.event for rule in rules}
-        self._told = told
+        self._cursor = cursor
         self._wording = MessageWriter(source, message)
         self._is_trial = is_trial  # it sees all visits up to the time of reading, and no later one
         self.warnings: list[str] = []
 
     def read(self, now: datetime) -> list[Digest]:
         """Return the digests for new visits, cheaper rivals, and a failing or stale source."""
-        told = self._told
+        cursor = self._cursor
         until = now if self._is_trial else datetime.max
-        visits = _visits(self._warehouse, self._source, told.good_visit[0], until)
+        visits = _visits(self._warehouse, self._source, cursor.good_visit[0], until)
         live = [visit for visit in visits if visit["live"] or self._is_trial]
-        live = [visit for visit in live if visit["observed_at"] >= told.since]
+        live = [visit for visit in live if visit["observed_at"] >= cursor.since]
         last_good = visits[0]["last_good"] if visits else None
         schedule = self._source.options.schedule
-        stale = is_stale(schedule, max(last_good or told.since, told.since), now)
+        stale = is_stale(schedule, max(last_good or cursor.since, cursor.since), now)
         digests = []
         for visit in live:
             place = (visit["observed_at"], visit["visit"])
-            if visit["status"] != "failed" and place > told.good_visit:
+            if visit["status"] != "failed" and place > cursor.good_visit:
                 digests.append(self._good_visit_digest(visit, stale))
-                told.good_visit = place
+                cursor.good_visit = place
         if live:
-            told.newest_visit = live[-1]["visit"]
+            cursor.newest_visit = live[-1]["visit"]
         failed = live[-1] if live and live[-1]["status"] == "failed" else None
         try:
             digests += self._rivals(until)
@@ -125,24 +128,26 @@ class DigestBuilder:
 
     def _good_visit_digest(self, visit: Row, stale: bool) -> Digest:
         """Build the digest of a successful visit: its changes, any recovery and unread fields."""
-        told = self._told
+        cursor = self._cursor
         sections = []
         if visit["eventful"] or not self._is_trial:
-            own = STANDING if self._is_trial else LIVE
+            # A real alert reads the changes as the visit first wrote them to the change feed. A
+            # trial reads them as the change log has them today.
+            changes_sql = STANDING if self._is_trial else LIVE
             sections = change_sections(
-                self._warehouse, self._source, visit, self._rules, self._wording, own
+                self._warehouse, self._source, visit, self._rules, self._wording, changes_sql
             )
-            sections += self._topics(visit, own)
+            sections += self._topics(visit, changes_sql)
         unread = self._newly_unread(visit)
-        mended = told.failing_since is not None and visit["observed_at"] >= told.failing_since
-        if mended or (told.stale and not stale and told.failing_since is None):
+        mended = cursor.failing_since is not None and visit["observed_at"] >= cursor.failing_since
+        if mended or (cursor.stale and not stale and cursor.failing_since is None):
             sections.append(Section("working again", []))
-            told.failing_since = None
+            cursor.failing_since = None
         footer = f"Visit of {format_time(visit['observed_at'])}"
-        told.stale = told.stale and stale
+        cursor.stale = cursor.stale and stale
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
 
-    def _topics(self, visit: Row, own: str) -> list[Section]:
+    def _topics(self, visit: Row, changes_sql: str) -> list[Section]:
         """Return the sections for `about` rules, which the model judges."""
         if "about" not in self._events:
             return []
@@ -156,7 +161,7 @@ class DigestBuilder:
             for rule in self._rules
             if rule.event == "about"
             for section in topic_sections(
-                warehouse, source, visit, rule, wording, own, is_trial=self._is_trial
+                warehouse, source, visit, rule, wording, changes_sql, is_trial=self._is_trial
             )
         ]
 
@@ -165,25 +170,27 @@ class DigestBuilder:
 
         A rival is reported once, until it has ceased to be cheaper.
         """
-        told, warehouse, source = self._told, self._warehouse, self._source
+        cursor, warehouse, source = self._cursor, self._warehouse, self._source
         if not (rule := next((rule for rule in self._rules if rule.event == "rival"), None)):
-            told.rivals = None
+            cursor.rivals = None
             return []
-        if told.rivals is None or told.rivals.rule != rule.text:
-            since = told.since if self._is_trial else max(told.since, _last_edit(source))
-            told.rivals = RivalCursor(
-                rule.text, since, [*find_undercuts(warehouse, source.name, rule, since)[0]]
-            )
-        before = told.rivals
-        visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, told.since, until])
+        if cursor.rivals is None or cursor.rivals.rule != rule.text:
+            since = cursor.since if self._is_trial else max(cursor.since, _last_edit(source))
+            # A new or edited rule does not report the rivals that were cheaper already.
+            already_cheaper, _ = find_undercuts(warehouse, source.name, rule, since)
+            cursor.rivals = RivalCursor(rule.text, since, [*already_cheaper])
+        before = cursor.rivals
+        visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, cursor.since, until])
         moment, committed_at = visits[0].values() if visits else (None, None)
         if moment is None or (
             moment <= before.as_of and before.committed_at in (None, committed_at)
         ):
             return []
-        cheaper, unknown = find_undercuts(warehouse, source.name, rule, moment, before.cheaper)
+        cheaper, unverified = find_undercuts(warehouse, source.name, rule, moment, before.cheaper)
         fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
-        told.rivals = RivalCursor(rule.text, moment, [*cheaper, *unknown], committed_at)
+        # The `unverified` pairs were reported before, and one of their two prices is now out of
+        # date. Keep them as cheaper, so that they do not alert again when that shop is back.
+        cursor.rivals = RivalCursor(rule.text, moment, [*cheaper, *unverified], committed_at)
         sections = rival_sections(
             warehouse, source, rule, fresh, (before.as_of, moment), self._wording
         )
@@ -200,22 +207,22 @@ class DigestBuilder:
         if details and details <= visit["unread"].keys() and "failing" in self._events:
             watched, title = watched | details, "failing"  # no page of `follow` gives anything
         unread = {name: why for name, why in visit["unread"].items() if name in watched}
-        fresh = [name for name in unread if name not in self._told.unread]
-        self._told.unread = sorted(unread)
+        fresh = [name for name in unread if name not in self._cursor.unread]
+        self._cursor.unread = sorted(unread)
         items = [clip(f"{name}: {unread[name]}", MESSAGE_LENGTH) for name in fresh]
         return [Section(title, items, len(items))] if items else []
 
     def _health_digest(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
         """Report that the source is failing or stale, unless that was reported already."""
-        told, sections = self._told, []
-        if failed and "failing" in self._events and told.failing_since is None:
-            told.failing_since = failed["observed_at"]
+        cursor, sections = self._cursor, []
+        if failed and "failing" in self._events and cursor.failing_since is None:
+            cursor.failing_since = failed["observed_at"]
             why = f"The visit of {format_time(failed['observed_at'])} failed: {failed['message']}"
             sections.append(Section("failing", [clip(why, MESSAGE_LENGTH)]))
-        if stale and "stale" in self._events and not told.stale:
+        if stale and "stale" in self._events and not cursor.stale:
             missed = "Two scheduled times" if self._source.options.schedule else "Two days"
             sections.append(Section("stale", [f"{missed} have passed with no good visit."]))
-        told.stale = stale and "stale" in self._events
+        cursor.stale = stale and "stale" in self._events
         footer = f"Last good visit: {format_time(last_good) if last_good else 'none yet'}"
         return Digest(self._source.name, sections, footer, "failure" if failed else "warning")
 

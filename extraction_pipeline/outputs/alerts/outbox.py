@@ -109,7 +109,7 @@ class DeliveryQueue(Struct):
     letters: list[QueuedDigest] = []  # oldest first
     failures: int = 0  # in a row
     retry_at: datetime | None = None
-    problem: str = ""
+    problem: str = ""  # why the last delivery failed
 
     def delivered(self) -> None:
         """Remove the oldest digest, and reset the backoff."""
@@ -131,8 +131,8 @@ class DeliveryQueue(Struct):
 class Outbox(Struct):
     """Hold everything in one source's alert state file."""
 
-    told: AlertCursor
-    queues: dict[str, DeliveryQueue] = {}
+    told: AlertCursor  # what has been reported
+    queues: dict[str, DeliveryQueue] = {}  # by a hash of the address
     format_version: int = FORMAT_VERSION
     collected: PendingSections | None = None
 

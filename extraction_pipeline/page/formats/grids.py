@@ -92,13 +92,17 @@ def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
     for number, row in enumerate(rows[start:-1], start):
         if used_width(row) >= widest:
             is_heading = _filled_count(row) >= widest and heads_figures(row, rows[number + 1 :])
+            # Move down to this heading only if the row at `start` is a label and its value: it
+            # fills the first two columns and no others.
             start = (
                 number
                 if is_heading and _filled_count(rows[start]) == used_width(rows[start]) == 2
                 else start
             )
             break
-    if start and (_groups_headings(*rows[start - 1 : start + 1]) or _lacks_a_name(rows, start)):
+    if start and (
+        _groups_headings(*rows[start - 1 : start + 1]) or _has_short_heading_above(rows, start)
+    ):
         start -= 1
     if is_record(rows[start], rows[start + 1 :]):
         return start, start
@@ -127,7 +131,7 @@ def _groups_headings(upper: Cells, lower: Cells) -> bool:
     return is_alike and starts[-1] > 0 and (has_gap_below or None in upper or not upper[0])
 
 
-def _lacks_a_name(rows: list[Cells], number: int) -> bool:
+def _has_short_heading_above(rows: list[Cells], number: int) -> bool:
     """Return True if the row above is the heading, though it is one cell shorter than the data.
 
     Reading then fails at the extra cell. Dropping the heading would hide that fault.
@@ -148,13 +152,14 @@ def _continues_heading(rows: list[Cells], number: int) -> bool:
         return True
     below = rows[number + 1 :]
     worded = [2 * sum(map(_has_words, cells)) > len(cells) for cells in zip_longest(*below)]
-    # A record has words under the headings of its columns of text.
-    repeats_text = any(
+    # In a column of text, words that differ from the heading above suggest a record. Equal words
+    # may be one heading cell that spans both rows.
+    has_own_text = any(
         is_text and upper and upper != lower and _has_words(lower)
         for is_text, (upper, lower) in zip(worded, pairs, strict=False)
     )
     has_gap = not row[0] or any(lower and not upper for upper, lower in pairs[1:])
-    return has_gap and not repeats_text and heads_figures(row, below)
+    return has_gap and not has_own_text and heads_figures(row, below)
 
 
 def heads_figures(row: Cells, below: list[Cells]) -> bool:
@@ -207,15 +212,15 @@ def _few_periods(cells: Cells) -> bool:
 
 def is_written_as_record(row: Cells, below: list[Cells]) -> bool:
     """Return True if the first row has numbers wherever the others do, and they are no years."""
-    numbers = [number for number in figure_columns(below) if number < len(row)]
-    cells = [row[number] or "" for number in numbers]
+    indexes = [index for index in figure_columns(below) if index < len(row)]
+    cells = [row[index] or "" for index in indexes]
     if not cells or not all(map(is_figure, cells)) or all(map(_PERIOD.fullmatch, cells)):
         return False
     # Sizes, quantities and days also head columns, but then they are not written as the values are.
     return all(
         _digit_shape(cell)
-        in {_digit_shape(other[number] or "") for other in below if number < len(other)}
-        for number, cell in zip(numbers, cells, strict=True)
+        in {_digit_shape(other[index] or "") for other in below if index < len(other)}
+        for index, cell in zip(indexes, cells, strict=True)
     ) and not (len(cells) > 2 and _are_ascending(cells))
 
 
@@ -228,7 +233,7 @@ def _are_ascending(cells: list[str]) -> bool:
 
 
 def figure_columns(rows: list[Cells]) -> list[int]:
-    """Return the numbers of the columns in which most cells are numbers, amounts or dates."""
+    """Return the indexes of the columns in which most cells are numbers, amounts or dates."""
     return [
         number
         for number, cells in enumerate(zip_longest(*rows))
@@ -260,7 +265,7 @@ Column = Sequence[str | None]
 
 
 def total_rows(columns: Sequence[Column]) -> list[int]:
-    """Return the numbers of the rows that are totals or subtotals.
+    """Return the indexes of the rows that are totals or subtotals.
 
     "Total" is also a company and a kind of eclipse, so the word alone is not enough.
     """
@@ -299,11 +304,15 @@ def _lacks_words(columns: Sequence[Column], number: int) -> bool:
 
 
 def _adds_up(column: Column, number: int, since: int, subtotals: list[int] | None) -> bool:
-    """Return True if a cell is the sum of those since the last total or, at the end, of all."""
+    """Return True if a cell is the sum of those since the last total or, at the end, of all.
+
+    `number` is the cell's row, and `since` is the first row after the previous total. `subtotals`
+    is None unless this is the table's last row. Then it lists the rows of the earlier totals.
+    """
     if not any(map(str.isdigit, column[number] or "")):
         return False
     if number - since > SUMMED_ROWS:
-        return subtotals is not None
+        return subtotals is not None  # too many rows to sum, so accept only the last row
     starts = {since, 0} if subtotals and number <= SUMMED_ROWS else {since}
     for start in starts:
         rows = sorted(set(range(start, number + 1)).difference(subtotals or ()))

@@ -36,6 +36,8 @@ class FeaturedBoxes:
     def contain(self, row: Element) -> bool:
         """Return True if a row stands inside a carousel or a box of featured items."""
         climbed, box = [], row.parent
+        # Climb until a box is cached, or contains the page's main heading or its <main>. Such a box
+        # is the page's own content, so it is never a featured box.
         while box and box not in self._known and not self._page.regions.holds_heading(box.node):
             climbed.append(box)
             box = box.parent
@@ -67,7 +69,7 @@ class FeaturedBoxes:
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9
 _LEAD_IN = 40  # a link with more characters before it on its line is part of a sentence
-_LAYOUT_CELL = 40  # a table with a cell of this many texts is probably page layout
+_LAYOUT_CELL = 40  # a table with a cell of this many text nodes is probably page layout
 
 
 class GroupFinder:
@@ -132,11 +134,16 @@ class GroupFinder:
         return sorted(self._find_candidates(), key=lambda group: -group.score)
 
     def _find_candidates(self) -> Iterator[RepeatedGroup]:
-        in_tables: set[Element | None] = set()
+        """Yield the possible lists: first the rows of data tables, then other repeated elements."""
+        # The second search skips the children of these elements, since they are table rows or cells
+        # that the first one covered.
+        table_parents: set[Element | None] = set()
         for tables in _alike_tables(self.tables):
             grid = [
                 row for table in tables for row in table.rows if not self._is_totals_row(row, table)
             ]
+            # A record may take two <tr> elements. `row.sequel` is then the second, and otherwise
+            # None.
             rows = [
                 Row.of(self._outline, *filter(None, (row.element, row.sequel)), grid=row)
                 for row in grid
@@ -147,10 +154,12 @@ class GroupFinder:
             if tables[0].headers or not self._are_fields(rows):
                 yield from self._by_region(rows, _shared_headers(tables))
             if tables[0].headers:
-                in_tables.update(row.element for row in grid)
-        in_tables.update(row.element.parent for table in self.tables for row in table.rows)
+                table_parents.update(row.element for row in grid)
+        table_parents.update(row.element.parent for table in self.tables for row in table.rows)
         for found in repeated_elements(self._outline, self._may_hold_records):
-            if not (any(each.parent in in_tables for each in found) or self._is_in_prose(found)):
+            if not (
+                any(each.parent in table_parents for each in found) or self._is_in_prose(found)
+            ):
                 rows = build_rows(self._outline, self._with_priced_siblings(found))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])

@@ -54,7 +54,7 @@ class _Account(msgspec.Struct):
 
 class _Ledger(msgspec.Struct):
     format_version: int
-    accounts: dict[str, _Account] = {}
+    accounts: dict[str, _Account] = {}  # by the name of a limit's account
 
 
 class Budget:

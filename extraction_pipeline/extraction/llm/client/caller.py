@@ -77,7 +77,7 @@ class ModelRequest:
 
 
 class _Cached(Struct):
-    text: str = ""
+    text: str = ""  # the model's reply itself
     too_long: bool = False  # there is no reply, but the request's halves may have theirs
 
 
