@@ -305,6 +305,8 @@ def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
         if target.key(hint.value) == target.key(value):
             add_clue(features, hint.kind, hint.share)
             add_clue(features, "place", hint.corroborates and is_unopposed)
+        elif target.is_text and hint.kind in ("data", "meta") and _extends(hint.value, value):
+            add_clue(features, hint.kind, hint.share * weights("clue")["within"])
     if not occurrences:
         features.pop("place", None)
     likeness = resemblance(value, target, search.samples)
@@ -426,3 +428,10 @@ def after_label(text: str, target: TargetField) -> str:
         if is_label and names_field(without_marks(label), target) == 1 and letters_and_digits(rest):
             return rest.strip(" \0\n:")
     return text
+
+
+def _extends(one: str, other: str) -> bool:
+    """Return True if one text is the other with an affix, as a title with its site's name is."""
+    shorter, longer = sorted(map(letters_and_digits, (one, other)), key=len)
+    is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
+    return is_at_an_end and 3 * len(shorter) >= len(longer)
