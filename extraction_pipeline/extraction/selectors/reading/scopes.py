@@ -14,7 +14,7 @@ from extraction_pipeline.extraction.selectors.reading import xpaths
 from extraction_pipeline.page import Amount, Element, Outline, Page, PageData, Region, Text
 from extraction_pipeline.page.content.amounts import Amounts, find_amounts
 from extraction_pipeline.page.content.labels import is_label
-from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.page.dom.elements import letters_and_digits, matches
 from extraction_pipeline.page.dom.outline import read_outline
 from extraction_pipeline.page.groups.tables import TableRow, read_tables
 from extraction_pipeline.page.search import TextIndex
@@ -180,7 +180,7 @@ class PageScope:
             for css in fresh:
                 name = _last_name(css)
                 self._matches[css] = [
-                    n for n, text in described if name in text and _matches(n, css)
+                    n for n, text in described if name in text and matches(n, css)
                 ]
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
@@ -401,11 +401,6 @@ def _last_name(css: str) -> str:
     """Return a tag, class, id or value that every match has, or "" if none is obvious."""
     match = None if "," in css or "\\" in css else _LAST_NAME.search(css)
     return match[1].lower() if match else ""
-
-
-def _matches(node: LexborNode, css: str) -> bool:
-    first = node.css_first(css)  # a search starts with the node itself
-    return first is not None and first.mem_id == node.mem_id
 
 
 def within_cell(cell: Element | None, rest: str) -> list[LexborNode]:
