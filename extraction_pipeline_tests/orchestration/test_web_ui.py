@@ -236,7 +236,7 @@ def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path)
         a_second_ui_is_refused(project, port)
         a_broken_file_is_named(ui)
         a_source_is_visited_from_its_asset(ui)
-        ui.choose_partition("/asset-groups", "shop").click()  # it goes on during the next steps
+        materialize_all_starts_a_run(ui)  # which goes on during the next steps
         failed = a_first_visit_that_fails_shows_its_cause(ui, project, shop)
         record_changes_alone_leaves_a_failed_check(ui, "clicked", "complete")
         a_failed_visit_is_re_executed(ui, shop, failed, hostile)
@@ -280,6 +280,12 @@ def a_source_is_visited_from_its_asset(ui):
     ui.sees("Materialize to visit now", "At 06:00 AM")
     button = ui.page.get_by_role("button", name=re.compile("Materialize")).first
     assert ui.launch("shop", button).is_success
+
+
+def materialize_all_starts_a_run(ui):
+    ui.choose_partition("/asset-groups", "shop").click()
+    # Leaving the page at once could cancel the request that the button sends.
+    eventually(lambda: len(ui.runs("shop")) == 2)
 
 
 def a_first_visit_that_fails_shows_its_cause(ui, project, shop):
