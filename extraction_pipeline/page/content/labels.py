@@ -1,4 +1,8 @@
-"""Pair the values on a page with their labels."""
+"""Pair the values on a page with their labels, for readers that look a value up by its name.
+
+`<dt>Colour</dt><dd>Red</dd>`, a two-column table row and the line "Colour: Red" all give the label
+"Colour" and the value "Red". Readers ask `page.labels`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +16,7 @@ from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_LABEL_LENGTH = 40
 _COLONS = (":", "：")
+_COLON = re.compile("[:：]")
 _LABEL_TAGS = frozenset({"th", "dt", "label"})
 # "Label: value", where the colon is not that of a time ("10:30") or a URL ("https://").
 _INLINE_LABEL = re.compile(
@@ -47,7 +52,7 @@ class Labels:
         for position, text in enumerate(outline.texts):
             if is_label(outline, position):
                 found.extend(self._with_next(position, text.text))
-            elif match := _INLINE_LABEL.match(text.text):
+            elif _COLON.search(text.text) and (match := _INLINE_LABEL.match(text.text)):
                 found.append(LabelledValue(match[1], match[2], text.element, position))
         return found
 
@@ -56,27 +61,35 @@ class Labels:
         element = self._page.outline.element_of(node if node.is_element_node else node.parent)
         if element is None or not element.size:
             return ""
-        return self._by_position.get(element.start) or self._by_position.get(
-            element.start + 1 if element.size > 1 else -1, ""
-        )
+        # The node may hold the label too, and then the value is its second text.
+        second = self._by_position.get(element.start + 1, "") if element.size > 1 else ""
+        return self._by_position.get(element.start) or second
 
     def find(self, concept: str) -> Iterator[LabelledValue]:
         """Yield the values that follow a label from the lexicon, as in "SKU 1234"."""
         pattern = self._page.lexicon[concept]
-        for position, text in enumerate(self._page.outline.texts):
-            if len(text.text) > 2 * MAX_LABEL_LENGTH or text.element.tag == "a":
+        for position, lower_case in self._short_texts:
+            if not (match := pattern.match(lower_case)):
                 continue
-            if match := pattern.match(text.text.lower()):
-                label, rest = text.text[: match.end()], text.text[match.end() :]
-                if not (value := rest.lstrip(_PUNCTUATION)):
-                    yield from self._with_next(position, label)
-                    continue
-                has_colon = any(mark in rest[:3] for mark in _COLONS)
-                # In "Location & Work Style", the words after "Location" are more label, not a
-                # value.
-                is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
-                if has_colon or not is_word:
-                    yield LabelledValue(label, value, text.element, position, has_colon)
+            text = self._page.outline.texts[position]
+            label, rest = text.text[: match.end()], text.text[match.end() :]
+            if not (value := rest.lstrip(_PUNCTUATION)):
+                yield from self._with_next(position, label)
+                continue
+            has_colon = bool(_COLON.search(rest[:3]))
+            # In "Location & Work Style", the words after "Location" are still part of the label.
+            is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
+            if has_colon or not is_word:
+                yield LabelledValue(label, value, text.element, position, has_colon)
+
+    @cached_property
+    def _short_texts(self) -> list[tuple[int, str]]:
+        """Return the position and lower-case form of each text that may start with a label."""
+        return [
+            (position, text.text.lower())
+            for position, text in enumerate(self._page.outline.texts)
+            if len(text.text) <= 2 * MAX_LABEL_LENGTH and text.element.tag != "a"
+        ]
 
     def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:
         """Yield a label with its value, which is the rest of the next line up to another label."""
@@ -121,7 +134,10 @@ def _picture_after(outline: Outline, position: int, following: int) -> Element |
 
 
 def starts_something_else(outline: Outline, position: int, following: int) -> bool:
-    """Return True if a label has no value, and the next text is of another part of the page."""
+    """Return True if the text at `following` cannot be the value of the label at `position`.
+
+    That is so if it is a button, or if it stands outside the label's list.
+    """
     label, text = outline.texts[position], outline.texts[following]
     if label.line == text.line:
         return False

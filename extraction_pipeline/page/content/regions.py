@@ -1,7 +1,14 @@
-"""Tell a page's main content from its menus, sidebars, dialogs and other regions."""
+"""Tell a page's main content from its menus, sidebars, dialogs and other regions.
+
+Readers ask `page.regions.of(node)` before they trust a value. A price inside
+`<div class="related-products">` is in the region SHELF, so it is not the price of the page's own
+product. Only a node's ancestors are examined, so one lookup is cheap.
+
+A "teaser" is a card that presents another page, such as a linked product name with its price.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from functools import lru_cache
 from itertools import accumulate, islice
@@ -9,12 +16,14 @@ from itertools import accumulate, islice
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.lexicon import LEXICON
 from extraction_pipeline.common.values import clean_text, resolve_url
 from extraction_pipeline.page.dom.elements import (
     Attributes,
     is_named,
     link_target,
     names_in,
+    neighbour,
     spell_out,
 )
 from extraction_pipeline.page.dom.outline import (
@@ -27,12 +36,9 @@ from extraction_pipeline.page.dom.outline import (
 from extraction_pipeline.page.dom.visibility import hides_content
 from extraction_pipeline.page.parsed_page import ParsedPage
 
-# Find the region of a node. Only its ancestors are examined, so one lookup is cheap.
-# --------------------------------------------------------------------------------------------------
-
 MAX_CAPTION_LENGTH = 80  # characters in a button, or in a heading such as "Related products"
 _MAX_TEASER_LENGTH = 600  # characters
-_MAX_TITLE_BAR = 20  # elements
+_MAX_TITLE_BAR = 20  # elements in the box around a heading
 _FEW_LINKS = 4  # a card's header has fewer, and a menu more
 # "$5", "5 €" or "4.99".
 _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
@@ -56,8 +62,10 @@ _BY_ROLE = {
     **dict.fromkeys(("dialog", "alertdialog"), Region.DIALOG),
     "complementary": Region.SIDEBAR,
 }
+# The regions that a class name can start. Each has a concept such as `sidebar_markup`.
 _NAMED = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
-_DOUBTFUL = ("menu_markup", "notice_markup")
+_ANY_REGION = (*(f"{region}_markup" for region in _NAMED), "menu_markup", "notice_markup")
+_HEADINGS = ", ".join(HEADINGS)
 _SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main", "section"})
 
 
@@ -99,26 +107,27 @@ class Regions:
             return None if tag == "head" else Region.HIDDEN
         if self.holds_heading(element):
             return None
-        stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
+        region = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
         names = names_in(attributes)
-        region = _by_name(names)
-        if region is None or (stated and stated is not Region.SIDEBAR):
-            region = stated
-        if not region and (self._is_a_menu(element, names) or self._is_a_notice(element, names)):
-            region = Region.FURNITURE
+        if region is None and _has_region_name(names):
+            region = self._by_names(element, names)
+        elif region is Region.SIDEBAR:
+            region = _by_name(names) or region
         if tag in ("header", "footer") and not region and _is_site_header_or_footer(element):
+            return Region.FURNITURE
+        if region in (None, Region.SIDEBAR) and element.mem_id in self._headed_as_shelves:
+            return Region.SHELF
+        return None if region is Region.SIDEBAR and self._is_content(element) else region
+
+    def _by_names(self, element: LexborNode, names: str) -> Region | None:
+        """Return the region that an element's id and classes suggest, if its content agrees."""
+        region = _by_name(names)
+        if region is None and (_is_menu(element, names) or self._is_notice(element, names)):
             region = Region.FURNITURE
-        if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
-            region = Region.SHELF
-        if region is None:
-            return None
-        if region is Region.SIDEBAR and self._is_content(element):
-            return None
         # Some themes put a class such as "filters" on the wrapper of the whole product grid.
-        if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
+        if region and is_named(names, "filters_markup") and self._has_a_grid(element):
             return None
-        is_misnamed = region is Region.DIALOG and not stated and _is_no_dialog(element)
-        return None if is_misnamed else region
+        return None if region is Region.DIALOG and _is_no_dialog(element, names) else region
 
     def holds_heading(self, element: LexborNode) -> bool:
         """Return True if an element is or contains the page's heading or its <main>."""
@@ -139,71 +148,66 @@ class Regions:
         links = islice(element.css("h2 a, h3 a, h4 a, a img"), _FEW_LINKS)
         return any(map(self.is_in_teaser, links)) and bool(_SUM.search(element.text()))
 
-    def _is_a_menu(self, element: LexborNode, names: str) -> bool:
-        if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
+    def _is_notice(self, element: LexborNode, names: str) -> bool:
+        """Return True for a box about cookies or a newsletter."""
+        if not is_named(names, "notice_markup"):
             return False
-        text = element.text(separator=" ", strip=True)
-        linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
-        # A menu has over a third of its text in links, and under one price per ten links.
-        is_linked = any(3 * length > len(text) for length in linked)
-        return is_linked and 10 * len(_SUM.findall(text)) < len(links)
-
-    def _is_a_notice(self, element: LexborNode, names: str) -> bool:
-        text = element.text(separator=" ").lower() if is_named(names, "notice_markup") else ""
+        text = element.text(separator=" ").lower()
         return bool(self._page.lexicon["notice"].search(text[:2000])) and not _SUM.search(text)
 
     def _is_teaser(self, element: LexborNode) -> bool | None:
         """Return True for a card that opens with its linked name.
 
-        None means that an ancestor may be such a card.
+        Return False if the element is too long for a card, and None if an ancestor may be one.
         """
         text = element.text(strip=True)
         if len(text) > _MAX_TEASER_LENGTH:
             return False
-        links = [(link, link_target(link)) for link in element.css("a[href]")]
-        pictured = {
-            target
-            for link, target in links
-            if (image := link.css_first("img")) and not self._shows_the_subject(image)
-        }
-        for link, target in links:
+        links = element.css("a[href]")
+        for link in links:
             name = link.text(strip=True)
-            if not target or not name or text.find(name) > MAX_CAPTION_LENGTH / 2:
+            # The name must start in the card's first 40 characters.
+            if not name or text.find(name) > 40 or not (target := link_target(link)):
                 continue
-            is_heading = link.parent is not None and link.parent.tag in HEADINGS
-            is_name = is_heading or target in pictured or link.css_first(", ".join(HEADINGS))
-            if (is_name or _is_linked_entry(element, link)) and not self._is_the_subject(
-                name, target
-            ):
+            is_name = (
+                (link.parent is not None and link.parent.tag in HEADINGS)
+                or link.css_first(_HEADINGS)
+                or any(self._is_picture_link(other, target) for other in links)
+                or _is_linked_entry(element, link)
+            )
+            if is_name and not self._is_the_subject(name, target):
                 return True
         return None
 
-    def _shows_the_subject(self, image: LexborNode) -> bool:
-        """Return True for the page's own picture, whose link leads to a larger one."""
-        words, name = clean_text(image.attrs.get("alt") or ""), clean_text(self._page.heading_text)
-        return bool(name) and words.endswith(name)
+    def _is_picture_link(self, link: LexborNode, target: str) -> bool:
+        """Return True if a picture links to `target`, unless it shows the page's own subject."""
+        if not (image := link.css_first("img")) or link_target(link) != target:
+            return False
+        alt, name = clean_text(image.attrs.get("alt") or ""), clean_text(self._page.heading_text)
+        return not (name and alt.endswith(name))
 
     def _is_the_subject(self, name: str, target: str) -> bool:
+        """Return True if a link has the page's own name, or leads to the page itself."""
         page = self._page
-        is_own_name = page.heading is not None and name == page.heading.text(strip=True)
-        return is_own_name or resolve_url(target, page.locale.base_url) in (
-            page.url,
-            page.final_url,
-        )
+        address = resolve_url(target, page.locale.base_url)
+        return name == page.heading_text or address in (page.url, page.final_url)
 
-    def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:
-        """Return True if a heading such as "Related" is an element's first child or precedes it."""
-        for other in (
-            _skip_blanks(element.first_child, "next"),
-            _skip_blanks(element.prev, "prev"),
-        ):
-            heading = _sole_heading(other)
-            text = clean_text(heading.text()).lower() if heading else ""
-            if 0 < len(text) <= MAX_CAPTION_LENGTH and self._page.lexicon["shelf_heading"].match(
-                text
-            ):
-                return heading is not None and not self.holds_heading(heading)
-        return False
+    @cached_property
+    def _headed_as_shelves(self) -> set[int]:
+        """Return the `mem_id` of each element that has a heading such as "Related products"."""
+        found = set()
+        for heading in self._page.tree.css(_HEADINGS):
+            text = clean_text(heading.text()).lower()
+            if len(text) > MAX_CAPTION_LENGTH or self.holds_heading(heading):
+                continue
+            if not self._page.lexicon["shelf_heading"].match(text):
+                continue
+            for bar in _title_bars(heading):
+                if following := neighbour(bar):
+                    found.add(following.mem_id)
+                if bar.parent and not neighbour(bar, "prev"):
+                    found.add(bar.parent.mem_id)
+        return found
 
     def _is_content(self, sidebar: LexborNode) -> bool:
         """Return True if a sidebar is main content after all.
@@ -235,6 +239,7 @@ class Regions:
 
     @cached_property
     def _around_heading(self) -> set[int]:
+        """Return the `mem_id` of the page's heading, of its <main>, and of their ancestors."""
         found = set()
         for start in (self._page.heading, self._page.tree.css_first("main, [role=main]")):
             node = start
@@ -249,17 +254,33 @@ def may_open_a_region(tag: str, name: str, role: str | None = None) -> bool:
     """Test quickly, by tag, role and id or classes, whether an element may start a region."""
     if tag in _BY_TAG or tag in ("header", "footer") or role in _BY_ROLE:
         return True
-    names = spell_out(name)
-    return bool(_by_name(names)) or any(is_named(names, each) for each in _DOUBTFUL)
+    return _has_region_name(spell_out(name))
+
+
+@lru_cache(maxsize=16384)
+def _has_region_name(names: str) -> bool:
+    return bool(LEXICON[_ANY_REGION].search(names))
 
 
 @lru_cache(maxsize=16384)
 def _by_name(names: str) -> Region | None:
+    """Return the region that class names call an element. "with-sidebar" names none."""
     region = next((each for each in _NAMED if is_named(names, f"{each}_markup")), None)
     return None if region and is_named(names, "wrapper_markup") else region
 
 
-def _is_no_dialog(element: LexborNode) -> bool:
+def _is_menu(element: LexborNode, names: str) -> bool:
+    """Return True if an element that is named as a menu is one: a restaurant's `.menu` is not."""
+    if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
+        return False
+    text = element.text(separator=" ", strip=True)
+    linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
+    # A menu has over a third of its text in links, and under one price per ten links.
+    is_linked = any(3 * length > len(text) for length in linked)
+    return is_linked and 10 * len(_SUM.findall(text)) < len(links)
+
+
+def _is_no_dialog(element: LexborNode, names: str) -> bool:
     """Return True if an element with a dialog's class is too small to be one and has no controls.
 
     Such a class also appears on a gallery that opens a popup, and on a price that shares its style.
@@ -267,7 +288,7 @@ def _is_no_dialog(element: LexborNode) -> bool:
     text = element.text(strip=True)
     if not text or element.css_first("button, input"):
         return not text
-    if is_named(names_in(element.attributes), "price_markup"):
+    if is_named(names, "price_markup"):
         return len(text) <= MAX_CAPTION_LENGTH
     is_caption = len(text) <= MAX_CAPTION_LENGTH / 2 and not any(map(str.isdigit, text))
     return is_caption and bool(element.css_first("a img"))
@@ -282,22 +303,17 @@ def _is_site_header_or_footer(element: LexborNode) -> bool:
     return node is None and (is_outermost or len(element.css("a")) >= _FEW_LINKS)
 
 
-def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:
-    while node is not None and not node.is_element_node:
-        node = getattr(node, direction)
-    return node
-
-
-def _sole_heading(node: LexborNode | None) -> LexborNode | None:
-    """Return the heading that a node is, or that it wraps with at most a caption or controls."""
-    box = None
-    for _ in range(3):
-        if node is None or node.tag in HEADINGS:
-            return node if node is None or box is None or _is_title_bar(box) else None
-        parent, node = node, _skip_blanks(node.first_child, "next")
-        if box is None and node is not None and _skip_blanks(node.next, "next") is not None:
-            box = parent
-    return None
+def _title_bars(heading: LexborNode) -> Iterator[LexborNode]:
+    """Yield a heading, and up to two wrappers that add at most a caption or controls after it."""
+    yield heading
+    box, is_alone = heading, True
+    for _ in range(2):
+        if neighbour(box, "prev") or not box.parent:
+            return
+        is_alone = is_alone and not neighbour(box)
+        box = box.parent
+        if is_alone or _is_title_bar(box):
+            yield box
 
 
 def _is_title_bar(box: LexborNode) -> bool:
@@ -316,25 +332,24 @@ def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
     rest = text.removeprefix(name)
     if " " not in name or len(rest) > len(name) or not any(map(str.isdigit, rest)):
         return False
-    for way in ("next", "prev"):
-        other = _skip_blanks(getattr(element, way), way)
+    for other in (neighbour(element), neighbour(element, "prev")):
         first = other.css_first("a[href]") if other and other.tag == element.tag else None
         if other and first and link_target(first) not in ("", link_target(link)):
             return other.text(strip=True).startswith(first.text(strip=True) or "\0")
     return False
 
 
-# Outline only a page's own content, which is about a third of it and so is quicker to read.
-# --------------------------------------------------------------------------------------------------
-
 _REACH = 300  # texts to read after the heading; later ones are not about the page's subject
 
-# Takes a node, its tag, its attributes and its parent.
+# Says whether to leave an element out. It takes the node, its tag, its attributes and its parent.
 Skips = Callable[[LexborNode, str, Attributes, Element], bool]
 
 
 def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:
-    """Outline a page without menus, shelves, comments, dialogs and text far below its heading."""
+    """Outline a page without menus, shelves, comments, dialogs and text far below its heading.
+
+    What is left is about a third of the page, and so is quicker to read.
+    """
     end = None
     start = page.heading.mem_id if page.heading else None
 

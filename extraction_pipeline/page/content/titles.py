@@ -1,4 +1,8 @@
-"""Find what a page calls itself, and the heading that shows it."""
+"""Find the titles in a page's metadata, and the heading that shows the page's subject.
+
+With `<title>Copper Kettle | Shop</title>`, the element `<h2>Copper Kettle</h2>` is `page.heading`,
+even if the shop's logo is the only <h1>. Readers prefer the values that stand near that heading.
+"""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +22,7 @@ SAME_NAME = 0.5  # two texts with at least this `title_similarity` name the same
 # Scripts written without spaces are compared by character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
 _TAG_SCORES = {"h1": 1.3, "h2": 0.3, "h3": 0.2}
-# Each selector to try, with the score that ends the search.
+# Each selector to try, with the score that ends the search. A text that equals a title scores 2.
 _STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))
 _CREDIBLE = 1.0  # the lowest score that is accepted in the last stage
 
@@ -58,7 +62,7 @@ def find_heading(page: ParsedPage) -> LexborNode | None:
 
 
 def template_of(page: ParsedPage) -> tuple[str, ...]:
-    """Return the page's host, and the names of the elements around its heading."""
+    """Return a key that pages of one layout share: the host, and the path to the heading."""
     path = [urlsplit(page.locale.base_url).netloc]
     node = page.heading
     while node is not None and node.tag != "body":
@@ -87,6 +91,7 @@ def title_similarity(name: str, titles: Iterable[str]) -> float:
 
 
 def _score(node: LexborNode, text: str, titles: list[str]) -> float:
+    """Score an element as the page's heading, by its likeness to the titles and by its markup."""
     names = names_in(node.attributes)
     score = 2 * title_similarity(text, titles) + _TAG_SCORES.get(node.tag or "", 0)
     score += sum(
