@@ -121,7 +121,11 @@ def recover(
 
     `known` has the values of the page's records at its last good reading.
     """
-    recovered = RecoveredPage(store.training_page(document))
+    # The user's selector says which place is meant, so no other pages are opened to compare.
+    is_written = all(breakage.level == "new" for breakage in report.breakages.values())
+    recovered = RecoveredPage(
+        TrainingPage(document) if is_written else store.training_page(document)
+    )
     read = [Record(each.url, _present(each.values)) for each in report.reading.records]
     sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
     if not sought:
