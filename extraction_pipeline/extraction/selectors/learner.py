@@ -60,7 +60,7 @@ def learn(store: TemplateStore, lesson: Lesson) -> bool:
     # Template 0 is the user's own selectors, so it is never a layout that was learned.
     is_familiar = before.is_recognized and before.template.number and not lesson.is_new_layout
     old = before.template if is_familiar else None
-    faults = _faults(store, old, lesson.pages) if lesson.faults is None else lesson.faults
+    faults = find_faults(store, old, lesson.pages) if lesson.faults is None else lesson.faults
     if not faults or not (template := _new_template(store, old, faults, lesson)):
         return False
     if lesson.revise:
@@ -158,7 +158,7 @@ def _add_former_prices(template: Template, store: TemplateStore) -> None:
             template.rules[name] = replace(rules[0], locators=[*written, Locator("role")])
 
 
-def _faults(
+def find_faults(
     store: TemplateStore, template: Template | None, pages: Sequence[TrainingPage]
 ) -> dict[str, Breakage]:
     """Return the fields whose trusted values a template does not read, each with its fault."""

@@ -7,7 +7,7 @@ label, its tag and so on.
 from collections.abc import Sequence
 from typing import Any
 
-from extraction_pipeline.common.records import Reading, Record, Repair, Values
+from extraction_pipeline.common.records import Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.columns import ColumnProfile
 from extraction_pipeline.extraction.pages import PageSet, map_pages
@@ -51,7 +51,7 @@ class Selectors:
         self._schema = schema
         self._store = TemplateStore(schema, stored)
         self._healer = Healer(self._store)
-        self._example_problems: dict[str, str] | None = None
+        self._rejected_examples: list[Rejection] | None = None
         self._readings: dict[str, Reading] = {}
         self._grounded: dict[str, list[Values]] = {}
 
@@ -88,8 +88,8 @@ class Selectors:
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
         self._store.sample.draw_from(pages)
-        if self._example_problems is None:
-            self._example_problems = teach_examples(self._store, pages)
+        if self._rejected_examples is None:
+            self._rejected_examples = teach_examples(self._store, pages)
         rare = {n for n in self._schema.fields if not ColumnProfile.of(n, {}, pages).is_usual}
 
         def read(urls: Sequence[str]) -> dict[str, PageReport]:
@@ -104,7 +104,9 @@ class Selectors:
         self._withhold_suspects(reports, pages)
         self._fall_back_on_written(reports, pages)
         self._healer.settle(reports)
-        readings = {url: self._explained(report.reading) for url, report in reports.items()}
+        readings = {url: report.reading for url, report in reports.items()}
+        for rejection in self._rejected_examples if readings else ():
+            self._report_example(rejection, readings)
         self._readings.update(readings)
         return readings
 
@@ -208,14 +210,22 @@ class Selectors:
             if extracted and any(extracted.shares.values()):
                 reports[url] = report_on(store, extracted, [])
 
-    def _explained(self, reading: Reading) -> Reading:
-        """Put an example's error into a reading, if that error is why a field is unread."""
-        for name, problem in (self._example_problems or {}).items():
-            if name in reading.unread and not self._store.rules(name):
-                reading.unread[name] = problem
+    def _report_example(self, rejection: Rejection, readings: dict[str, Reading]) -> None:
+        """Tell the user of an example value that taught nothing.
+
+        If the field has no selectors, that is why it is unread. Otherwise the pages are read as
+        before, and the value is listed among the rejections of its own page or of the first one.
+        """
+        name = rejection.path
+        if self._store.rules(name):
+            reading = readings.get(rejection.url) or next(iter(readings.values()))
+            reading.rejections.append(rejection)
+            return
+        for reading in readings.values():
+            if name in reading.unread:
+                reading.unread[name] = rejection.reason
                 if not reading.whole:
-                    reading.problem = f"{name}: {problem}"
-        return reading
+                    reading.problem = f"{name}: {rejection.reason}"
 
 
 def _as_shown(record: Record) -> Record:

@@ -13,11 +13,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Record
+from extraction_pipeline.common.records import Evidence, Record, Rejection
 from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import Breakage
-from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, keep, learn
+from extraction_pipeline.extraction.selectors.learner import (
+    MISSED,
+    Lesson,
+    find_faults,
+    keep,
+    learn,
+)
 from extraction_pipeline.extraction.selectors.learning.templates import is_same_layout
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.checks import row_of
@@ -50,33 +56,51 @@ def untaught_pages(store: TemplateStore) -> list[str]:
     return list(dict.fromkeys(each.url for each in examples if _untaught_fields(store, each)))
 
 
-def teach_examples(store: TemplateStore, pages: PageSet) -> dict[str, str]:
-    """Learn from the new examples, and return why any field is still without a rule."""
+def teach_examples(store: TemplateStore, pages: PageSet) -> list[Rejection]:
+    """Learn from the new examples, and return the values that taught nothing, with the reasons."""
     urls = untaught_pages(store)
-    problems: dict[str, str] = {}
+    rejections: list[Rejection] = []
     used: list[Example] = []
     for start in range(0, len(urls), PAGES_AT_ONCE):
         training_pages = []
         for url in urls[start : start + PAGES_AT_ONCE]:
             examples = [each for each in store.schema.examples if each.url == url]
             if document := document_of(pages, url):
-                records = [_record(store, each, document.page, problems) for each in examples]
+                records = [_record(store, each, document.page, rejections) for each in examples]
                 training_pages.append(store.training_page(document, records))
                 used += examples
             else:
                 names = (name for each in examples for name in _untaught_fields(store, each))
                 unopened = f"the example's page {url} could not be fetched; check its `url`"
-                problems = dict.fromkeys(names, unopened) | problems
+                rejections += [Rejection(url, name, "", unopened) for name in names]
         for group in _by_layout(training_pages):
             learn(store, Lesson(group, FROM_EXAMPLES))
-            problems |= group[0].doubts
-    unlearned = {name for name, target in store.targets.items() if not target.profile}
+            for training in group:
+                rejections += _unread_values(store, training)
     # Don't mark a value as taught while its field is unlearned, so its error repeats each visit.
     marks = {
-        _mark(e, name) for e in used for name in _untaught_fields(store, e) if name not in unlearned
+        _mark(example, name)
+        for example in used
+        for name in _untaught_fields(store, example)
+        if store.target(name).profile
     }
     store.state.taught = sorted({*store.state.taught, *marks})
-    return {name: problem for name, problem in problems.items() if name in unlearned}
+    return rejections
+
+
+def _unread_values(store: TemplateStore, training: TrainingPage) -> Iterator[Rejection]:
+    """Yield a rejection for each example value that no template reads on its page."""
+    for record in training.records:
+        alone = [TrainingPage(training.document, [record])]
+        faults = [find_faults(store, template, alone) for template in store.templates]
+        for name in record.values:
+            if all(name in each for each in faults):
+                typed = record.evidence[name].note
+                reason = training.doubts.get(name) or (
+                    f"the example value {typed[:60]!r} is not found on {training.url}; "
+                    "type it as the page shows it today"
+                )
+                yield Rejection(training.url, name, typed, reason)
 
 
 def _mark(example: Example, name: str) -> str:
@@ -96,21 +120,19 @@ def _untaught_fields(store: TemplateStore, example: Example) -> list[str]:
     ]
 
 
-def _record(store: TemplateStore, example: Example, page: Page, problems: dict[str, str]) -> Record:
-    """Parse an example's untaught values into a record, and add to `problems` in place."""
+def _record(
+    store: TemplateStore, example: Example, page: Page, rejections: list[Rejection]
+) -> Record:
+    """Parse an example's untaught values into a record. Add invalid ones to `rejections`."""
     record = Record(example.url, {})
     for name in _untaught_fields(store, example):
         raw = example.values[name]
         try:
             record.values[name] = _canonical(store.schema.fields[name], raw, page)
+            record.evidence[name] = Evidence("selectors", note=str(raw))  # as the user typed it
         except InvalidValue as error:
-            problems[name] = f"the example value {raw!r} {error}; correct it"
-        else:
-            # This problem is provisional: `teach_examples` drops it if the field gets learned.
-            problems[name] = (
-                f"the example value {str(raw)[:60]!r} is not found on {example.url}; "
-                "type it as the page shows it today"
-            )
+            reason = f"the example value {raw!r} {error}; correct it"
+            rejections.append(Rejection(example.url, name, str(raw), reason))
     return record
 
 

@@ -212,6 +212,30 @@ def test_a_faulty_example_is_named_at_every_visit(price, message):
         assert message in reading.unread["price"]
 
 
+@pytest.mark.parametrize("url", [URL, OTHER])
+@pytest.mark.parametrize(
+    ("price", "message"), [("99", "'99' is not found on"), ("cheap", "'cheap' is not a price")]
+)
+def test_a_faulty_example_of_a_learned_field_is_a_rejection(url, price, message):
+    site = taught_site()
+    assert site.visit(product()).rejections == []
+    mistyped = Example(url=url, values={"name": "Steel Kettle", "price": price})
+    site.redefine({"name": "text", "price": "price"}, [KETTLE, mistyped])
+    reading = site.visit_all({URL: product(), OTHER: product()}, only=[URL])[URL]
+    assert rows(reading) == [KETTLE]
+    assert [(each.url, each.path, each.value) for each in reading.rejections] == [
+        (url, "price", price)
+    ]
+    assert message in reading.rejections[0].reason
+
+
+def test_one_mistyped_example_of_a_listing_is_named_beside_good_ones():
+    examples = [{"name": name} for name in ("Steel Kettle", "Glas Teapot", "Tin Tray")]
+    reading = Site({"name": "text"}, examples, many=True).visit(cards(STOCK))
+    assert len(reading.records) == len(STOCK)
+    assert [each.value for each in reading.rejections] == ["Glas Teapot"]
+
+
 def test_an_example_whose_page_is_missing_is_named():
     assert f"{URL} could not be fetched" in taught_site().visit(product(), OTHER).problem
 
