@@ -12,7 +12,7 @@ from extraction_pipeline.markdown.writer import EDGE, SOFT_EDGE
 from extraction_pipeline.page import Page, Region, hides_content, strikes_content
 from extraction_pipeline.page.content.regions import may_open_a_region
 from extraction_pipeline.page.dom.elements import is_named, names_in, spell_out
-from extraction_pipeline.page.dom.visibility import style_of
+from extraction_pipeline.page.dom.styles import style_of
 
 # Work out the targets of links and images for Markdown.
 # --------------------------------------------------------------------------------------------------

@@ -1,4 +1,8 @@
-"""Check and evaluate the CSS selectors that a user writes for a page's controls."""
+"""Check and evaluate the CSS selectors that a source file gives for a page's controls.
+
+Examples are `paginate.next` and the target of a browser step. They may use parsel's `:contains`, as
+in `a:contains("Next")`, which is rewritten here for Lexbor and for Playwright.
+"""
 
 import re
 
@@ -7,9 +11,6 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.page.page import Page
 from extraction_pipeline.sources import Source
-
-# Selectors that a user writes for a page's controls, with parsel's `:contains`.
-# --------------------------------------------------------------------------------------------------
 
 _CONTAINS = re.compile(r""":contains\(\s*(?:"([^"]*)"|'([^'"]*)'|([^)"]*))\s*\)""")
 # Lexbor's own test looks only at an element's own text.
@@ -37,10 +38,6 @@ def translate_selector(selector: str, contains: str) -> str:
     """
     selector = selector.removesuffix("::attr(href)")
     return _CONTAINS.sub(lambda found: contains.format(f'"{"".join(found.groups(""))}"'), selector)
-
-
-# Check and translate the CSS selectors that a source gives for fetching.
-# --------------------------------------------------------------------------------------------------
 
 
 def validate_css(source: Source, key: str, selector: str) -> str:

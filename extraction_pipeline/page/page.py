@@ -24,10 +24,10 @@ from extraction_pipeline.page.dom.raw_html import (
     check_elements,
     check_nesting,
 )
+from extraction_pipeline.page.dom.styles import StyledTree
 from extraction_pipeline.page.dom.superscripts import superscript_note_marks
 from extraction_pipeline.page.dom.visibility import (
     MAY_RAISE,
-    StyledTree,
     decode_masked_emails,
     hidden_wrappers,
     is_rendered,

@@ -28,6 +28,10 @@ def kettle(rules, body=PRICES):
         (".a1 { display: none } .sale > * { display: inline }", "plain"),
         (".a1 { display: none } @media (min-width: 600px) { .a1 { display: inline } }", "plain"),
         ("@media (max-width: 600px) { .a1 { display: none } }", "plain"),
+        ("@media (min-width: 9px) { @layer a { p { top: 0 } } .a1 { display: none } }", "plain"),
+        ("@media print { p { top: 0 } } .a1 { display: none }", "hidden"),
+        ("@layer a { p { top: 0 } } .other { p { top: 0 } .a1 { display: none } }", "plain"),
+        (".a1 { backface-visibility: hidden }", "plain"),
         (".a1::before, .other .a1, .a1:no-such-thing { display: none }", "plain"),
         (".a1 { text-decoration: line-through } .sale .a1 { text-decoration: none }", "plain"),
     ],
@@ -59,3 +63,10 @@ def test_a_rule_for_visitors_without_scripts_does_not_count():
     markup = kettle("") + "<noscript><style>.a1 { display: none }</style></noscript>"
     page = Page(markup.encode())
     assert not is_hidden(page.tree.css_first("#was"))
+
+
+def test_a_whole_theme_hides_only_what_may_be_a_price():
+    theme = "p { top: 0 }" * 5_000 + ".a1 { display: none }"
+    markdown = to_markdown(kettle(theme, f"{PRICES}<p class=a1>Next picture</p>"))
+    assert "30.00" not in markdown
+    assert "Next picture" in markdown

@@ -1,0 +1,280 @@
+"""Apply the rules of a page's own <style> elements that hide, strike out or raise an element.
+
+`visibility.py` calls `style_of` for each element that a reader looks at. Given the rule
+`.sale .was { text-decoration: line-through }`, it returns "text-decoration:line-through;" for a
+`<span class="was">` in a sale box, as if that stood in the span's `style` attribute. Such a
+declaration is called a mark here, and `_MARKS` lists them all.
+
+A page may carry 700 KB of rules, so its sheets are never parsed whole. A text search finds the few
+rules that give a mark. Only when one of them matches an element do we check that it applies on
+every screen, and look for a stronger rule that overrides it.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import IntEnum
+from functools import lru_cache
+from itertools import islice
+from operator import attrgetter, itemgetter
+
+from msgspec import Struct
+from propcache import cached_property
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from extraction_pipeline.page.dom.elements import Attributes, matches
+
+# Ignore a rule that hides more elements than this: a script may well show them later, as with a tab
+# or a whole page.
+MOST_HIDDEN_ELEMENTS = 8
+# A longer sheet is a site's whole theme. Its hundreds of hiding rules are mostly for widgets, and
+# are slow to test. So they count only for an element with two digits in a row, as a price has.
+THEME_CHARACTERS = 50_000
+
+# By property, the value that readers care about.
+_MARKS = {
+    "display": "none",
+    "visibility": "hidden",
+    "text-decoration": "line-through",
+    "vertical-align": "super",
+}
+_HIDING = ("display", "visibility")
+
+_TWO_DIGITS = re.compile(r"\d\d")
+_COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
+_BRACKETS = re.compile(r"\[[^\]]*\]|\((?:[^()]|\([^()]*\))*+\)")  # "[type=text]" or "(.old, .was)"
+_SELECTOR = re.compile(rf"(?:[^,()\[]++|{_BRACKETS.pattern})+")  # one of a comma-separated list
+# Skips to a selector's last part, as in ".sale > b.was:first-child".
+_LAST_PART = re.compile(
+    r"(?s:.*[\s>+~])?+(?:[^.#]*+[.#](?P<class_or_id>(?:[\w-]++|\\.)+)|(?P<tag>\w*))"
+)
+# These depend on what a visitor does, or style a part that is no element.
+_NOT_AT_REST = re.compile(r"::|:(?:hover|focus|active|visited|target|before|after|checked|empty)")
+_FOR_ALL_SCREENS = re.compile(r"@layer\b.*|@media\s+(?:all|screen)")
+_FOR_NO_SCREEN = re.compile(r"@media\s+print\b[^,]*|@(?:-\w+-)?keyframes\b.*")
+
+
+def style_of(node: LexborNode, attributes: Attributes) -> str:
+    """Return the marks that the page's rules give an element, and then its `style` attribute."""
+    tree, own = node.parser, attributes.get("style") or ""
+    return tree.marks_on(node, attributes) + own if isinstance(tree, StyledTree) else own
+
+
+class StyledTree(LexborHTMLParser):
+    """Extend a parsed page with what its own style rules do to each element."""
+
+    def marks_on(self, node: LexborNode, attributes: Attributes) -> str:
+        """Return the marks that the rules give an element, as in "display:none;"."""
+        names = node.tag or "", attributes.get("class"), attributes.get("id")
+        marks = ""
+        for name, rules in self._index.marking_rules(*names).items():
+            if node.first_child is None or name in (attributes.get("style") or ""):
+                continue
+            if marking := _applying(_may_hide(rules, node) if name in _HIDING else rules, node):
+                rivals = _applying(self._index.other_rules(name, *names), node)
+                if max(marking + rivals, key=attrgetter("strength")).is_mark:
+                    marks += f"{name}:{_MARKS[name]};"
+        return marks
+
+    @cached_property
+    def _index(self) -> "_RuleIndex":
+        styles = filter(_is_in_force, self.tags("style"))
+        return _index_of(*(_sheet_of(number, style.text()) for number, style in enumerate(styles)))
+
+
+class _RuleIndex:
+    """Look up a page's rules by an element's tag, `class` attribute and id."""
+
+    def __init__(self, *sheets: "_Sheet") -> None:
+        self._sheets = sheets
+        self._others: dict[str, dict[str, list[_Rule]]] = {}
+        self._marking = _by_subject(rule for sheet in sheets for rule in sheet.marking_rules)
+        self.marking_rules = lru_cache(maxsize=4096)(self._marking_rules)
+
+    def _marking_rules(
+        self, tag: str, classes: str | None, identifier: str | None
+    ) -> dict[str, list["_Rule"]]:
+        """Return the rules that may give an element a mark, by property."""
+        by_property: dict[str, list[_Rule]] = {}
+        for name in _names(tag, classes, identifier):
+            if name in self._marking:
+                for rule in self._marking[name]:
+                    by_property.setdefault(rule.name, []).append(rule)
+        return by_property
+
+    def other_rules(
+        self, name: str, tag: str, classes: str | None, identifier: str | None
+    ) -> list["_Rule"]:
+        """Return the rules that may give the property `name` of an element another value."""
+        if name not in self._others:
+            rules = (rule for sheet in self._sheets for rule in sheet.other_rules(name))
+            self._others[name] = _by_subject(rules)
+        # A rule such as `.sale > *` has no subject. It may override a mark, but never gives one.
+        names = ("", *_names(tag, classes, identifier))
+        return [rule for each in names for rule in self._others[name].get(each, ())]
+
+
+class _Screens(IntEnum):
+    """Say on which screens a rule applies, which depends on the @media blocks around it."""
+
+    NONE = 0
+    SOME = 1
+    ALL = 2
+
+
+class _Sheet:
+    """Find rules in the text of a page's nth <style> element."""
+
+    def __init__(self, number: int, text: str) -> None:
+        self.number = number
+        self.is_theme = len(text) > THEME_CHARACTERS
+        self._text = _COMMENT.sub("", text)
+        self._others: dict[str, list[_Rule]] = {}
+        self.marking_rules = [rule for name in _MARKS for rule in self._search(name, is_mark=True)]
+
+    def other_rules(self, name: str) -> list["_Rule"]:
+        """Return the rules that set a property to anything but its mark."""
+        if name not in self._others:
+            self._others[name] = list(self._search(name, is_mark=False))
+        return self._others[name]
+
+    def screens_at(self, offset: int) -> _Screens:
+        """Return the screens on which the rule at an offset of the text applies."""
+        return self._blocks[bisect_right(self._blocks, offset, key=itemgetter(0)) - 1][1]
+
+    def _search(self, name: str, *, is_mark: bool) -> Iterator["_Rule"]:
+        """Yield a rule for each selector that sets a property to its mark, or to any other."""
+        text = self._text
+        for found in _declaration(name, is_mark).finditer(text):
+            offset = found.start()
+            before_brace = text[text.rfind("}", 0, offset) + 1 : offset].rpartition("{")[0]
+            listed = before_brace.rpartition("{")[2].rpartition(";")[2]
+            for selector in _SELECTOR.findall(listed) if "," in listed else [listed]:
+                yield _Rule(self, offset, selector.strip(), name, is_mark, "!important" in found[0])
+
+    @cached_property
+    def _blocks(self) -> list[tuple[int, _Screens]]:
+        """Return each offset at which a block of rules opens or closes, with the screens after."""
+        around, offset = [_Screens.ALL], 0
+        blocks = [(offset, around[-1])]
+        for piece in self._text.split("}"):
+            # A plain rule has one "{". A piece with none closes a block, and one with more opens
+            # some, as in "@media print { .menu { display: none".
+            if piece.count("{") != 1:
+                if "{" not in piece and len(around) > 1:
+                    around.pop()
+                for opening in piece.split("{")[:-2]:
+                    around.append(min(around[-1], _screens_of(opening.rpartition(";")[2].strip())))
+                blocks.append((offset, around[-1]))
+            offset += len(piece) + 1
+        return blocks
+
+
+class _Rule(Struct, dict=True):
+    """Hold the value that one selector gives one property."""
+
+    sheet: _Sheet
+    offset: int
+    selector: str
+    name: str  # of the property
+    is_mark: bool
+    is_important: bool
+
+    @cached_property
+    def strength(self) -> tuple[int, ...]:
+        """Order rules as a browser does: by `!important`, by specificity, and by their place."""
+        plain = re.sub(r"\[[^\]]*\]", "[", self.selector)
+        ids = plain.count("#")
+        classes = len(re.findall(r"[.\[]|:(?!not|is|where)", plain))
+        tags = len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", plain))
+        return self.is_important, ids, classes, tags, self.sheet.number, self.offset
+
+    def applies_to(self, node: LexborNode) -> bool:
+        """Return True if the rule counts for an element."""
+        # A rule for some screens may show an element, but is no reason to hide it.
+        needed = _Screens.ALL if self.is_mark else _Screens.SOME
+        return (
+            not _NOT_AT_REST.search(self.selector)
+            and _matches_any(node, [self])
+            and self.sheet.screens_at(self.offset) >= needed
+        )
+
+
+# The pages of one template share all of their sheets, or most of them.
+_index_of = lru_cache(maxsize=16)(_RuleIndex)
+_sheet_of = lru_cache(maxsize=128)(_Sheet)
+
+
+@lru_cache
+def _declaration(name: str, is_mark: bool) -> re.Pattern[str]:
+    """Return the pattern for a declaration such as "display: none", or for any other `display`.
+
+    It starts with the property's name, since `re` finds a literal start many times faster. The
+    look-behind rules out longer names such as `backface-visibility`.
+    """
+    test = "=" if is_mark else "!"
+    return re.compile(
+        rf"{name}(?<![\w-]{name})(?:-line)?\s*:(?{test}[^;{{}}]*{_MARKS[name]})[^;{{}}]*"
+    )
+
+
+def _by_subject(rules: Iterable[_Rule]) -> dict[str, list[_Rule]]:
+    index = defaultdict(list)
+    for rule in rules:
+        index[_subject(rule.selector)].append(rule)
+    return index
+
+
+def _names(tag: str, classes: str | None, identifier: str | None) -> list[str]:
+    return f"{tag} {classes or ''} {identifier or ''}".split()
+
+
+def _subject(selector: str) -> str:
+    """Return a class, id or tag that an element must have to match: "was" for `.sale > b.was`."""
+    ending = selector.rpartition(" ")[2].rpartition(".")[2]
+    if (
+        ending.replace("-", "").isidentifier() and "\\" not in selector
+    ):  # most selectors end in a plain name
+        return ending
+    found = _LAST_PART.match(_BRACKETS.sub("", selector))
+    return (found["class_or_id"] or found["tag"]).replace("\\", "") if found else ""
+
+
+def _may_hide(rules: list[_Rule], node: LexborNode) -> list[_Rule]:
+    """Return those hiding rules that count for an element of this size and with this text."""
+    if next(islice(node.traverse(), MOST_HIDDEN_ELEMENTS, None), None) is not None:
+        return []
+    if _TWO_DIGITS.search(node.text()):
+        return rules
+    return [rule for rule in rules if not rule.sheet.is_theme]
+
+
+def _applying(rules: list[_Rule], node: LexborNode) -> list[_Rule]:
+    """Return the rules that count for an element. Mostly none matches, which one query shows."""
+    if rules and _matches_any(node, rules):
+        return [rule for rule in rules if rule.applies_to(node)]
+    return []
+
+
+def _matches_any(node: LexborNode, rules: list[_Rule]) -> bool:
+    # `:is` passes over the selectors in it that are invalid.
+    with suppress(SelectolaxError):
+        return matches(node, f":is({','.join([rule.selector for rule in rules])})")
+    return False
+
+
+def _screens_of(opening: str) -> _Screens:
+    """Return the screens for a block's opening, such as "@media print".
+
+    A block that opens with a selector holds nested CSS, which is not supported.
+    """
+    if not opening.startswith("@") or _FOR_NO_SCREEN.fullmatch(opening):
+        return _Screens.NONE
+    return _Screens.ALL if _FOR_ALL_SCREENS.fullmatch(opening) else _Screens.SOME
+
+
+def _is_in_force(style: LexborNode) -> bool:
+    is_fallback = style.parent is not None and style.parent.tag == "noscript"
+    return not is_fallback and (style.attrs.get("media") or "all") in ("all", "screen")
