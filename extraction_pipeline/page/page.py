@@ -42,7 +42,7 @@ from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.pager.pager import Pager
 from extraction_pipeline.page.parsed_page import Format, Kind, Part
-from extraction_pipeline.page.search import Occurrence, ValueFinder
+from extraction_pipeline.page.search import Occurrence, TextIndex, ValueFinder
 from extraction_pipeline.page.structured_data import PageData, SchemaOrg
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.options import CsvOptions
@@ -125,6 +125,11 @@ class Page:
         """Return the outline with closed tabs, menus of options and all else that is hidden."""
         check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
         return read_outline(self.tree.root, with_hidden=True)
+
+    @property
+    def text_index(self) -> TextIndex:
+        """Return the index of the full outline, which says where texts and elements stand."""
+        return self.part(TextIndex)
 
     @cached_property
     def content(self) -> "Page":

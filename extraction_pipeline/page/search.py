@@ -15,6 +15,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import FieldType, InvalidValue, Locale, ParsedValue
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
+from extraction_pipeline.page.content.labels import is_label
 from extraction_pipeline.page.dom.elements import (
     LINE,
     SEAM,
@@ -24,7 +25,7 @@ from extraction_pipeline.page.dom.elements import (
     letters_and_digits,
     without_marks,
 )
-from extraction_pipeline.page.dom.outline import Element
+from extraction_pipeline.page.dom.outline import Element, Text
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.sources import Field
 
@@ -42,10 +43,21 @@ class TextIndex:
     """Index the letters and digits of the full outline, since a closed tab holds values too."""
 
     def __init__(self, page: ParsedPage) -> None:
+        self._page = page
         self.outline = page.full_outline
         squashed = [letters_and_digits(text.text) for text in self.outline.texts]
         self.letters = "".join(squashed)
         self._offsets = [0, *accumulate(map(len, squashed))]
+
+    @cached_property
+    def elements(self) -> list[Element]:
+        """Return all the page's elements in order, down to the depth limit."""
+        return self.inside(self.outline.elements[:1])
+
+    @cached_property
+    def heading(self) -> Element | None:
+        """Return the element of the page's main heading, if it has one."""
+        return self.outline.element_of(self._page.heading)
 
     def length(self, element: Element) -> int:
         """Return the number of letters and digits in an element."""
@@ -63,6 +75,16 @@ class TextIndex:
         """Return the position of the last text with letters or digits before an element."""
         position = bisect_left(self._offsets, self._offsets[element.start]) - 1
         return position if position >= 0 else None
+
+    def text_before(self, element: Element) -> Text | None:
+        """Return the last text with letters or digits before an element."""
+        position = self.position_before(element)
+        return None if position is None else self.outline.texts[position]
+
+    def follows_label(self, element: Element) -> bool:
+        """Return True if the text before an element is set as a label, as "Brand:" is."""
+        position = self.position_before(element)
+        return position is not None and is_label(self.outline, position)
 
     def inside(self, roots: list[Element]) -> list[Element]:
         """Return the roots and all elements inside them, down to the depth limit."""

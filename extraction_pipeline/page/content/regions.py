@@ -94,6 +94,10 @@ class Regions:
             self._known[element.mem_id] = region
         return region
 
+    def is_aside(self, node: LexborNode) -> bool:
+        """Return True if a node is outside the main content, such as in a menu or a sidebar."""
+        return self.of(node) not in (Region.MAIN, Region.HIDDEN)
+
     def opened_by(self, element: LexborNode) -> Region | None:
         """Return the region that this very element starts, whatever is around it."""
         if element.mem_id not in self._opened:

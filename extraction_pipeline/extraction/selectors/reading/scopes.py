@@ -204,7 +204,7 @@ class PageScope:
     @property
     def index(self) -> TextIndex:
         """Return the index of the page's text."""
-        return self.page.part(TextIndex)
+        return self.page.text_index
 
     @cached_property
     def elements(self) -> list[Element]:
