@@ -13,12 +13,12 @@ every screen, and look for a stronger rule that overrides it.
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
 from functools import lru_cache
-from itertools import islice
-from operator import attrgetter, itemgetter
+from itertools import islice, product
+from operator import itemgetter
 
 from msgspec import Struct
 from propcache import cached_property
@@ -56,32 +56,31 @@ _FOR_ALL_SCREENS = re.compile(r"@layer\b.*|@media\s+(?:all|screen)")
 _FOR_NO_SCREEN = re.compile(r"@media\s+print\b[^,]*|@(?:-\w+-)?keyframes\b.*")
 
 
-def style_of(node: LexborNode, attributes: Attributes) -> str:
-    """Return the marks that the page's rules give an element, and then its `style` attribute."""
-    tree, own = node.parser, attributes.get("style") or ""
-    return tree.marks_on(node, attributes) + own if isinstance(tree, StyledTree) else own
-
-
 class StyledTree(LexborHTMLParser):
-    """Extend a parsed page with what its own style rules do to each element."""
-
-    def marks_on(self, node: LexborNode, attributes: Attributes) -> str:
-        """Return the marks that the rules give an element, as in "display:none;"."""
-        names = node.tag or "", attributes.get("class"), attributes.get("id")
-        marks = ""
-        for name, rules in self._index.marking_rules(*names).items():
-            if node.first_child is None or name in (attributes.get("style") or ""):
-                continue
-            if marking := _applying(_may_hide(rules, node) if name in _HIDING else rules, node):
-                rivals = _applying(self._index.other_rules(name, *names), node)
-                if max(marking + rivals, key=attrgetter("strength")).is_mark:
-                    marks += f"{name}:{_MARKS[name]};"
-        return marks
+    """Extend a parsed page with an index of its own style rules."""
 
     @cached_property
-    def _index(self) -> "_RuleIndex":
+    def rules(self) -> "_RuleIndex":
+        """Return the index, which pages with the same sheets share."""
         styles = filter(_is_in_force, self.tags("style"))
         return _index_of(*(_sheet_of(number, style.text()) for number, style in enumerate(styles)))
+
+
+def style_of(node: LexborNode, attributes: Attributes) -> str:
+    """Return the marks that the page's rules give an element, and then its `style` attribute."""
+    tree, style = node.parser, attributes.get("style") or ""
+    if not isinstance(tree, StyledTree):
+        return style
+    names = node.tag, attributes.get("class"), attributes.get("id")
+    marks = ""
+    for name, rules in tree.rules.giving_marks(*names):
+        if name in style or node.first_child is None:
+            continue
+        if marking := _applying(_may_hide(rules, node) if name in _HIDING else rules, node):
+            rivals = _applying(tree.rules.giving_other_values(name, *names), node)
+            if max(marking + rivals, key=_Rule.strength).is_mark:
+                marks += f"{name}:{_MARKS[name]};"
+    return marks + style
 
 
 class _RuleIndex:
@@ -89,31 +88,37 @@ class _RuleIndex:
 
     def __init__(self, *sheets: "_Sheet") -> None:
         self._sheets = sheets
+        self._marking = self._by_subject(_MARKS, is_mark=True)
         self._others: dict[str, dict[str, list[_Rule]]] = {}
-        self._marking = _by_subject(rule for sheet in sheets for rule in sheet.marking_rules)
-        self.marking_rules = lru_cache(maxsize=4096)(self._marking_rules)
+        self.giving_marks = lru_cache(maxsize=4096)(self._giving_marks)
 
-    def _marking_rules(
-        self, tag: str, classes: str | None, identifier: str | None
-    ) -> dict[str, list["_Rule"]]:
-        """Return the rules that may give an element a mark, by property."""
+    def _giving_marks(
+        self, tag: str | None, classes: str | None, identifier: str | None
+    ) -> tuple[tuple[str, list["_Rule"]], ...]:
+        """Return each property that may get its mark on an element, with the rules that give it."""
         by_property: dict[str, list[_Rule]] = {}
-        for name in _names(tag, classes, identifier):
-            if name in self._marking:
-                for rule in self._marking[name]:
+        for subject in _subjects(tag, classes, identifier):
+            if subject in self._marking:
+                for rule in self._marking[subject]:
                     by_property.setdefault(rule.name, []).append(rule)
-        return by_property
+        return tuple(by_property.items())
 
-    def other_rules(
-        self, name: str, tag: str, classes: str | None, identifier: str | None
+    def giving_other_values(
+        self, name: str, tag: str | None, classes: str | None, identifier: str | None
     ) -> list["_Rule"]:
-        """Return the rules that may give the property `name` of an element another value."""
+        """Return the rules that may set the property `name` of an element to another value."""
         if name not in self._others:
-            rules = (rule for sheet in self._sheets for rule in sheet.other_rules(name))
-            self._others[name] = _by_subject(rules)
+            self._others[name] = self._by_subject([name], is_mark=False)
         # A rule such as `.sale > *` has no subject. It may override a mark, but never gives one.
-        names = ("", *_names(tag, classes, identifier))
-        return [rule for each in names for rule in self._others[name].get(each, ())]
+        subjects = ("", *_subjects(tag, classes, identifier))
+        return [rule for subject in subjects for rule in self._others[name].get(subject, ())]
+
+    def _by_subject(self, names: Iterable[str], *, is_mark: bool) -> dict[str, list["_Rule"]]:
+        index = defaultdict(list)
+        for sheet, name in product(self._sheets, names):
+            for rule in _search(sheet, name, is_mark):
+                index[rule.subject].append(rule)
+        return index
 
 
 class _Screens(IntEnum):
@@ -125,41 +130,23 @@ class _Screens(IntEnum):
 
 
 class _Sheet:
-    """Find rules in the text of a page's nth <style> element."""
+    """Hold the text of a page's nth <style> element."""
 
     def __init__(self, number: int, text: str) -> None:
         self.number = number
+        self.text = _COMMENT.sub("", text)
         self.is_theme = len(text) > THEME_CHARACTERS
-        self._text = _COMMENT.sub("", text)
-        self._others: dict[str, list[_Rule]] = {}
-        self.marking_rules = [rule for name in _MARKS for rule in self._search(name, is_mark=True)]
-
-    def other_rules(self, name: str) -> list["_Rule"]:
-        """Return the rules that set a property to anything but its mark."""
-        if name not in self._others:
-            self._others[name] = list(self._search(name, is_mark=False))
-        return self._others[name]
 
     def screens_at(self, offset: int) -> _Screens:
         """Return the screens on which the rule at an offset of the text applies."""
         return self._blocks[bisect_right(self._blocks, offset, key=itemgetter(0)) - 1][1]
-
-    def _search(self, name: str, *, is_mark: bool) -> Iterator["_Rule"]:
-        """Yield a rule for each selector that sets a property to its mark, or to any other."""
-        text = self._text
-        for found in _declaration(name, is_mark).finditer(text):
-            offset = found.start()
-            before_brace = text[text.rfind("}", 0, offset) + 1 : offset].rpartition("{")[0]
-            listed = before_brace.rpartition("{")[2].rpartition(";")[2]
-            for selector in _SELECTOR.findall(listed) if "," in listed else [listed]:
-                yield _Rule(self, offset, selector.strip(), name, is_mark, "!important" in found[0])
 
     @cached_property
     def _blocks(self) -> list[tuple[int, _Screens]]:
         """Return each offset at which a block of rules opens or closes, with the screens after."""
         around, offset = [_Screens.ALL], 0
         blocks = [(offset, around[-1])]
-        for piece in self._text.split("}"):
+        for piece in self.text.split("}"):
             # A plain rule has one "{". A piece with none closes a block, and one with more opens
             # some, as in "@media print { .menu { display: none".
             if piece.count("{") != 1:
@@ -172,17 +159,17 @@ class _Sheet:
         return blocks
 
 
-class _Rule(Struct, dict=True):
+class _Rule(Struct, gc=False):
     """Hold the value that one selector gives one property."""
 
     sheet: _Sheet
     offset: int
     selector: str
+    subject: str  # the class, id or tag that an element needs to match the selector
     name: str  # of the property
     is_mark: bool
     is_important: bool
 
-    @cached_property
     def strength(self) -> tuple[int, ...]:
         """Order rules as a browser does: by `!important`, by specificity, and by their place."""
         plain = re.sub(r"\[[^\]]*\]", "[", self.selector)
@@ -207,6 +194,22 @@ _index_of = lru_cache(maxsize=16)(_RuleIndex)
 _sheet_of = lru_cache(maxsize=128)(_Sheet)
 
 
+@lru_cache(maxsize=512)
+def _search(sheet: _Sheet, name: str, is_mark: bool) -> list[_Rule]:
+    """Return a rule for each selector that sets a property to its mark, or to any other value."""
+    rules, text = [], sheet.text
+    for found in _declaration(name, is_mark).finditer(text):
+        offset, is_important = found.start(), "!important" in found[0]
+        # Step back from the declaration to the list of selectors before its "{".
+        before_brace = text[text.rfind("}", 0, offset) + 1 : offset].rpartition("{")[0]
+        listed = before_brace.rpartition("{")[2].rpartition(";")[2]
+        for selector in map(str.strip, _SELECTOR.findall(listed) if "," in listed else [listed]):
+            rules.append(
+                _Rule(sheet, offset, selector, _subject(selector), name, is_mark, is_important)
+            )
+    return rules
+
+
 @lru_cache
 def _declaration(name: str, is_mark: bool) -> re.Pattern[str]:
     """Return the pattern for a declaration such as "display: none", or for any other `display`.
@@ -220,14 +223,7 @@ def _declaration(name: str, is_mark: bool) -> re.Pattern[str]:
     )
 
 
-def _by_subject(rules: Iterable[_Rule]) -> dict[str, list[_Rule]]:
-    index = defaultdict(list)
-    for rule in rules:
-        index[_subject(rule.selector)].append(rule)
-    return index
-
-
-def _names(tag: str, classes: str | None, identifier: str | None) -> list[str]:
+def _subjects(tag: str | None, classes: str | None, identifier: str | None) -> list[str]:
     return f"{tag} {classes or ''} {identifier or ''}".split()
 
 
