@@ -26,7 +26,10 @@ entry on this page. With no SOURCE, a command takes all sources. A command that 
 `--format table`, `jsonl` or `csv`.
 
 A TIME is in UTC unless it has an offset. Write it as `2026-01-31`, `2026-01-31T09:00`, `yesterday`
-or an age such as `24h`. [Operating](operating.md#output) describes the output and the exit codes.
+or an age such as `24h`.
+
+Rows go to stdout, and everything else to stderr. The exit code is 1 if a source failed, and 2 for
+bad usage. A visit that missed some pages or fields is only a warning, and exits with 0.
 """
 
 KEYS_INTRODUCTION = """\
