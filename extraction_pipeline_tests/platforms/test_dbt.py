@@ -1,4 +1,4 @@
-"""The worked example of docs/sync.md, on real PostgreSQL and dbt."""
+"""The worked example of docs/sheets.md, on real PostgreSQL and dbt."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from extraction_pipeline_tests.platforms.software import INSTALLED, call
 from extraction_pipeline_tests.test_manual import ROOT, code_in, commands_in
 
 pytestmark = pytest.mark.platforms
-PAGE = ROOT / "docs" / "sync.md"
+PAGE = ROOT / "docs" / "sheets.md"
 
 
 def words(table):
