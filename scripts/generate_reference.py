@@ -55,12 +55,15 @@ BLOCKS = {
         "top level does. See [Watch a shop](shops.md#add-the-fields-of-each-products-page).",
     ),
     "FetchOptions": ("`fetch`", "See [Fetching](fetching.md)."),
-    "SignIn": ("`fetch.sign_in`", "See [Watch a site that needs a login](logins.md)."),
+    "SignIn": ("`fetch.sign_in`", "See [Sign in](browser.md#sign-in)."),
     "Step": ("A browser step", "Each [step](browser.md#steps) takes exactly one action."),
     "CsvOptions": ("`csv`", "See [Tables](tables.md#a-csv-file-that-can-be-read-in-two-ways)."),
     "HoldOptions": ("`hold`", "See [held changes](history.md#held-changes)."),
     "LlmOptions": ("`llm`", "See [Use a language model](models.md)."),
-    "MarkdownOptions": ("`markdown`", "The language model reads [Markdown](values.md#markdown)."),
+    "MarkdownOptions": (
+        "`markdown`",
+        "The language model reads [Markdown](python.md#to_markdownhtml-).",
+    ),
     "AlertOptions": ("`alerts`", "See [Get alerts](alerts.md)."),
     "TopicRule": ("A rule about a topic", "See [topics](alerts.md#topics)."),
 }
