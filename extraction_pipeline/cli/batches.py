@@ -6,10 +6,9 @@ import gc
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import (
@@ -24,9 +23,11 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
+    from extraction_pipeline.orchestration.runner import Runner
     from extraction_pipeline.visits import Mode
 
     Plan = Mapping[str, Sequence[tuple[date, Mode]]]  # each source's days, in order
+
 
 # A further process must import Dagster, which takes as long as several small visits.
 SOURCES_PER_PROCESS = 6
@@ -55,7 +56,7 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     finally:
         for child in children:
             child.join()
-        Warehouse(settings).publish()
+            Warehouse(settings).publish()  # in case the child was killed before it could
     return succeeded and not any(child.exitcode for child in children)
 
 
@@ -77,12 +78,9 @@ def _work_as_child(settings: Settings, share: Plan, started: datetime) -> None:
 def _materialize_share(
     settings: Settings, share: Plan, started: datetime, is_wanted: Callable[[], bool]
 ) -> bool:
-    _import_dagster_quickly()
-    from extraction_pipeline.orchestration.runner import open_runner
-
     partitions = [(name, day, mode) for name, days in share.items() for day, mode in days]
     succeeded = True
-    with open_runner(settings, min(day for _, day, _ in partitions)) as runner:
+    with _start_runner(settings, min(day for _, day, _ in partitions)) as runner:
         for name, day, mode in partitions:
             if not is_wanted():
                 return False
@@ -94,12 +92,19 @@ def _materialize_share(
     return succeeded
 
 
-def _import_dagster_quickly() -> None:
-    """Import Dagster, and hide what is loaded so far from the garbage collector.
+@contextmanager
+def _start_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
+    """Import Dagster and open a Runner, with the garbage collector kept out of the way.
 
-    Imports make no garbage, yet the collector would scan them again and again, and at exit.
+    Starting loads some 1,500 modules and makes no garbage. The collector would scan them again and
+    again, and once more at exit. So it is paused meanwhile, and then told to ignore them.
     """
-    if "dagster" not in sys.modules:
+    is_first_start = "dagster" not in sys.modules
+    with ExitStack() as stack:
         with garbage_collection_paused():
-            import_module("extraction_pipeline.orchestration.runner")
-            gc.freeze()
+            from extraction_pipeline.orchestration.runner import open_runner
+
+            runner = stack.enter_context(open_runner(settings, first_day))
+            if is_first_start:
+                gc.freeze()
+        yield runner

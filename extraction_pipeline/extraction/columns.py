@@ -116,9 +116,11 @@ def withhold_vanished(
         if any(record.values.get(name) is not None for record in records):
             continue
         column = ColumnProfile.of(name, readings, pages)
+        if len(column.before) < MANY_RECORDS:
+            continue
         # A sale price may vanish everywhere at once, since all sales can end on one day.
         is_sale = not column.is_usual or role_for_field(name) is PriceRole.FORMER
-        if len(column.before) < MANY_RECORDS or (schema.fields[name].datatype.is_money and is_sale):
+        if schema.fields[name].datatype.is_money and is_sale:
             continue
         for url, reading in readings.items():
             had_it = any(values.get(name) is not None for values in pages.known(url))

@@ -16,29 +16,22 @@ from extraction_pipeline.settings import Settings
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
 PREVIEW_ROWS = 10
-# Keys and values alone: a record that moves to another page of its list has not changed.
-CONTENTS = """
-    SELECT source, count(*), bit_xor(md5_number(key || chr(0) || text)) FROM internal.states
-    WHERE source IN (SELECT unnest(?::VARCHAR[]))
-        AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
-    GROUP BY source
-"""
-LAST_PREVIEWED = f"""
-    SELECT max(key) FROM (
-        SELECT key FROM internal.states
-        WHERE source = ? AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
-        ORDER BY key LIMIT {PREVIEW_ROWS}
-    )
+# Every change to a table adds a row to the change feed, so the number of a source's last row there
+# identifies its content. Hashing the records instead would cost half a second for a million.
+LAST_CHANGES = "SELECT source, max(sequence) FROM feed GROUP BY source"
+RECORD_KEYS = """
+    SELECT key FROM internal.states
+    WHERE source = ? AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
 """
 
 
 class TableSummary(Struct):
-    """Describe a published table: its columns, size, first rows and content hash."""
+    """Describe a published table: its columns, size, first rows and version."""
 
     columns: dict[str, str]  # with their SQL types
     rows: int
     preview: list[Row]
-    digest: str  # equal for equal columns and records
+    digest: str  # stays the same until the columns or the records change
 
 
 @contextmanager
@@ -59,25 +52,28 @@ def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, Tab
     if not sources:
         return {}
     with connect_published(settings) as db:
-        contents = {row[0]: row[1:] for row in db.execute(CONTENTS, [sources]).fetchall()}
-        return {name: _summary(db, name, *contents.get(name, (0, 0))) for name in sources}
+        last_change = dict(db.execute(LAST_CHANGES).fetchall())
+        return {name: _summary(db, name, last_change.get(name, 0)) for name in sources}
 
 
 def last_changes(settings: Settings) -> dict[str, int]:
     """Return each source's last change-feed number, or {} if the copy cannot be read."""
     try:
         with connect_published(settings) as db:
-            return dict(db.execute("SELECT source, max(sequence) FROM feed GROUP BY 1").fetchall())
+            return dict(db.execute(LAST_CHANGES).fetchall())
     except PipelineError:
         return {}
 
 
-def _summary(db: Connection, source: str, rows: int, checksum: int) -> TableSummary:
+def _summary(db: Connection, source: str, last_change: int) -> TableSummary:
     view = f"latest.{identifier(source)}"
     columns = {name: str(kind) for name, kind, *_ in db.execute(f"FROM {view} LIMIT 0").description}
     key = identifier([name for name in columns if name.rstrip("_") == "record_key"][-1])
     # With only a LIMIT, the view would join all of a long table's rows first.
-    last = scalar(db, LAST_PREVIEWED, [source])
+    last = scalar(
+        db, f"SELECT max(key) FROM ({RECORD_KEYS} ORDER BY key LIMIT {PREVIEW_ROWS})", [source]
+    )
     result = db.execute(f"FROM {view} WHERE {key} <= ? ORDER BY {key}", [last])
     preview = [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
-    return TableSummary(columns, rows, preview, digest_of((columns, str(checksum))))
+    rows = scalar(db, f"SELECT count(*) FROM ({RECORD_KEYS})", [source])
+    return TableSummary(columns, rows, preview, digest_of((columns, last_change)))
