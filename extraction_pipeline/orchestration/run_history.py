@@ -28,6 +28,29 @@ STEP_EVENTS = """
     AND NOT (:keeps_partition AND dagster_event_type = 'ASSET_MATERIALIZATION'
         AND partition IS NOT NULL)
 """
+# Reduce a run's materializations to the fact that they filled their partition. Only that of
+# `record_changes` keeps its metadata, which has the visit's figures.
+MATERIALIZATION = "$.dagster_event.event_specific_data.materialization"
+TRIM_MATERIALIZATIONS = f"""
+    UPDATE event_logs SET event = json_remove(
+        event, '$.dagster_event.logging_tags', '$.dagster_event.solid_handle',
+        '$.dagster_event.step_handle', '{MATERIALIZATION}.tags',
+        iif(asset_key = :changes, '$.nothing', '{MATERIALIZATION}.metadata_entries')
+    ) WHERE run_id = :run AND dagster_event_type = 'ASSET_MATERIALIZATION'
+"""
+DELETE_TAGS = """
+    DELETE FROM asset_event_tags WHERE event_id IN (SELECT id FROM event_logs WHERE run_id = :run)
+"""
+# All of the run's checks passed. Their results stay only if an earlier failure on that partition
+# would otherwise be shown again.
+DELETE_PASSES = """
+    DELETE FROM asset_check_executions AS own
+    WHERE asset_key IN (:table, :changes) AND run_id = :run
+    AND NOT (:keeps_partition AND asset_key = :changes AND EXISTS (
+        SELECT * FROM asset_check_executions WHERE execution_status <> 'SUCCEEDED'
+        AND asset_key = :changes AND partition = own.partition
+    ))
+"""
 TABLE_REPORTS = """
     SELECT id FROM event_logs
     WHERE asset_key = :table AND dagster_event_type = 'ASSET_MATERIALIZATION'
@@ -74,17 +97,15 @@ def _shorten(
     values = {
         "run": run.run_id,
         "table": names.latest(source).to_string(),
+        "changes": names.key("record_changes").to_string(),
         "keeps_partition": not latest or latest[0].run_id == run.run_id,
     }
     with _connection(instance) as db:
+        _execute(db, TRIM_MATERIALIZATIONS, values)
+        _execute(db, DELETE_TAGS, values)
         _delete_reports(db, REPORTS_OF_RUN, values)
         _delete_events(db, STEP_EVENTS, values)
-        _execute(
-            db,
-            "DELETE FROM asset_check_executions WHERE asset_key IN (:table, :changes)"
-            " AND run_id = :run AND NOT (:keeps_partition AND asset_key = :changes)",
-            values | {"changes": names.key("record_changes").to_string()},
-        )
+        _execute(db, DELETE_PASSES, values)
     instance.report_engine_event(NOTE, run)
     instance.add_run_tags(run.run_id, {UNCHANGED_TAG: SHORTENED})
 

@@ -9,6 +9,7 @@ import dagster as dg
 from extraction_pipeline.orchestration import build_definitions, run_history
 from extraction_pipeline.orchestration.names import today
 from extraction_pipeline.orchestration.runner import QUIET
+from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import failing, materialize
 from extraction_pipeline_tests.projects import listing
 
@@ -73,6 +74,24 @@ def test_a_day_s_last_visit_still_fills_its_partition(declared, instance):
         wanted = dg.AssetRecordsFilter(dg.AssetKey(asset), asset_partitions=[f"{yesterday}|shop"])
         assert instance.fetch_materializations(wanted, limit=1).records
     assert failing(instance, "record_changes", f"{yesterday}|shop") == set()
+    [record] = instance.fetch_materializations(wanted, limit=1).records
+    assert record.asset_materialization.metadata["dagster/partition_row_count"].value == 2
+
+
+def test_a_shortened_run_still_clears_its_day_s_failure(declared, shop, instance):
+    partition = f"{today() - timedelta(days=1)}|shop"
+    job = build_definitions(declared.data).resolve_job_def("visit_source")
+    options = {"instance": instance, "run_config": QUIET, "tags": {"extraction/mode": "visit"}}
+    materialize(declared)
+    page, shop.pages["/"] = shop.pages["/"], Answer("Forbidden", 403)
+    job.execute_in_process(partition_key=partition, raise_on_error=False, **options)
+    assert "complete" in failing(instance, "record_changes", partition)
+    shop.pages["/"] = page
+    job.execute_in_process(partition_key=partition, **options)
+    materialize(declared)
+    materialize(declared)
+    assert are_whole(instance) == [True, True, False, True, True]
+    assert failing(instance, "record_changes", partition) == set()
 
 
 def test_prune_deletes_old_runs_and_keeps_each_source_s_newest(declared, shop, instance):
