@@ -1,4 +1,4 @@
-"""How many pages `whole_site` fetches for each product of a shop with faceted filters.
+"""Count the pages that `whole_site` fetches for each product of a shop with faceted filters.
 
     python benchmarks/discovery.py [--products 5000] [--no-sitemap]
 
@@ -36,6 +36,7 @@ def page(title: str, body: str, head: str = "") -> web.Response:
 
 
 def listing(request: web.Request, numbers: range, prefix: str) -> web.Response:
+    """Return one page of the products in `numbers`, with a link for every filter."""
     url, at = request.rel_url, int(request.query.get("page", 1))
     for step, name in enumerate(FACETS[1:], 2):
         if name in url.query:
@@ -53,6 +54,8 @@ def listing(request: web.Request, numbers: range, prefix: str) -> web.Response:
 
 
 def serve(count: int, has_sitemap: bool, listener: socket.socket, requests: object) -> None:
+    """Serve a shop of `count` products, and count its requests in the shared `requests.value`."""
+
     async def answer(request: web.Request) -> web.Response:
         requests.value += 1
         match request.path.strip("/").split("/"):
@@ -74,8 +77,8 @@ def serve(count: int, has_sitemap: bool, listener: socket.socket, requests: obje
                 data = json.dumps({"@type": "Product", "name": f"Kettle {n}", "offers": offer})
                 head = f'<link rel=canonical href="/products/{slug}">'
                 head += f'<script type="application/ld+json">{data}</script>'
-                chores = links([f"/products/{slug}/reviews", f"/ask/{n}", "?variant=2"])
-                return page(f"Kettle {n}", f"<p>${10 + n % 90}.00</p><ul>{chores}</ul>", head)
+                side_links = links([f"/products/{slug}/reviews", f"/ask/{n}", "?variant=2"])
+                return page(f"Kettle {n}", f"<p>${10 + n % 90}.00</p><ul>{side_links}</ul>", head)
         raise web.HTTPNotFound
 
     app = web.Application()

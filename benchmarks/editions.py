@@ -4,8 +4,8 @@
     python benchmarks/editions.py OLD/html NEW/html [CSS_OF_THE_MENUS]
 
 The reference does not use the pipeline: it is each file's text by BeautifulSoup, without the menus.
-A page has changed if its words have. The passages are right if each differs, each stands in
-its edition, and replacing the old ones by the new ones gives the new page.
+A page has changed if its words have. A change's parts are right if each one differs, each is found
+in its edition, and the rest of the text is the same in both editions.
 """
 
 import re
@@ -21,6 +21,7 @@ from extraction_pipeline_tests.projects import Project
 
 
 def reference(folder: Path, menus: str) -> dict[str, str]:
+    """Return each page's text by its file name, without the elements that `menus` selects."""
     texts = {}
     for path in folder.glob("*.html"):
         body = BeautifulSoup(path.read_text().partition("?>")[2] or path.read_text(), "lxml").body

@@ -1,4 +1,4 @@
-"""Score the product on real labelled pages, with no model.
+"""Score the pipeline on real labelled pages, with no model.
 
     python benchmarks/judge.py TASK --corpus FOLDER [--no-json-ld] [--verbose]
 
@@ -8,7 +8,7 @@ drift     a known page with one value changed or erased, also after a stored rep
 products  the product preset, no examples; F1 by the Zyte benchmark's rule
 markdown  the share of product pages whose price survives `to_markdown`, and its size
 
-The pages are served on loopback and never rendered. Run it in the product's environment.
+The pages are served on loopback and never rendered. `extraction-pipeline` must be on PATH.
 """
 
 import argparse
@@ -46,20 +46,22 @@ JSON_LD = re.compile(rb"<script[^>]*ld\+json[^>]*>.*?</script>", re.DOTALL | re.
 
 @dataclass
 class Page:
+    """Hold one labelled page, and what the pipeline read from it."""
+
     html: bytes
     url: str
     expected: Record
-    any_of: bool
-    seen: list[Record] = field(default_factory=list)
+    any_of: bool  # each expected value is a list of answers, any of which is right
+    seen: list[Record] = field(default_factory=list)  # the records that the pipeline read
 
 
 @dataclass
 class Trial:
-    """One site: what the product is shown, and what it is scored on."""
+    """Hold one site's pages: those that teach the pipeline, and those that it is scored on."""
 
     name: str
     corpus_set: str
-    taught: list[Page]
+    taught: list[Page]  # the pages that the examples come from
     scored: list[Page]
     redesigned: list[Page] = field(default_factory=list)  # visited before the scoring
 
@@ -69,6 +71,7 @@ class Trial:
 
 
 def load_trials(corpus: Path, task: str, keep_json_ld: bool = True) -> list[Trial]:
+    """Read the corpus sets that a task uses, and return a trial for each site."""
     trials = []
     for name in SETS[task]:
         sites: dict[str, list[Page]] = defaultdict(list)
@@ -77,7 +80,7 @@ def load_trials(corpus: Path, task: str, keep_json_ld: bool = True) -> list[Tria
             html = gzip.decompress((corpus / name / row["file"]).read_bytes())
             html = html if keep_json_ld else JSON_LD.sub(b"", html)
             sites[row["site"]].append(Page(html, row["url"], row["expected"], "any_of" in row))
-        shown = {"swde": 3, "products": 0}.get(name, 1)
+        shown = {"swde": 3, "products": 0}.get(name, 1)  # pages of a site that give examples
         for pages in sites.values():
             # A listing shows only two of its records, so its own page is scored too.
             scored = pages if name == "court_listings" else pages[shown : shown + 20]
@@ -86,7 +89,11 @@ def load_trials(corpus: Path, task: str, keep_json_ld: bool = True) -> list[Tria
 
 
 def rewritten(page: Page, erase: bool) -> Page | None:
-    """The page with one plainly written value changed or erased wherever it occurs."""
+    """Return a copy of the page in which one labelled value is changed or erased everywhere.
+
+    A change alters the value's last character, as from "$24.90" to "$24.91". Return None if no
+    value of six or more plain ASCII characters is found in the markup.
+    """
     for value in reversed(page.expected.values()):
         value = value[0] if page.any_of and len(value) == 1 else value
         if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z0-9 $.,-]{5,}\w", value, re.A):
@@ -102,6 +109,7 @@ def rewritten(page: Page, erase: bool) -> Page | None:
 
 
 def drifted(trial: Trial) -> Trial | None:
+    """Return a trial that is scored on rewritten pages, or None if none can be rewritten."""
     if trial.corpus_set == "recipe_redesigns":
         trial = replace(trial, redesigned=trial.scored[:1])
         pages = [rewritten(trial.scored[0], erase=False)]
@@ -112,6 +120,7 @@ def drifted(trial: Trial) -> Trial | None:
 
 
 def examples_of(page: Page) -> list[Record]:
+    """Return the labelled records that serve as examples: two of a listing, or else one."""
     if "records" in page.expected:
         return list(page.expected["records"][:2])
     if page.any_of:
@@ -120,6 +129,7 @@ def examples_of(page: Page) -> list[Record]:
 
 
 def fields_of(trial: Trial) -> dict[str, Record]:
+    """Declare a text field for each value that the examples name."""
     return {
         name: {"type": "text", "many": isinstance(value, list)}
         for page in trial.taught
@@ -154,8 +164,11 @@ def serve(routes: dict[str, bytes]) -> Iterator[str]:
         server.shutdown()
 
 
-def product(data: Path, *args: str) -> str:
-    """Run one command. Exit 1 means that some source failed, which the score will show."""
+def run_pipeline(data: Path, *args: str) -> str:
+    """Run a command of the pipeline with no model, and return its stdout.
+
+    Exit code 1 means that some source failed. That is not reported here, as the score shows it.
+    """
     command = ["extraction-pipeline", "--data", str(data), *args]
     env = {k: v for k, v in os.environ.items() if not k.startswith("EXTRACTION_MODEL")}
     done = subprocess.run(command, capture_output=True, text=True, check=False, env=env)
@@ -165,7 +178,7 @@ def product(data: Path, *args: str) -> str:
 
 
 def drive(trials: list[Trial], task: str) -> None:
-    """Fill in each scored page's `seen` from `preview`, after `run` on the pages before it."""
+    """Have the pipeline learn from the taught pages, and fill in each scored page's `seen`."""
     routes: dict[str, bytes] = {}
     with tempfile.TemporaryDirectory() as folder, serve(routes) as origin:
         data = Path(folder)
@@ -200,11 +213,11 @@ def drive(trials: list[Trial], task: str) -> None:
         if task != "products":
             for trial in trials:
                 declare(trial, list(taught[trial.name]), taught[trial.name])
-            product(data, "run")
+            run_pipeline(data, "run")
         if redesigned := [trial for trial in trials if trial.redesigned]:
             for trial in redesigned:
                 publish(trial, trial.redesigned, 0)
-            product(data, "run", *(trial.name for trial in redesigned))
+            run_pipeline(data, "run", *(trial.name for trial in redesigned))
 
         by_url: dict[str, Page] = {}
         for trial in trials:
@@ -212,18 +225,18 @@ def drive(trials: list[Trial], task: str) -> None:
             scored = publish(trial, trial.scored, len(trial.taught) if task == "learn" else 0)
             declare(trial, list(scored), taught[trial.name])
             by_url |= scored
-        for line in product(data, "preview", "--format", "jsonl").splitlines():
+        for line in run_pipeline(data, "preview", "--format", "jsonl").splitlines():
             row = json.loads(line)
             by_url[row["url"]].seen.append(row["record"])
 
 
 def squash(value: Any) -> str:
-    """Letters and digits only: labels differ from pages in case, spacing and punctuation."""
+    """Keep only letters and digits, as labels differ from pages in case and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", str(value)).casefold()))
 
 
 def verdict(found: list[str], wanted: list[str]) -> dict[str, float]:
-    """Split one point, item by item: an invented item is wrong, an omitted one is missed."""
+    """Return the shares of a field's items that are right, wrong (invented) and missed."""
     total = max(len(found), len(wanted))
     if not total:
         return {"right": 1.0}
@@ -233,6 +246,7 @@ def verdict(found: list[str], wanted: list[str]) -> dict[str, float]:
 
 
 def as_list(value: Any) -> list[str]:
+    """Return a value or a list of values as a list of squashed texts, without empty ones."""
     values = value if isinstance(value, list) else [value]
     return [squash(item) for item in values if item is not None and squash(item)]
 
@@ -256,7 +270,10 @@ def verdicts(trial: Trial, page: Page) -> Iterator[tuple[str, dict[str, float]]]
 
 
 def score_fields(trials: list[Trial], verbose: bool = False) -> dict[str, float]:
-    """Shares of right, wrong and missed values; each site weighs the same."""
+    """Print each set's shares of right, wrong and missed values, and return the overall ones.
+
+    Each site weighs the same, however many pages it has.
+    """
     by_set: dict[str, list[Counter[str]]] = defaultdict(list)
     for trial in trials:
         tally: Counter[str] = Counter()
@@ -277,6 +294,7 @@ def score_fields(trials: list[Trial], verbose: bool = False) -> dict[str, float]
 
 
 def score_products(trials: list[Trial], verbose: bool = False) -> dict[str, float]:
+    """Return the F1 score of the price, the SKU and the availability."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for page in (page for trial in trials for page in trial.scored):
         record = page.seen[0] if page.seen else {}
@@ -300,7 +318,7 @@ def score_products(trials: list[Trial], verbose: bool = False) -> dict[str, floa
 
 
 def amounts_in(text: str) -> set[Decimal]:
-    """Every number in the text, read with a decimal point and with a decimal comma."""
+    """Return every number in the text, read with a decimal point and with a decimal comma."""
     tokens = re.findall(r"\d[\d.,]*\d|\d", text) + re.findall(r"\d+(?:\s\d{3})+[\d.,]*\b", text)
     readings = (
         re.sub(rf"[^\d{point}]", "", token).replace(point, ".")
@@ -311,6 +329,7 @@ def amounts_in(text: str) -> set[Decimal]:
 
 
 def score_markdown(trials: list[Trial], convert: Callable[[str, str], str]) -> dict[str, float]:
+    """Return the share of pages whose price is still in their Markdown, and its median size."""
     pages = [page for trial in trials for page in trial.scored]
     texts = [convert(page.html.decode(), page.url) for page in pages]
     kept = [

@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Measure the time and memory of a command, and write source files, for the benchmarks."""
 
 import json
 import os
@@ -11,14 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PIPELINE = [sys.executable, "-m", "extraction_pipeline"]
-# No model, archive or cluster of the user's own may take part, and bytecode is cached as usual.
+# Leave out the user's own model, archive and cluster, and let Python cache its bytecode.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("EXTRACTION_", "DAGSTER_HOME", "PYTHONDONTWRITEBYTECODE"))
 }
 
-# A child's peak memory starts from its parent's, so a small process stands between the two.
+# Linux counts a parent's memory towards its child's peak, so this small program starts the command.
+# Its arguments are the memory cap and the command. It prints the usage after a NUL character.
 LAUNCHER = """
 import os, resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]), int(sys.argv[1])))
@@ -32,6 +33,8 @@ sys.exit(bool(status))
 
 @dataclass
 class Measured:
+    """Hold what a command cost, and what it printed."""
+
     seconds: float
     cpu_seconds: float
     peak_megabytes: float
@@ -59,11 +62,13 @@ def timed(command: Sequence[object], cap: int | None = None) -> Measured:
 
 
 def cpu_time(work: Callable[[], object]) -> float:
+    """Return the CPU seconds that a function takes in this process."""
     started = time.process_time()
     work()
     return time.process_time() - started
 
 
 def declare(data: Path, name: str, **keys: object) -> None:
+    """Write a source file with these keys into a data folder."""
     (data / "sources").mkdir(parents=True, exist_ok=True)
     (data / "sources" / f"{name}.yaml").write_text(json.dumps(keys))

@@ -1,4 +1,4 @@
-"""What a visit costs beyond its pages: with many sources, after many visits, and at start-up.
+"""Time what a visit costs beyond its pages: with many sources, after many visits, and at start-up.
 
 python benchmarks/overhead.py [--sources 200] [--visits 300]
 """
@@ -24,7 +24,7 @@ import sys
 from extraction_pipeline.orchestration import build_definitions
 build_definitions(sys.argv[1]).get_repository_def().load_all_definitions()
 """
-# Single visits vary, so each end of the series is the median of this many.
+# Single visits vary, so an early and a late time are each the median of this many visits.
 NEIGHBOURS = 5
 
 
@@ -35,6 +35,7 @@ def declare_shop(data: Path, name: str, origin: str) -> None:
 
 
 def many_sources(data: Path, count: int) -> None:
+    """Time `run` and the reading commands on a data folder with many small sources."""
     shop = Shop()
     command = [*PIPELINE, "--data", data]
     with serve(shop) as origin:
@@ -57,7 +58,7 @@ def many_sources(data: Path, count: int) -> None:
 
 
 def many_visits(data: Path, count: int) -> None:
-    """In one warm process, so that the cost of starting Python cannot hide any growth."""
+    """Compare late visits of a source with early ones, in one process to leave out start-up."""
     products = [Product(f"Kettle {number}", Decimal(10 + number)) for number in range(100)]
     seconds = []
     with serve(Shop({product.name: product for product in products})) as origin:

@@ -1,4 +1,4 @@
-"""The cost of a rendered page, beside bare Playwright on the same pages and the same Chromium.
+"""Time a rendered page, beside bare Playwright on the same pages and the same Chromium.
 
     python benchmarks/rendering.py [--pages 60] [--rounds 3]
 
@@ -47,6 +47,8 @@ PAGE = (
 
 
 class Shop(BaseHTTPRequestHandler):
+    """Serve the same page at every address, with its style sheet, script and slow API."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -64,6 +66,7 @@ class Shop(BaseHTTPRequestHandler):
 
 
 def by_pipeline(urls: list[str]) -> list[str]:
+    """Return each page's HTML as the pipeline renders and archives it."""
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(Path(folder))
         fetch = {"render": "always", "delay": 0, "concurrency": TABS}
@@ -75,6 +78,7 @@ def by_pipeline(urls: list[str]) -> list[str]:
 
 
 async def by_playwright(urls: list[str], selector: str | None) -> list[str]:
+    """Return each page's HTML once `selector` matches or, without one, the network is idle."""
     async with async_playwright() as driver:
         browser = await launch(driver, Settings(Path()))
         context, tabs = await browser.new_context(), asyncio.Semaphore(TABS)

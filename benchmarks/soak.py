@@ -1,4 +1,4 @@
-"""Many visits to unreliable shops, with killed runs, compared with what the shops really had.
+"""Visit unreliable shops many times, kill runs, and compare the history with what really happened.
 
     python benchmarks/soak.py [--sources 8] [--visits 30] [--kills 1000] [--seed 1] [--keep DIR]
 
@@ -8,6 +8,7 @@ a random share of the CPU time that a whole run takes, so it can fall inside Duc
 
 import argparse
 import gc
+import math
 import multiprocessing
 import os
 import random
@@ -30,7 +31,7 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.alerts.delivery import open_service
 from extraction_pipeline.settings import Settings
 
-SHOWN_CASES = 2
+SHOWN_CASES = 2  # failures of one kind that are printed for one visit
 FETCH = {"render": "never", "delay": 0, "retries": 0}
 FAILURES = (
     "false changes",
@@ -43,13 +44,15 @@ FAILURES = (
 
 
 class Run(NamedTuple):
+    """Describe how one `run` command ended."""
+
     killed: bool
     cpu_seconds: float
-    said: str
+    stderr: str
 
 
 class Launcher:
-    """Make it before any thread starts."""
+    """Start runs by forking a helper process. Create it before any thread, as it forks too."""
 
     def __init__(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
@@ -61,11 +64,13 @@ class Launcher:
                 os._exit(0)
 
     def run(self, data: Path, source: str, cpu_limit: float = 0) -> Run:
+        """Run a source, and kill the run after `cpu_limit` seconds of CPU unless that is 0."""
         self._pipe.send((["--data", str(data), "run", source], cpu_limit))
         return self._pipe.recv()
 
 
 def _launch(pipe: Connection) -> None:
+    """Serve the launcher's requests in the helper process, forking a child for each run."""
     os.environ.clear()
     os.environ.update(ENVIRONMENT)
     for _ in range(2):  # a run of each kind of source, to fill the caches
@@ -75,9 +80,9 @@ def _launch(pipe: Connection) -> None:
     gc.freeze()
     while True:
         arguments, cpu_limit = pipe.recv()
-        with tempfile.TemporaryFile("w+") as said:
+        with tempfile.TemporaryFile("w+") as stderr:
             if not (child := os.fork()):
-                os.dup2(said.fileno(), 2)
+                os.dup2(stderr.fileno(), 2)
                 # With no handler, this timer's signal ends a process at once, as SIGKILL does.
                 signal.setitimer(signal.ITIMER_PROF, cpu_limit)
                 try:
@@ -87,28 +92,31 @@ def _launch(pipe: Connection) -> None:
                 finally:
                     os._exit(0)
             _, status, usage = os.wait4(child, 0)
-            said.seek(0)
+            stderr.seek(0)
             killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGPROF
             crash = f"Traceback: none, but status {status}" if status and not killed else ""
-            pipe.send(Run(killed, usage.ru_utime + usage.ru_stime, said.read() + crash))
+            pipe.send(Run(killed, usage.ru_utime + usage.ru_stime, stderr.read() + crash))
 
 
 def false_changes(changes: list[dict], truth: Table) -> list[dict]:
+    """Return the logged changes that disagree with what the shop now has."""
+
     def is_true(change: dict) -> bool:
         real = truth.get(change["key"])
         if change["kind"] == "removed" or real is None:
             return change["kind"] == "removed" and real is None
-        said = {change["field"]: change["new"]} if change["field"] else change["new"]
+        logged = {change["field"]: change["new"]} if change["field"] else change["new"]
         if change["kind"] == "added":  # a field that it lacks is missed, not false
-            said = {name: value for name, value in said.items() if value is not None}
+            logged = {name: value for name, value in logged.items() if value is not None}
         currencies = {f"{name}_currency": real[name] and "USD" for name in ("price", "list_price")}
         known = real | currencies | {"url": change["key"]}
-        return all(known.get(name) == value for name, value in said.items())
+        return all(known.get(name) == value for name, value in logged.items())
 
     return [change for change in changes if not is_true(change)]
 
 
 def missed_changes(stored: Table, truth: Table, held: set[tuple[str, str]]) -> list[object]:
+    """Return where the table differs from the shop, except for the held (key, field) pairs."""
     return list(stored.keys() ^ truth.keys()) + [
         (key, name, stored[key][name], value)
         for key in stored.keys() & truth.keys()
@@ -118,15 +126,17 @@ def missed_changes(stored: Table, truth: Table, held: set[tuple[str, str]]) -> l
 
 
 class Soak:
+    """Run the shops and their visits. `tally` counts results, and `injected` the events."""
+
     def __init__(self, data: Path, sources: int, seed: int) -> None:
-        self.data, self.dice, self.launcher = data, random.Random(seed), Launcher()
+        self.data, self.random, self.launcher = data, random.Random(seed), Launcher()
         self.shops: dict[str, Shop] = {}
         self.alerts: list[dict] = []
         origin = serve(self.shops, self.alerts)
         alerts = {"to": origin.replace("http", "json"), "when": ["any change"]}
         for number in range(sources):
             name, kind = f"shop{number:02}", ProductPages if number % 4 == 1 else Shop
-            self.shops[name] = kind(self.dice.random(), f"{origin}/{name}")
+            self.shops[name] = kind(self.random.random(), f"{origin}/{name}")
             declare(data, name, fetch=FETCH, alerts=alerts, **self.shops[name].source())
         self.warehouse = Warehouse(Settings(data))
         self.tally, self.injected = Counter(dict.fromkeys(FAILURES, 0)), Counter[str]()
@@ -134,15 +144,15 @@ class Soak:
         self.cost = dict.fromkeys(self.shops, 1.0)  # CPU seconds of each one's last whole run
 
     def visit(self, name: str, kills: int) -> None:
-        """Killed runs, and then one that is left to end."""
+        """Kill `kills` runs of a source, let one more finish, and check what was stored."""
         shop, started, runs = self.shops[name], datetime.now(UTC), list[Run]()
         while shop.fault not in PASSING_FAULTS and sum(run.killed for run in runs) < kills:
-            limit = self.dice.uniform(0.001, self.cost[name])
+            limit = self.random.uniform(0.001, self.cost[name])
             runs.append(self.launcher.run(self.data, name, limit))
         runs.append(self.launcher.run(self.data, name))
         self.cost[name] = runs[-1].cpu_seconds or self.cost[name]
         self.tally["kills"] += sum(run.killed for run in runs)
-        self.fail("crashes", name, [run.said for run in runs if "Traceback" in run.said])
+        self.fail("crashes", name, [run.stderr for run in runs if "Traceback" in run.stderr])
         self.check_snapshots(name, runs)
         changes = list(self.warehouse.changes(name, started))
         self.tally["changes"] += len(changes)
@@ -152,17 +162,18 @@ class Soak:
             self.check_table(name, started)
 
     def check_snapshots(self, name: str, runs: list[Run]) -> None:
-        """Each run that told of its visit has stored it, and none that was stored has gone."""
+        """Check that each run that reported a visit stored it, and that no earlier one is lost."""
         before = self.committed[name]
         now = self.committed[name] = {row["visit"] for row in self.warehouse.snapshots(name)}
-        told = sum(not run.killed or f"{name}: " in run.said for run in runs)
-        unstored = [run.said for run in runs if not run.killed][: max(0, told - len(now - before))]
+        reported = sum(not run.killed or f"{name}: " in run.stderr for run in runs)
+        shortfall = max(0, reported - len(now - before))
+        unstored = [run.stderr for run in runs if not run.killed][:shortfall]
         self.fail("lost snapshots", name, [*(before - now), *unstored])
         self.tally["snapshots"] += len(now - before)
         self.tally["kills after the commit"] += len(now - before) - sum(not r.killed for r in runs)
 
     def check_alerts(self, name: str, changes: list[dict]) -> None:
-        """One that arrives twice has the same id both times."""
+        """Check that a change raised an alert, and that a repeated alert kept its id."""
         ids = {alert["message"]: alert["id"] for alert in self.alerts}
         faults = [alert for alert in self.alerts if ids[alert["message"]] != alert["id"]]
         if not ids:
@@ -173,7 +184,7 @@ class Soak:
         self.alerts.clear()
 
     def check_table(self, name: str, started: datetime) -> None:
-        """After a sound visit, only what it was the first to see may still await confirmation."""
+        """Check that the table equals a healthy shop, except for changes that were just held."""
         held = {
             (row["key"], field)
             for row in self.warehouse.held([name])
@@ -185,22 +196,25 @@ class Soak:
             row["url"] if is_by_address else row["record"]["name"].lower(): row["record"]
             for row in self.warehouse.records(name)
         }
-        self.tally["sound visits"] += 1
+        self.tally["healthy visits"] += 1
         self.fail("missed changes", name, missed_changes(stored, self.shops[name].truth(), held))
 
     def fail(self, failure: str, name: str, cases: list) -> None:
+        """Count the cases of a failure, and print the first ones."""
         self.tally[failure] += len(cases)
         for case in cases[:SHOWN_CASES]:
             fault = self.shops[name].fault if name in self.shops else ""
-            print(f"{failure}: {name} ({fault or 'sound'}): {case}", file=sys.stderr)
+            print(f"{failure}: {name} ({fault or 'healthy'}): {case}", file=sys.stderr)
 
     def run(self, visits: int, kills: int) -> None:
+        """Visit every shop `visits` times, with `kills` killed runs in all."""
         left = (visits - 1) * len(self.shops)
         for visit in range(visits):
             for name, shop in self.shops.items():
                 if visit:
-                    self.injected += shop.move_on()
-                    self.visit(name, -((self.tally["kills"] - kills) // left))
+                    self.injected += shop.next_day()
+                    # Spread the remaining kills over the remaining visits.
+                    self.visit(name, math.ceil((kills - self.tally["kills"]) / left))
                     left -= 1
                 else:
                     self.visit(name, 0)

@@ -1,4 +1,7 @@
-"""Shops that change, are redesigned and go wrong, and know what they really sell."""
+"""Simulate shops for soak.py, which change their prices and design, and sometimes misbehave.
+
+Each shop also knows what it really sells, so that the pipeline's table can be checked against that.
+"""
 
 import json
 import random
@@ -8,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 PAGE_SIZE = 8
+# The chance of each event before a visit. A jump is a real twentyfold rise of one price.
 FAULT_RATE, REDESIGN_RATE, SHUFFLE_RATE, BIG_SALE_RATE, JUMP_RATE = 0.5, 0.08, 0.3, 0.05, 0.05
 FINISHES = ["Steel", "Glass", "Copper", "Enamel", "Iron", "Clay", "Brass", "Slate"]
 WARES = ["Kettle", "Teapot", "Skillet", "Saucepan", "Grinder", "Toaster"]
@@ -27,9 +31,9 @@ PLACEHOLDERS = {
     "unfilled names": {"name": "{{ title }}"},
     "undefined names": {"name": "undefined"},
 }
-# Shown to two visits, these would rightly be believed.
+# The pipeline rightly stores these if two runs see them, so each is shown to only one run.
 PASSING_FAULTS = ("hundredfold prices", "one price for all")
-# Each is the list and one of its items. The classes a to e are hashed anew by each redesign.
+# Each layout has the markup of the list and of one item. A redesign renames the classes a to e.
 LAYOUTS = [
     (
         '<ul class="{a}">{items}</ul>',
@@ -57,13 +61,15 @@ Table = dict[str, Product]
 
 
 class Answer(NamedTuple):
+    """Hold an HTTP response."""
+
     status: int
     text: str
     location: str = ""
 
 
 class Shop:
-    """A listing of two or three pages, read by selectors that are learned from examples."""
+    """Simulate a listing of two or three pages, which is read by selectors from examples."""
 
     faults = (
         "error page",
@@ -86,6 +92,7 @@ class Shop:
         self.start_sale(self.products[0])
 
     def source(self) -> dict[str, object]:
+        """Return the keys of a source file that watches this shop."""
         shown = (each | {"in_stock": stock_text(each)} for each in self.products[:2])
         return {
             "urls": [self.url],
@@ -104,6 +111,7 @@ class Shop:
         }
 
     def truth(self) -> Table:
+        """Return the real products, by the key that the pipeline should give them."""
         return {str(each["name"]).lower(): each for each in self.products}
 
     def redesign(self) -> None:
@@ -125,8 +133,8 @@ class Shop:
         product["list_price"] = product["list_price"] or product["price"]
         product["price"] = f"{float(product['list_price']) * 0.7:.2f}"
 
-    def move_on(self) -> Counter[str]:
-        """Returns what happened. After a fault the shop is sound for a visit."""
+    def next_day(self) -> Counter[str]:
+        """Change the shop for its next visit, and count the events. No two faults come in a row."""
         chance, events = self.random.random, Counter[str]()
         is_big_sale = chance() < BIG_SALE_RATE
         events["sales of everything"] += is_big_sale
@@ -155,6 +163,7 @@ class Shop:
         return events
 
     def rearrange(self) -> Counter[str]:
+        """Remove, add and shuffle products, or redesign the shop, and count the events."""
         chance, events = self.random.random, Counter[str]()
         self.products = [each for each in self.products if chance() > 0.02]
         if chance() < 0.3 or len(self.products) < self.size - 2:
@@ -171,6 +180,7 @@ class Shop:
         return -(-len(self.products) // PAGE_SIZE)
 
     def answer(self, page: int) -> Answer:
+        """Return the response for a page number, with today's fault if it is on that page."""
         fault = self.fault if page == self.faulty_page else ""
         if fault == "error page":
             return Answer(*ERROR_PAGES[self.error])
@@ -191,6 +201,7 @@ class Shop:
         return document("Kitchenware", count + body)
 
     def parts(self, product: Product) -> dict[str, object]:
+        """Return the texts and classes that fill a layout, with today's wrong values."""
         wrong = PLACEHOLDERS | {
             "hundredfold prices": {"price": f"{float(product['price']) * 100:.2f}"},
             "one price for all": {"price": "35.00"},
@@ -205,7 +216,7 @@ class Shop:
 
 
 class ProductPages(Shop):
-    """A page for each product, read by the preset."""
+    """Simulate a shop with a page for each product, which is read by the preset."""
 
     faults = ("error page", "cut off", "another product", *PLACEHOLDERS, *PASSING_FAULTS)
     size = 4
@@ -225,7 +236,7 @@ class ProductPages(Shop):
     def answer(self, page: int) -> Answer:
         if self.fault == "another product" and page == self.faulty_page:
             return Answer(301, "", f"{self.url}?page={(page + 1) % self.size}")
-        if self.error in ("404", "soft 404"):  # which would rightly remove its record
+        if self.error in ("404", "soft 404"):  # these would rightly remove the product
             self.error = "500"
         return super().answer(page)
 
@@ -245,7 +256,7 @@ def document(title: object, body: str) -> str:
 
 
 def serve(shops: dict[str, Shop], alerts: list[dict]) -> str:
-    """It is also the webhook that gets their alerts."""
+    """Serve the shops on loopback, and return the origin. POSTed alerts go into `alerts`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

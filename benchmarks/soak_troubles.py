@@ -1,8 +1,8 @@
-"""Generated sites with generated troubles: no record may be removed or nulled unless it is gone.
+"""Check on many misbehaving sites that no record is removed or nulled unless it is really gone.
 
     python -m benchmarks.soak_troubles [--troubles 10000] [--first-seed 0]
 
-The sites, the troubles and the property are those of the tests, which try only a few of them.
+The sites and their troubles come from the tests' troubled_sites.py. The tests try only a few.
 """
 
 import argparse

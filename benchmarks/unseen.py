@@ -33,6 +33,7 @@ Outcomes = Iterator[str]  # each is "right", "wrong" or "missed"
 
 
 def matches(field: str, found: object, label: object) -> bool:
+    """Return True if a value agrees with its label, allowing for the ways labels differ."""
     if field == "price":
         try:
             return Decimal(str(found)) == Decimal(str(label))
@@ -56,16 +57,19 @@ def matches(field: str, found: object, label: object) -> bool:
 
 
 def letters(text: object) -> str:
+    """Return only the letters and digits of a text, in lower case."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(text)).casefold())
 
 
 def outcome(field: str, found: object, label: object) -> str:
+    """Return "right", "wrong" or "missed". A label of None means that there is no value."""
     if found in (None, "", []):
         return "missed" if label is not None else "right"
     return "right" if label is not None and matches(field, found, label) else "wrong"
 
 
 def read(body: bytes, case: dict, schema: object, **options: object) -> list[dict]:
+    """Extract a page's records. A failure gives no records, or one empty record."""
     try:
         data = extract(body, schema, url=case["url"], **options).data
     except PipelineError:
@@ -74,22 +78,28 @@ def read(body: bytes, case: dict, schema: object, **options: object) -> list[dic
 
 
 def one_record(preset: str, body: bytes, case: dict) -> Outcomes:
+    """Score each labelled field of a page that has one record."""
     [record] = read(body, case, preset)
     return (outcome(field, record.get(field), label) for field, label in case["expected"].items())
 
 
 def prices(body: bytes, case: dict) -> Outcomes:
+    """Score a product's price twice: with its price markup, and without it."""
     for label in case["expected"].get("price", []):
         for version in (body, PRICE_MARKUP.sub(b"", body)):
             yield outcome("price", read(version, case, "product")[0].get("price"), label)
 
 
 def other_pages(body: bytes, case: dict) -> Outcomes:
+    """Score a page that is no product, where giving no record is right."""
     yield outcome("name", read(body, case, "product")[0].get("name"), None)
 
 
 def cards(taught: bool, body: bytes, case: dict) -> Outcomes:
-    """A card is as bad as its worst value, and a record that is no card is wrong."""
+    """Score each card of a listing by its worst value. A surplus record is wrong.
+
+    If `taught`, selectors are learned from the first two cards. Otherwise the preset reads them.
+    """
     labels = case["expected"]["records"]
     examples = {"examples": labels[:2]} if taught else {}
     records = read(body, case, CARD_FIELDS if taught else "product", many=True, **examples)
@@ -103,7 +113,10 @@ def cards(taught: bool, body: bytes, case: dict) -> Outcomes:
 
 
 def lists(body: bytes, case: dict) -> Outcomes:
-    """A row is right if each label is one of its values, under any name."""
+    """Score each row of a list. It is right if it has all labelled values, under any names.
+
+    A case that is only partly labelled is scored by its number of rows.
+    """
     rows = [[*record.values()] for record in inspect_page(body, url=case["url"]).records]
     count = case["expected"].get("count") if case.get("partial") else None
     labels, found = case["expected"].get("records", []), 0
@@ -120,12 +133,14 @@ def lists(body: bytes, case: dict) -> Outcomes:
 
 
 def next_pages(body: bytes, case: dict) -> Outcomes:
+    """Score the link to the next page."""
     found = inspect_page(body.decode(case["encoding"], "replace"), url=case["url"]).next_page
     labels = case["expected"]["next"]
     same = [url for url in labels if matches("url", url, found)]
     yield outcome("url", found, same[0] if same else "" if labels else None)
 
 
+# Each task's scoring function, and the corpus sets that it reads.
 TASKS = {
     "cards": (partial(cards, False), "shop_cards"),
     "card-examples": (partial(cards, True), "shop_cards"),
@@ -139,6 +154,7 @@ TASKS = {
 
 
 def summary(pages: list[Counter[str]]) -> str:
+    """Describe the mean shares of right and wrong values over some pages."""
     right, wrong = (sum(page[name] / page.total() for page in pages) for name in ("right", "wrong"))
     count = len(pages)
     return (
@@ -162,7 +178,8 @@ def main() -> None:
                 body = gzip.decompress((folder / case["file"]).read_bytes())
                 if tally := Counter(score(body, case)):
                     every.append(tally)
-                    held_out += [] if zlib.crc32(case["site"].encode()) % 3 else [tally]
+                    if zlib.crc32(case["site"].encode()) % 3 == 0:
+                        held_out.append(tally)
         print(f"{task}: all {summary(every)}; held out {summary(held_out)}")
 
 

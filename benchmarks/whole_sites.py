@@ -23,7 +23,7 @@ from statistics import mean
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from judge import product, squash
+from judge import run_pipeline, squash
 
 Table = dict[str, dict[str, Any]]  # by the shop's own id, and then by field
 
@@ -54,12 +54,14 @@ class RecordedShop(ThreadingHTTPServer):
         self.requests = 0
 
     def open_visit(self, visit: str) -> None:
+        """Serve the responses that were recorded for this visit from now on."""
         with lzma.open(self.folder / f"{visit}.jsonl.xz", "rt", encoding="utf-8") as lines:
             recorded = urlsplit(self.about["origin"]).netloc
             responses = [json.loads(line.replace(recorded, self.host)) for line in lines]
         self.responses = {_normalized(each["path"]): each for each in responses}
 
     def database(self, visit: str) -> Table:
+        """Return what the shop's own database held at this visit."""
         return dict(json.loads((self.folder / f"{visit}.truth.json").read_text()))
 
 
@@ -101,7 +103,7 @@ def comparable(name: str, value: Any) -> Any:
 def add_by_preset(shop: RecordedShop, data: Path) -> dict[str, str]:
     """Add the source, and return the database's name for each of its fields."""
     flags = ["--whole-site", "--name", "shop", "--delay", "0", "--render", "never", "--no-api"]
-    product(data, "add", f"http://{shop.host}/", *flags)
+    run_pipeline(data, "add", f"http://{shop.host}/", *flags)
     return {name: name for name in PRESET_FIELDS}
 
 
@@ -122,9 +124,9 @@ def add_by_example(shop: RecordedShop, data: Path, products: Table) -> dict[str,
 
 
 def stored_table(shop: RecordedShop, data: Path, names: dict[str, str]) -> Table:
-    """Read the product's table. A second record of a product gets an id that no product has."""
+    """Read the pipeline's table by the shop's ids. A duplicate record is keyed by its address."""
     table: Table = {}
-    for row in map(json.loads, product(data, "records", "--format", "jsonl").splitlines()):
+    for row in map(json.loads, run_pipeline(data, "records", "--format", "jsonl").splitlines()):
         addresses = f"{row['url']} {row['record'].get('url')}".split()
         matches = (re.search(shop.about["item"], each, re.IGNORECASE) for each in addresses)
         item = next((match[1] for match in matches if match), None)
@@ -134,6 +136,7 @@ def stored_table(shop: RecordedShop, data: Path, names: dict[str, str]) -> Table
 
 
 def count_values(stored: Table, true: Table) -> Counter[str]:
+    """Count the right, wrong and missed values. Each surplus record counts as one wrong value."""
     counts = Counter(wrong=len(stored.keys() - true.keys()))
     for item, values in true.items():
         for name, wanted in values.items():
@@ -153,7 +156,10 @@ def differences(before: Table, after: Table) -> set[tuple[str, str]]:
 
 
 def count_changes(stored: list[Table], true: list[Table]) -> Counter[str]:
-    """Compare the last two visits. A change that only mends a value is not false."""
+    """Count the real, unseen and false changes between the last two visits.
+
+    A logged change that did not happen is not false if it turns a wrong value into the right one.
+    """
     logged, real = differences(*stored[-2:]), differences(*true[-2:])
 
     def is_false(item: str, name: str) -> bool:
@@ -167,14 +173,16 @@ def count_changes(stored: list[Table], true: list[Table]) -> Counter[str]:
 
 
 def replay(shop: RecordedShop, data: Path, task: str) -> dict[str, float]:
+    """Add one shop as a source, run each of its recorded visits, and return its figures."""
     visits = shop.about["visits"]
     databases = [shop.database(visit) for visit in visits]
     shop.open_visit(visits[0])
     if task == "preset":
-        # Only a script leads to these, and no script was recorded.
+        # Only a script links to these products, and no script was recorded.
         left_out = set().union(*shop.about.get("unlinked", {}).values())
         names = add_by_preset(shop, data)
     else:
+        # A fixed list of addresses cannot follow products that come, go or move.
         paths = Counter((item, each[item]["path"]) for each in databases for item in each)
         left_out = {item for (item, _), count in paths.items() if count < len(visits)}
         lasting = {item: each for item, each in databases[0].items() if item not in left_out}
@@ -183,7 +191,7 @@ def replay(shop: RecordedShop, data: Path, task: str) -> dict[str, float]:
     for visit, database in zip(visits, databases, strict=True):
         shop.open_visit(visit)
         shop.requests = 0
-        product(data, "run")
+        run_pipeline(data, "run")
         table = stored_table(shop, data, names)
         stored.append({item: table[item] for item in table.keys() - left_out})
         true.append(

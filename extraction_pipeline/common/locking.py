@@ -1,4 +1,7 @@
-"""Lock files between processes. The system releases a lock when its holder dies."""
+"""Make processes take turns, by locking a file.
+
+The system releases a lock when its holder dies, so a killed run leaves nothing to clear.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +17,8 @@ log = logging.getLogger(__name__)
 def locked(path: Path, awaited: str, silent_seconds: float = SILENT_SECONDS) -> Iterator[None]:
     """Hold a file lock, however long the wait.
 
-    After `silent_seconds` of waiting, log a warning that names `awaited`.
+    After `silent_seconds` of waiting, log a warning that names what is `awaited`, such as
+    "another run".
     """
     from filelock import FileLock, Timeout
 

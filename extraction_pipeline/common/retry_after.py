@@ -6,7 +6,10 @@ from email.utils import parsedate_to_datetime
 
 
 def retry_after_seconds(header: str | None) -> float | None:
-    """Return how long the server asks to wait, or None if the header is missing or invalid."""
+    """Return how long the server asks to wait, or None if the header is missing or invalid.
+
+    The header has either seconds, as in "120", or a date, as in "Wed, 21 Oct 2026 07:28:00 GMT".
+    """
     header = (header or "").strip()
     if header.replace(".", "", 1).isdecimal():
         return float(header)

@@ -1,4 +1,8 @@
-"""Generated sites that have generated troubles, and the property that their tables must keep.
+"""Generate sites that misbehave, and check that their tables stay right.
+
+A trouble is a faulty response, with any status and gibberish as its text, to one request, one
+address or the rest of a visit. Troubles that nobody could tell from a deletion are left out: one
+item's page that stays a 404, and a shorter list that has no links between its pages.
 
 No record is removed, and no value is lost or altered, unless the site really did that. After two
 healthy visits the table equals the site.
