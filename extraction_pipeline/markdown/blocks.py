@@ -1,4 +1,8 @@
-"""Hold Markdown as lines, and as blocks that may not be cut, such as a card or a table row."""
+"""Group lines of Markdown into blocks that may not be cut, such as a card or a table row.
+
+A long page is sent to the model in chunks, and a chunk ends only between two blocks. That keeps a
+product's name and its price in one request.
+"""
 
 import re
 from typing import NamedTuple
@@ -8,8 +12,13 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page import Outline
 
-# Finished lines of Markdown, and the runs of them that came from one element.
-# --------------------------------------------------------------------------------------------------
+# A repeated element that is longer than this is taken for a section of the page, and not for a
+# record. Only its children can be records.
+MAX_RECORD_CHARACTERS = 3_000
+# The line under a table's head, such as "| --- | :---: |".
+_TABLE_RULE = re.compile(r"\|? *:?-{3,}[-:| ]*")
+# The marker of a list item, such as "- " or "2. ".
+_ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
 
 
 class MarkdownLine(Struct, gc=False):
@@ -35,18 +44,6 @@ def characters(lines: list[MarkdownLine], start: int, stop: int) -> int:
     return lines[stop - 1].end - (lines[start - 1].end if start else 0) if stop > start else 0
 
 
-# Split Markdown into blocks that may not be cut, such as a card, a list item or a table row.
-# --------------------------------------------------------------------------------------------------
-
-# A "unit" is the lines of one repeated element, such as a card. A longer element is taken for a
-# section of the page, and only its children can be units.
-MAX_UNIT_CHARACTERS = 3_000
-
-# The line under a table's head, such as "| --- | :---: |".
-_TABLE_RULE = re.compile(r"\|? *:?-{3,}[-:| ]*")
-_ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
-
-
 class Block(NamedTuple):
     """Hold a piece of Markdown that must stay in one chunk."""
 
@@ -66,7 +63,7 @@ class Child(Struct, gc=False):
     stop: int
 
 
-def repeated_units(children: list[Child], lines: list[MarkdownLine]) -> list[Span]:
+def record_spans(children: list[Child], lines: list[MarkdownLine]) -> list[Span]:
     """Return the spans of the children that look like records: alike, short and multi-line."""
     by_tag: dict[str, list[Child]] = {}
     for child in children:
@@ -76,7 +73,7 @@ def repeated_units(children: list[Child], lines: list[MarkdownLine]) -> list[Spa
         Span(child.start, child.stop)
         for siblings in by_tag.values()
         for child in _records_among(siblings)
-        if characters(lines, child.start, child.stop) <= MAX_UNIT_CHARACTERS
+        if characters(lines, child.start, child.stop) <= MAX_RECORD_CHARACTERS
     ]
 
 
@@ -94,11 +91,14 @@ def _records_among(siblings: list[Child]) -> list[Child]:
 
 
 def html_blocks(
-    lines: list[MarkdownLine], units: list[Span], outline: Outline | None = None
+    lines: list[MarkdownLine], records: list[Span], outline: Outline | None = None
 ) -> list[Block]:
-    """Group lines into blocks. With an outline, each also tells which elements it comes from."""
+    """Group lines into blocks, with one block for each outermost span in `records`.
+
+    With an outline, each block also tells which elements its lines come from.
+    """
     outermost: dict[int, int] = {}
-    for start, stop in units:
+    for start, stop in records:
         outermost[start] = max(stop, outermost.get(start, 0))
     blocks = []
     start = 0
@@ -121,13 +121,12 @@ def _element_indexes(lines: list[MarkdownLine], outline: Outline) -> list[int]:
     for line in lines:
         node = line.node
         element = outline.element_of(node.parent if node and node.is_text_node else node)
-        indexes += [-1] * line.gap + [element.index if element else -1] * (
-            line.text.count("\n") + 1
-        )
+        rows = line.text.count("\n") + 1
+        indexes += [-1] * line.gap + [element.index if element else -1] * rows
     return indexes
 
 
-def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int, int]) -> int:
+def _end_of_section(lines: list[MarkdownLine], start: int, record_starts: dict[int, int]) -> int:
     """Return where the block at `start` ends. A section of up to 12 lines stays whole.
 
     In some listings, a record is just a heading and the lines below it, with no element around
@@ -138,10 +137,10 @@ def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int
         return stop
     while stop < len(lines) and not lines[stop].text.startswith("#"):
         line = lines[stop]
-        if stop in unit_starts or line.prefix or line.text.startswith("|"):
+        if stop in record_starts or line.prefix or line.text.startswith("|"):
             break
         stop += 1
-        if stop - start > 12 or characters(lines, start, stop) > MAX_UNIT_CHARACTERS:
+        if stop - start > 12 or characters(lines, start, stop) > MAX_RECORD_CHARACTERS:
             return start + 1
     return stop
 
@@ -159,7 +158,7 @@ def text_blocks(text: str) -> list[Block]:
         is_rule = "|" in previous and "|" in line and _TABLE_RULE.fullmatch(line.strip())
         size += len(line)
         under_heading = bool(groups) and groups[-1][0].startswith("#")
-        starts = line.startswith(("#", "|")) or bool(header) or size > MAX_UNIT_CHARACTERS
+        starts = line.startswith(("#", "|")) or bool(header) or size > MAX_RECORD_CHARACTERS
         if not under_heading:
             starts |= bool(_ITEM.match(line) or (line.strip() and not previous.strip()))
         if not groups or (starts and not is_rule):

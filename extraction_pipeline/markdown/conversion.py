@@ -1,120 +1,20 @@
-"""Convert a page of any kind to Markdown, followed by the facts that it declares."""
+"""Convert a page to Markdown: whole for `to_markdown`, or in blocks for the model's prompts.
 
-import html
-import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+`<h1>Kettle</h1><p><s>$30</s> $24</p>` becomes "# Kettle" and "~~$30~~ $24". `walk.py` reads the
+HTML, and `documents.py` reads text files and PDFs.
+"""
 
-from extraction_pipeline.common.values import clean_text
+from typing import TYPE_CHECKING, TypeAlias
+
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
 from extraction_pipeline.markdown.documents import pdf_markdown, unwrap_paragraphs
+from extraction_pipeline.markdown.facts import facts_block
 from extraction_pipeline.markdown.walk import ConversionOptions, DomWalker
-from extraction_pipeline.markdown.writer import escape
-from extraction_pipeline.page import Item, Outline, Page
+from extraction_pipeline.page import Outline, Page
 
 if TYPE_CHECKING:
     from bs4 import Tag
-
-# Summarize what a page says in schema.org data and meta tags.
-# --------------------------------------------------------------------------------------------------
-
-FACTS_HEADING = "## Metadata (not shown to visitors, and may be out of date)"
-MAX_CHARACTERS = 2_000
-MAX_VALUE_CHARACTERS = 200
-MAX_ITEMS = 8
-MAX_DEPTH = 4
-
-# Skip schema.org types that describe the site or repeat the page's text.
-_SITE_TYPES = re.compile(
-    r"Web(?:Site|Page)|ItemPage|CollectionPage|FAQPage|BreadcrumbList|ItemList|ListItem|WP\w+|"
-    r"SiteNavigationElement|Organization|Corporation|OnlineStore|ImageObject|VideoObject|Review|"
-    r"Question"
-)
-_WORDY_PROPERTIES = re.compile(
-    r"@.*|description|articleBody|text|reviews?|comment|potentialAction|breadcrumb|keywords|video|"
-    r"is(?:Related|Similar)To|isPartOf|mainEntityOfPage|recipeInstructions|hasMerchantReturnPolicy|"
-    r"shippingDetails|(?:best|worst)Rating|image|logo"
-)
-# The meta tags to keep, such as "og:price:amount" and "article:published_time".
-_META = re.compile(
-    r"(?:og|product):(?:(?:sale_)?price:(?:amount|currency)|availability)|article:\w+_time"
-)
-_VOCABULARY = re.compile(r"https?://schema\.org/")
-_TAG = re.compile(r"</?[A-Za-z][^<>]*>")
-
-
-def facts_block(page: Page) -> str:
-    """Return the page's metadata as a short Markdown section, or "" if it has none."""
-    kept: dict[str, None] = {}
-    room = MAX_CHARACTERS
-    for line in _fact_lines(page):
-        if line not in kept:
-            room -= len(line)
-            if room < 0:
-                break
-            kept[line] = None
-    return "\n".join([f"{FACTS_HEADING}\n", *kept]) if kept else ""
-
-
-def _fact_lines(page: Page) -> Iterator[str]:
-    structured = page.data
-    meta = {name: value for name, value in structured.meta.items() if _META.fullmatch(name)}
-    if facts := _describe(meta, 0):
-        yield f"- {facts}"
-    for item in (*structured.json_ld, *structured.microdata):
-        main = item.get("mainEntity")
-        if isinstance(main, dict):
-            item = main
-        kind = _text(item.get("@type"), 0)
-        if kind and not _SITE_TYPES.fullmatch(kind):
-            yield from _item_lines(kind, item)
-
-
-def _item_lines(kind: str, item: Item) -> Iterator[str]:
-    """Yield a line for an item and for each offer or variant, so that none is cut in half."""
-    nested = {
-        name: value if isinstance(value, list) else [value]
-        for name, value in item.items()
-        if name in ("offers", "hasVariant")
-    }
-    own = _describe({name: value for name, value in item.items() if name not in nested}, 0)
-    if own or nested:
-        yield f"- {kind}: {own}".rstrip()
-    for name, values in nested.items():
-        for value in values[:MAX_ITEMS]:
-            if facts := _describe(value, 1) if isinstance(value, dict) else "":
-                yield f"  - {name}: {facts}"
-
-
-def _describe(item: Item, depth: int) -> str:
-    facts = (
-        f"{escape(clean_text(name[:40]))}: {text}"
-        for name, value in item.items()
-        if not _WORDY_PROPERTIES.fullmatch(name) and (text := _text(value, depth))
-    )
-    return "; ".join(fact for fact in facts if len(fact) <= 2 * MAX_VALUE_CHARACTERS)
-
-
-def _text(value: Any, depth: int) -> str:
-    """Format a value, or return "" if it is too long, since a cut value would be a wrong one."""
-    if value is None or depth > MAX_DEPTH:
-        return ""
-    if isinstance(value, list):
-        texts = [_text(item, depth + 1) for item in value] if len(value) <= MAX_ITEMS else []
-        return ", ".join(filter(None, texts))
-    if isinstance(value, dict):
-        facts = _describe(value, depth + 1)
-        only_name = facts.startswith("name: ") and "; " not in facts
-        return facts.removeprefix("name: ") if only_name or not facts else f"({facts})"
-    text = _VOCABULARY.sub("", str(value))
-    if len(text) > MAX_VALUE_CHARACTERS or text.startswith(("http:", "https:", "/", "data:")):
-        return ""
-    return escape(clean_text(_TAG.sub(" ", html.unescape(text))))
-
-
-# Convert a page of any kind to Markdown, whole or in blocks.
-# --------------------------------------------------------------------------------------------------
 
 Markup: TypeAlias = "str | bytes | Tag"
 
@@ -137,9 +37,8 @@ def to_markdown(
     """
     body, encoding = markup_bytes(html)
     page = Page(body, url or "", encoding=encoding)
-    return _joined(
-        _blocks(page, ConversionOptions(links, images, main_content, clean_urls, header_footer))
-    )
+    options = ConversionOptions(links, images, main_content, clean_urls, header_footer)
+    return "\n".join(block.text for block in _blocks(page, options))
 
 
 def markup_bytes(content: Markup) -> tuple[bytes, str | None]:
@@ -166,43 +65,26 @@ def main_markdown(page: Page) -> str:
         return pdf_markdown(page.body) if page.text else ""
     if page.format != "html":
         return unwrap_paragraphs(page.text)
-    style = ConversionOptions(
-        links=False, images=False, main_content=True, clean_urls=True, document=True
-    )
-    lines, _ = DomWalker(page, style).run()
+    options = ConversionOptions(links=False, main_content=True, is_prose=True)
+    lines, _ = DomWalker(page, options).run()
     return "\n".join("\n" * line.gap + line.prefix + line.text for line in lines).strip()
 
 
-def document_markdown(page: Page, *, links: bool, images: bool, main_content: bool) -> str:
-    """Return a page as Markdown. Markdown and text files pass through unchanged."""
-    return _joined(document_blocks(page, links=links, images=images, main_content=main_content))
+def document_blocks(page: Page, options: ConversionOptions) -> list[Block]:
+    """Return a page's Markdown as blocks that may not be cut. Newlines join them into the whole.
 
-
-def document_blocks(
-    page: Page,
-    *,
-    links: bool,
-    images: bool,
-    main_content: bool,
-    clean_urls: bool = True,
-    header_footer: bool = False,
-) -> list[Block]:
-    """Return a page's Markdown as blocks that may not be cut. Newlines join them into the whole."""
+    Markdown and text files pass through unchanged.
+    """
     if page.kind != "html":
         return text_blocks(page.text)
-    style = ConversionOptions(links, images, main_content, clean_urls, header_footer)
-    return _blocks(page, style, page.full_outline)
+    return _blocks(page, options, page.full_outline)
 
 
-def _blocks(page: Page, style: ConversionOptions, outline: Outline | None = None) -> list[Block]:
-    lines, units = DomWalker(page, style).run()
-    blocks = html_blocks(lines, units, outline)
+def _blocks(page: Page, options: ConversionOptions, outline: Outline | None = None) -> list[Block]:
+    lines, records = DomWalker(page, options).run()
+    blocks = html_blocks(lines, records, outline)
     if facts := facts_block(page):
         if blocks:
             blocks[-1] = blocks[-1]._replace(text=f"{blocks[-1].text}\n")
         blocks.append(Block(facts))
     return blocks
-
-
-def _joined(blocks: list[Block]) -> str:
-    return "\n".join(block.text for block in blocks)

@@ -1,4 +1,8 @@
-"""Turn text files and PDFs into Markdown, with one line for each paragraph."""
+"""Turn text files and PDFs into Markdown, with one line for each paragraph.
+
+The `document` preset stores the result. Joining the lines of a paragraph means that rewrapping it,
+or moving it to the next page of a PDF, does not count as a change.
+"""
 
 import io
 import re
@@ -10,10 +14,7 @@ from typing import Any, NamedTuple
 
 from extraction_pipeline.common.values import clean_text
 
-# Rewrapping a paragraph must not count as a change. A line with a length in this range is assumed
-# to be hard-wrapped, so the next line continues it.
-
-# A line of this length was ended by the editor. A shorter or a longer one ended with its words.
+# A line whose length is in this range is taken to be wrapped, so the next line continues it.
 WRAPPED_LENGTHS = range(50, 101)
 
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
@@ -22,6 +23,13 @@ _FENCE = re.compile(r"\s*(?:```|~~~)")
 _STANDS_ALONE = re.compile(r"#{1,6} |\||[-=*_~]{3,}$")
 # A list or quote marker, such as "- ", "> ", "1. ", "2.3) ", "(a) " or "iv. ".
 _OPENS_ITEM = re.compile(r"(?:[-*+•>]|\(?(?:\d{1,3}(?:\.\d{1,3})*|[a-z]|[ivx]{2,4})[.)]) ")
+HEADING_SIZE = 1.15  # times the size of the body's type
+PARAGRAPH_GAP = 1.25  # times the usual distance between two lines
+MARGIN_LINES = 2  # at each end of a page, which may be a running head or a page number
+_NUMBER = re.compile(r"\d+")
+_SENTENCE_END = re.compile(r"[.!?:。][\"')”’]?$")
+# A word that is hyphenated at the end of a line.
+_BROKEN_WORD = re.compile(r"[^\W\d]-$")
 
 
 def unwrap_paragraphs(text: str) -> str:
@@ -34,7 +42,7 @@ def unwrap_paragraphs(text: str) -> str:
             is_code ^= bool(_FENCE.match(raw))
             lines.append(raw.rstrip())
             line = ""
-        elif previous and line and continues_paragraph(previous, line):
+        elif previous and line and _continues_paragraph(previous, line):
             lines[-1] += f" {line}"
         elif line:
             indent = len(raw) - len(raw.lstrip()) if _OPENS_ITEM.match(line) else 0
@@ -45,29 +53,11 @@ def unwrap_paragraphs(text: str) -> str:
     return "\n".join(lines).strip()
 
 
-def continues_paragraph(previous: str, line: str) -> bool:
+def _continues_paragraph(previous: str, line: str) -> bool:
     """Return True if a line goes on with the paragraph of the line before it."""
-    if _STANDS_ALONE.match(previous) or _STANDS_ALONE.match(line) or opens_item(line):
+    if _STANDS_ALONE.match(previous) or _STANDS_ALONE.match(line) or _OPENS_ITEM.match(line):
         return False
     return len(previous) in WRAPPED_LENGTHS or line[0].islower()
-
-
-def opens_item(line: str) -> bool:
-    """Return True if a line starts with a bullet, a list number or a quote marker."""
-    return bool(_OPENS_ITEM.match(line))
-
-
-# Turn a PDF's printed lines into Markdown paragraphs, without its running heads and feet.
-# --------------------------------------------------------------------------------------------------
-
-HEADING_SIZE = 1.15  # times the size of the body's type
-PARAGRAPH_GAP = 1.25  # times the usual distance between two lines
-MARGIN_LINES = 2  # at each end of a page, which may be a running head or a page number
-
-_NUMBER = re.compile(r"\d+")
-_SENTENCE_END = re.compile(r"[.!?:。][\"')”’]?$")
-# A word that is hyphenated at the end of a line.
-_BROKEN_WORD = re.compile(r"[^\W\d]-$")
 
 
 class _Line(NamedTuple):
@@ -99,7 +89,7 @@ def _line(found: dict[str, Any], page: int) -> _Line:
 
 
 def _without_margins(pages: list[list[_Line]]) -> list[_Line]:
-    """Leave out what stands at the same height on most pages, with only its numbers changing."""
+    """Leave out running heads and page numbers, which stand at the same height on most pages."""
 
     def pattern(line: _Line) -> tuple[str, int]:
         # Round the vertical position to 4 points, so that small shifts still match.
@@ -134,7 +124,7 @@ def _paragraphs(lines: list[_Line]) -> list[str]:
 
 
 def _opens_paragraph(previous: _Line, line: _Line, step: float, right: float) -> bool:
-    if abs(line.size - previous.size) > 0.5 or opens_item(line.text):
+    if abs(line.size - previous.size) > 0.5 or _OPENS_ITEM.match(line.text):
         return True
     has_ended = bool(_SENTENCE_END.search(previous.text))
     if line.page != previous.page:

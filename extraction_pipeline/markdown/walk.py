@@ -1,6 +1,10 @@
-"""Convert the DOM to Markdown lines in one pass, without recursion and without changing it."""
+"""Walk a page's DOM once, without recursion and without changing it, and write Markdown lines.
 
-from dataclasses import dataclass, field
+`conversion.py` runs the walker. It asks `elements.py` how each element is written, and reports text
+and structure to a `MarkdownWriter`. On the way it notes which lines form one card or list item, so
+that a prompt is never cut inside a record.
+"""
+
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,128 +15,42 @@ from extraction_pipeline.markdown.blocks import (
     Child,
     MarkdownLine,
     Span,
-    characters,
-    repeated_units,
+    record_spans,
 )
-from extraction_pipeline.markdown.elements import (
-    HEADINGS,
-    Attributes,
-    Display,
-    ElementTraits,
+from extraction_pipeline.markdown.content import (
     closed_panels,
     footer_and_pager_ids,
-    image_source,
     is_document_section,
     is_permalink,
-    markdown_link_target,
-    traits_of,
+    main_element,
 )
-from extraction_pipeline.markdown.writer import MarkdownWriter, escape
-from extraction_pipeline.page import Page, Region, is_hidden
+from extraction_pipeline.markdown.elements import HEADINGS, Display, ElementTraits, traits_of
+from extraction_pipeline.markdown.line_text import escape
+from extraction_pipeline.markdown.links import image_source, markdown_link_target
+from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
+from extraction_pipeline.markdown.writer import MarkdownWriter
+from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.content.regions import may_open_a_region
-from extraction_pipeline.page.dom.elements import names_in
-from extraction_pipeline.page.formats.grids import place_cells
+from extraction_pipeline.page.dom.elements import Attributes, names_in
 from extraction_pipeline.page.groups.tables import span_count
 
-# Tables of data become pipe tables. Tables that only lay out a page stay as they were.
-# --------------------------------------------------------------------------------------------------
-
-MAX_AVERAGE_CELL_CHARACTERS = 500
-MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
-
-
-class CellLines(NamedTuple):
-    """Record a table cell's lines, and how many columns and rows it spans."""
-
-    span: Span
-    is_head: bool
-    columns: int
-    rows: int
-
-
-@dataclass
-class MarkdownTable:
-    """Collect a table's cells while it is walked, and then turn them into a pipe table."""
-
-    rows: list[list[CellLines]] = field(default_factory=list)
-    is_layout: bool = False
-
-    def collapse(self, lines: list[MarkdownLine]) -> bool:
-        """Replace the cells' lines by table rows and return True, unless the table is a layout."""
-        rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
-        if self.is_layout or not rows or max(map(len, rows)) < 2:
-            return False
-        start, stop = rows[0][0].span.start, rows[-1][-1].span.stop
-        cells = [cell for row in rows for cell in row]
-        if sum(cell.span.stop - cell.span.start for cell in cells) != stop - start:
-            return False  # something stands between the cells
-        if characters(lines, start, stop) > MAX_AVERAGE_CELL_CHARACTERS * len(cells):
-            return False
-        grid = _grid(rows, lines)
-        width = max(map(len, grid))
-        firsts = (next(c.span.start for c in row if c.span.stop > c.span.start) for row in rows)
-        nodes = [lines[first].node for first in firsts]
-        names = grid.pop(0) if all(_is_header_or_empty(cell) for cell in rows[0]) else []
-        header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
-        end = lines[start - 1].end if start else 0
-        made = [MarkdownLine(header, end, gap=True, node=nodes[0])]
-        for texts, node in zip(grid, nodes[len(rows) - len(grid) :], strict=True):
-            text = _row(texts)
-            end += len(text)
-            made.append(MarkdownLine(text, end, header=header, node=node))
-        lines[start:stop] = made
-        return True
-
-
-def _is_header_or_empty(cell: CellLines) -> bool:
-    return cell.is_head or cell.span.start == cell.span.stop
-
-
-def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
-    """Lay out the cells' texts, repeating a cell in each row that it spans."""
-    spanning = (
-        [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
-        for number, row in enumerate(rows)
-    )
-    grid = []
-    for number, placed in enumerate(place_cells(spanning)):
-        texts, room = [], MAX_REPEATED_CHARACTERS
-        for first_row, text in (cell or (number, "") for cell in placed):
-            room -= len(text) if first_row < number else 0
-            texts.append(text if first_row == number or room >= 0 else "")
-        grid.append(texts)
-    return grid
-
-
-def _text(cell: CellLines, lines: list[MarkdownLine]) -> str:
-    text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
-    return text.replace("|", "\\|").replace("\n", " ")
-
-
-def _row(texts: list[str]) -> str:
-    return f"| {' | '.join(texts)} |"
-
-
-# Convert the DOM to Markdown lines in one pass, without recursion and without changing it.
-# --------------------------------------------------------------------------------------------------
-
-MAX_OPTIONS = 30
-# Furniture is the site's menus, header and footer. Checking an element for that reads its whole
-# subtree, so elements nested deeper than this are treated as content.
-MAX_FURNITURE_DEPTH = 40
+MAX_OPTIONS = 30  # of a <select> with more, only the chosen one is written
+# Checking whether an element is a menu reads its whole subtree, so elements nested deeper than this
+# are treated as content.
+MAX_MENU_DEPTH = 40
 
 _BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
 
 
 class ConversionOptions(NamedTuple):
-    """Hold the options of a conversion to Markdown."""
+    """Hold the options of a conversion. `to_markdown` explains them."""
 
-    links: bool
-    images: bool
-    main_content: bool
-    clean_urls: bool
+    links: bool = True
+    images: bool = False
+    main_content: bool = False
+    clean_urls: bool = True
     header_footer: bool = False
-    document: bool = False  # the page is prose, with no prices, and none of its text may be lost
+    is_prose: bool = False  # the page is a document with no prices, and no text of it may be lost
 
 
 class _Open(Struct, gc=False):
@@ -142,21 +60,21 @@ class _Open(Struct, gc=False):
     traits: ElementTraits
     attributes: Attributes
     start: int = 0  # its first line
-    first_unit: int = 0
+    first_record: int = 0  # how many record spans were noted before it
     children: list[Child] = []
 
 
 class DomWalker:
     """Visit a page's nodes in order, and write those that belong in the Markdown."""
 
-    def __init__(self, page: Page, style: ConversionOptions) -> None:
-        self._page, self._tree = page, page.tree
-        self._style = style
+    def __init__(self, page: Page, options: ConversionOptions) -> None:
+        self._page = page
+        self._options = options
         self._base_url = page.locale.base_url
         self._regions = page.regions
-        self._writer = MarkdownWriter(joins_cents=not style.document)
-        self._footer_and_pager_ids = footer_and_pager_ids(page) if style.document else set()
-        self._units: list[Span] = []
+        self._writer = MarkdownWriter(joins_cents=not options.is_prose)
+        self._footer_and_pager_ids = footer_and_pager_ids(page) if options.is_prose else set()
+        self._records: list[Span] = []
         self._blocks: list[_Open] = []
         self._tables: list[MarkdownTable] = []
         self._targets: dict[str | None, str | None] = {}
@@ -165,7 +83,8 @@ class DomWalker:
         """Return the page's lines, and the spans of them that look like records."""
         writer, pieces = self._writer, self._writer.pieces
         ancestors: list[_Open] = []
-        node = self._root()
+        tree = self._page.tree
+        node = (main_element(tree) if self._options.main_content else None) or tree.body
         while node is not None:
             if node.is_text_node:
                 if not node.is_empty_text_node:
@@ -184,24 +103,7 @@ class DomWalker:
                 self._leave(opened)
                 node = opened.node.next if ancestors else None
         writer.end_line()
-        return writer.lines, self._units
-
-    def _root(self) -> LexborNode | None:
-        if self._style.main_content:
-            mains = self._tree.css("main, [role=main]:not(main)")
-            if len(mains) == 1 and self._holds_the_content(mains[0]):
-                return mains[0]
-        return self._tree.body
-
-    def _holds_the_content(self, main: LexborNode) -> bool:
-        """Return True if <main> has the page's title and a fair share of its elements.
-
-        Some pages mark a mere introduction as <main>, or leave their title outside it.
-        """
-        has_title = main.css_first("h1") or not self._tree.css_first("h1")
-        # <main> has at least a tenth of the body's elements.
-        sizeable = len(main.css("*")) * 10 >= len(self._tree.css("body *"))
-        return bool(has_title and sizeable and main.text(strip=True)) and not is_hidden(main)
+        return writer.lines, self._records
 
     def _enter(self, node: LexborNode) -> _Open | None:
         """Start an element, and return None if there is nothing more to read in it."""
@@ -209,7 +111,7 @@ class DomWalker:
         traits = traits_of(node, attributes)
         if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
             traits = ElementTraits("div", _BLOCK)
-        if self._style.document and self._is_no_part_of_document(node, traits.tag):
+        if self._options.is_prose and self._is_no_part_of_document(node, traits.tag):
             return None
         display = traits.display
         if display is _BLOCK:
@@ -217,9 +119,9 @@ class DomWalker:
         if display is _INLINE:
             if writer.pieces:
                 writer.pieces.append(traits.edge)
-            if traits.tag == "a" and self._style.links:
+            if traits.tag == "a" and self._options.links:
                 writer.open_link(self._target(attributes.get("href")))
-            if traits.tag == "sup" and self._style.document and node.text().strip().isdigit():
+            if traits.tag == "sup" and self._options.is_prose and node.text().strip().isdigit():
                 writer.pieces.append("^")
             writer.struck += traits.struck
             return _Open(node, traits, attributes, len(writer.lines))
@@ -241,34 +143,35 @@ class DomWalker:
         else:
             writer.node = None
         name, role = attributes.get("id"), attributes.get("role")
-        suspect = traits.suspect or ((name or role) and may_open_a_region("", name or "", role))
-        if suspect and self._is_left_out(node, attributes):
+        is_named_as_region = (name or role) and may_open_a_region("", name or "", role)
+        if (traits.may_be_left_out or is_named_as_region) and self._is_left_out(node, attributes):
             return None
-        opened = _Open(node, traits, attributes, len(writer.lines), len(self._units))
+        opened = _Open(node, traits, attributes, len(writer.lines), len(self._records))
         writer.struck += traits.struck
-        if traits.marked:
+        if traits.has_syntax:
             self._open_syntax(traits.tag, attributes)
         self._blocks.append(opened)
         return opened
 
     def _is_left_out(self, node: LexborNode, attributes: Attributes) -> bool:
-        if len(self._blocks) >= MAX_FURNITURE_DEPTH or self._style.header_footer:
+        """Return True for a menu, a closed dialog and, with `main_content`, any side matter."""
+        if len(self._blocks) >= MAX_MENU_DEPTH or self._options.header_footer:
             return False
         region = self._regions.opened_by(node)
         if region is Region.HIDDEN:  # a panel that a reader can open
             return False
-        if region and self._style.document and is_document_section(node):
+        if region and self._options.is_prose and is_document_section(node):
             return False
         if region is Region.FURNITURE:
             # Breadcrumbs tell the page's category.
             names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
-            return self._style.main_content or "breadcrumb" not in names
+            return self._options.main_content or "breadcrumb" not in names
         if region is Region.DIALOG:
             is_dialog = node.tag == "dialog" or "role" in attributes
             return attributes.get("aria-hidden") == "true" or (
                 is_dialog and "open" not in attributes
             )
-        return region is not None and self._style.main_content
+        return region is not None and self._options.main_content
 
     def _open_syntax(self, tag: str, attributes: Attributes) -> None:
         writer = self._writer
@@ -302,7 +205,7 @@ class DomWalker:
             writer.in_term = True
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
-        if traits.marked:
+        if traits.has_syntax:
             self._close_syntax(opened)
         if len(writer.lines) > opened.start:
             self._note_records(opened)
@@ -319,15 +222,16 @@ class DomWalker:
             cell = CellLines(Span(opened.start, len(writer.lines)), is_head, columns, rows)
             self._tables[-1].rows[-1].append(cell)
         elif tag == "table" and self._tables.pop().collapse(writer.lines):
-            del self._units[opened.first_unit :]
+            del self._records[opened.first_record :]
             opened.children.clear()
             if self._tables:
                 self._tables[-1].is_layout = True
 
     def _note_records(self, opened: _Open) -> None:
+        """Note those of an element's children that look like records, and list it in its parent."""
         lines, traits = self._writer.lines, opened.traits
         if len(opened.children) > 1:
-            self._units += repeated_units(opened.children, lines)
+            self._records += record_spans(opened.children, lines)
         if self._blocks:
             child = Child(traits.tag, traits.first_class, opened.start, len(lines))
             self._blocks[-1].children.append(child)
@@ -347,7 +251,7 @@ class DomWalker:
             writer.line_break()
         elif tag == "pre":
             writer.preformatted(node)
-        elif tag == "img" and self._style.images:
+        elif tag == "img" and self._options.images:
             if target := self._target(image_source(attributes)):
                 writer.image(attributes.get("alt") or "", target)
         elif tag == "input" and attributes.get("type") in ("submit", "button"):
@@ -357,7 +261,9 @@ class DomWalker:
 
     def _target(self, href: str | None) -> str | None:
         if href not in self._targets:
-            self._targets[href] = markdown_link_target(href, self._base_url, self._style.clean_urls)
+            self._targets[href] = markdown_link_target(
+                href, self._base_url, self._options.clean_urls
+            )
         return self._targets[href]
 
 

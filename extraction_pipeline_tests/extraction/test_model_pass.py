@@ -284,7 +284,7 @@ def test_the_model_reads_the_markdown_of_the_step_before(project, shop, model, m
     monkeypatch.setattr(
         prompt_page,
         "document_blocks",
-        lambda p, **k: converted.append(p.url) or convert(p, **k),
+        lambda page, options: converted.append(page.url) or convert(page, options),
     )
     open_shop(project, shop, 8, fields={"name": {"required": True}, "price": "price"})
     project.visit()

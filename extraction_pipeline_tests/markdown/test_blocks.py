@@ -1,13 +1,13 @@
 import pytest
 
-from extraction_pipeline.markdown import document_blocks, document_markdown
+from extraction_pipeline.markdown import ConversionOptions, document_blocks
 from extraction_pipeline.page import Page
 
-OPTIONS = {"links": False, "images": False, "main_content": False}
+OPTIONS = ConversionOptions(links=False)
 
 
 def blocks_of(text, kind="html"):
-    return document_blocks(Page(text.encode(), kind=kind), **OPTIONS)
+    return document_blocks(Page(text.encode(), kind=kind), OPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_long_section_is_cut_between_its_paragraphs():
 def test_saved_text_passes_through_in_blocks(kind):
     text = "Intro <b>\nmore\n\n- a\n  $1\n- b\n\n| A | B |\n|---|---|\n| 1 | 2 |\n\n## Mug\n\n$5\n"
     blocks = blocks_of(text, kind)
-    assert document_markdown(Page(text.encode(), kind=kind), **OPTIONS) == text
+    assert "\n".join(block.text for block in blocks) == text
     assert [block.text.strip() for block in blocks] == [
         "Intro <b>\nmore",
         "- a\n  $1",
@@ -69,5 +69,5 @@ def test_saved_text_passes_through_in_blocks(kind):
 def test_the_shared_tree_is_left_as_it_was():
     document = Page(b"<nav>Home</nav><script>x</script><p>12<sup>99</sup></p>")
     before = document.tree.html
-    assert document_markdown(document, **OPTIONS) == "12.99"
+    assert [block.text for block in document_blocks(document, OPTIONS)] == ["12.99"]
     assert document.tree.html == before

@@ -26,8 +26,7 @@ from extraction_pipeline.extraction.ranking import (
     page_features,
     rank,
 )
-from extraction_pipeline.markdown.conversion import facts_block
-from extraction_pipeline.markdown.elements import is_in_closed_panel
+from extraction_pipeline.markdown import facts_block, is_in_closed_panel
 from extraction_pipeline.page import Amount, Page, PriceRole, Region, role_for_field
 from extraction_pipeline.page.content.amount_parsing import cue_before
 from extraction_pipeline.page.dom.elements import (

@@ -10,7 +10,7 @@ from propcache import cached_property
 
 from extraction_pipeline.common.lexicon import LEXICON
 from extraction_pipeline.extraction.llm.mentions import Mentions, as_html
-from extraction_pipeline.markdown import FACTS_HEADING, Block, document_blocks
+from extraction_pipeline.markdown import FACTS_HEADING, Block, ConversionOptions, document_blocks
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.sources import Field, Schema
@@ -49,15 +49,17 @@ class PromptPage:
         By default it has links or images only if a field needs them.
         """
         options = self.options
-        wanted = list(map(_is_picture, _url_fields(self._schema.fields)))
-        return self._given or document_blocks(
-            self._page,
-            links=not all(wanted) if options.links is None else options.links,
-            images=any(wanted) if options.images is None else options.images,
+        if self._given:
+            return self._given
+        are_pictures = list(map(_is_picture, _url_fields(self._schema.fields)))
+        conversion = ConversionOptions(
+            links=not all(are_pictures) if options.links is None else options.links,
+            images=any(are_pictures) if options.images is None else options.images,
             main_content=options.main_content,
             clean_urls=options.clean_urls,
             header_footer=options.header_footer,
         )
+        return document_blocks(self._page, conversion)
 
     @cached_property
     def shown(self) -> list[Block]:

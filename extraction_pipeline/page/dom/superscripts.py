@@ -1,4 +1,8 @@
-"""Recognize raised text, which may be the cents of a price or the mark of a footnote."""
+"""Tell raised cents, as in `12<sup>99</sup>`, from the raised mark of a footnote.
+
+Every reader that joins cents to their price asks `is_styled_as_cents`. `Page` calls
+`superscript_note_marks` right after parsing, so that readers see "120¹" and never 1201.
+"""
 
 import re
 from collections.abc import Iterable
@@ -9,30 +13,8 @@ from extraction_pipeline.common.values.columns import RAISED_DIGITS
 from extraction_pipeline.page.dom.elements import is_named, names_in
 from extraction_pipeline.page.dom.visibility import MAY_RAISE, raises_content
 
-# Cents that stand in an element of their own, as in `12<sup>99</sup>`.
-# --------------------------------------------------------------------------------------------------
-
 WHOLE_UNITS = r"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{3})*)"  # "12" or "1.299"
-
-
-def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) -> bool:
-    """Return True if the elements around two digits set them as cents.
-
-    Small print and a price's class say so only after what is known to be an amount of money.
-    """
-    for each in around:
-        names = names_in(each.attributes)
-        if raises_content(each) or is_named(names, "cents_markup"):
-            return True
-        if follows_amount and (each.tag == "small" or is_named(names, "price_markup")):
-            return True
-    return False
-
-
-# The raised marks of footnotes, which would otherwise turn 120 into 1201.
-# --------------------------------------------------------------------------------------------------
-
-# "1", "[2]", "a", "**" or "1, 2".
+# A footnote's mark: "1", "[2]", "a", "**" or "1, 2".
 _MARK = re.compile(r"[(\[]?(?:\d{1,2}|[a-z]|[*†‡§]{1,3})(?:, ?(?:\d{1,2}|[a-z]))*[)\]]?")
 # An exponent, as in "m²" or "×10³". \x00 marks where the raised text starts.
 _POWER = re.compile(r"(?:\b|\d)(?:[kcmd]?m|ft|in|mi|yd|s)\x00[23]|[×x] ?10\x00\d+")
@@ -41,6 +23,21 @@ _FUEL_PRICE = re.compile(r"\d[.,]\d\d\x009")
 _HAS_DECIMALS = re.compile(r"\d[.,]\d\d?$")
 _TO_RAISED = str.maketrans("0123456789", RAISED_DIGITS)
 _LOOK_BACK = 8  # characters
+
+
+def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) -> bool:
+    """Return True if the elements around two digits set them as cents.
+
+    A <small> tag or a price's class is evidence only if `follows_amount`, which says that the
+    number before the digits is known to be a sum of money.
+    """
+    for each in around:
+        names = names_in(each.attributes)
+        if raises_content(each) or is_named(names, "cents_markup"):
+            return True
+        if follows_amount and (each.tag == "small" or is_named(names, "price_markup")):
+            return True
+    return False
 
 
 def is_note_mark(before: str, raised: str) -> bool:

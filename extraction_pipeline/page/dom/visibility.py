@@ -24,10 +24,11 @@ _MAY_HIDE = (
     ":is([hidden], [style*=none i], [style*=hidden i], [style*=collapse i], [class*=hid], .d-none)"
 )
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|(?<!-)visibility\s*:\s*(?:hidden|collapse)", re.I)
+# "hidden", "hide", "d-none", or one with a short prefix such as "is-hidden".
 _HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(?!\S)")
 # `hidden md:block` hides only on a phone.
 _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
-_STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado", re.I)
+_STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado")
 _RAISING_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
 _FEW_ELEMENTS = 20  # a hidden box with no more than this is never taken for a wrapper of the page
 MAY_RAISE = "sup, [style*=super i]"
@@ -76,7 +77,7 @@ def strikes_content(node: LexborNode) -> bool:
     attributes = node.attributes
     return (
         "line-through" in style_of(node, attributes)
-        or bool(_STRIKING_CLASS.search(attributes.get("class") or ""))
+        or bool(_STRIKING_CLASS.search((attributes.get("class") or "").lower()))
         or any("strike" in name and value == "true" for name, value in attributes.items())
     )
 
@@ -88,12 +89,12 @@ def raises_content(node: LexborNode) -> bool:
 
 def is_hidden(node: LexborNode) -> bool:
     """Return True if the node, or an element around it, hides it."""
-    return _holds_for_any_ancestor(hides_content, node)
+    return _is_true_of_any_ancestor(hides_content, node)
 
 
 def is_struck(node: LexborNode) -> bool:
     """Return True if the node, or an element around it, strikes it through."""
-    return _holds_for_any_ancestor(strikes_content, node)
+    return _is_true_of_any_ancestor(strikes_content, node)
 
 
 def hidden_wrappers(tree: LexborHTMLParser) -> set[int]:
@@ -123,7 +124,7 @@ def decode_masked_emails(tree: LexborHTMLParser) -> None:
                 parent.merge_text_nodes()
 
 
-def _holds_for_any_ancestor(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
+def _is_true_of_any_ancestor(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
     while node is not None:
         if test(node):
             return True
