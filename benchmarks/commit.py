@@ -51,6 +51,7 @@ def make_records(count: int) -> list[Record]:
 
 
 def make_record(number: int) -> Record:
+    """Return a product with ten fields. Its code is a hash, so keys do not come in order."""
     code = f"{number * 2654435761 % 2**32:08x}"
     values = {
         "url": f"https://shop.example/p/{code}",
@@ -69,7 +70,7 @@ def make_record(number: int) -> Record:
 
 
 def change_prices(records: list[Record], visit: int) -> None:
-    """One in a hundred, and at least one."""
+    """Change one price in a hundred, and at least one."""
     for record in records[visit % min(len(records), 100) :: 100]:
         record.values["price"] = f"{1000 + visit}.00"
 
@@ -87,18 +88,20 @@ def snapshot(source: str, visit: int, records: list[Record]) -> Snapshot:
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """Seconds of CPU, and seconds on the clock."""
+    """Return the seconds of CPU and the seconds on the clock that a function takes."""
     cpu, wall = cpu_time(), time.perf_counter()
     work()
     return cpu_time() - cpu, time.perf_counter() - wall
 
 
 def cpu_time() -> float:
+    """Return the CPU seconds so far of this process and of its finished children."""
     children = os.times()
     return time.process_time() + children.children_user + children.children_system
 
 
 def report(label: str, timings: list[tuple[float, float]]) -> float:
+    """Print the median times, and return that of the CPU."""
     cpu, wall = map(statistics.median, zip(*timings, strict=True))
     print(f"{label:<58}{cpu * 1000:8.0f} ms of CPU{wall * 1000:8.0f} ms on the clock")
     return cpu
@@ -112,7 +115,7 @@ def bare_load(db: duckdb.DuckDBPyConnection, table: str, records: list[Record]) 
 
 
 def bare_load_and_join(file: Path, records: list[Record]) -> None:
-    """The least that a diff can do: nothing is archived, and nothing is written."""
+    """Find the changed records with DuckDB alone, as a baseline that stores nothing."""
     differs = " OR ".join(f"before.{name} IS DISTINCT FROM today.{name}" for name in FIELDS)
     with duckdb.connect(file) as db:
         bare_load(db, "TEMPORARY TABLE today", records)
@@ -121,8 +124,9 @@ def bare_load_and_join(file: Path, records: list[Record]) -> None:
 
 
 def large(folder: Path, count: int) -> None:
+    """Time commits of one large source beside bare DuckDB, and then of a small neighbour."""
     settings, records = Settings(folder), make_records(count)
-    gc.freeze()  # or whichever side runs first pays for the collector's walks over the input
+    gc.freeze()  # otherwise the side that runs first pays for garbage collection over the input
     warehouse, working = Warehouse(settings), settings.state / "warehouse.duckdb"
     with duckdb.connect(folder / "bare.duckdb") as db:
         bare_load(db, "TABLE before", records)
@@ -145,6 +149,7 @@ def large(folder: Path, count: int) -> None:
 def visit_once(
     warehouse: Warehouse, source: str, visit: int, records: list[Record]
 ) -> tuple[float, float]:
+    """Time what one visit asks of the warehouse: the previous snapshot, and a commit."""
     change_prices(records, visit)
     return timed(
         lambda: (warehouse.previous(source), warehouse.commit(snapshot(source, visit, records)))
@@ -152,7 +157,7 @@ def visit_once(
 
 
 def long(folder: Path) -> None:
-    """Early and late visits take turns, so that both meet the same load on the machine."""
+    """Compare a source's 300th visit with its third. They take turns, to meet the same load."""
     records = make_records(1000)
     old = Warehouse(Settings(folder / "old"))
     for visit in range(290):
@@ -167,6 +172,7 @@ def long(folder: Path) -> None:
 
 
 def many(folder: Path) -> None:
+    """Time commits and publishing for 200 small sources."""
     warehouse = Warehouse(Settings(folder))
     sources = {f"source-{number}": make_records(20) for number in range(200)}
     for visit, label in enumerate(("first", "second")):
@@ -177,6 +183,7 @@ def many(folder: Path) -> None:
 
 
 def read_in_new_process(folder: Path, source: str) -> None:
+    """Time reading a source's records and changes, including Python's start-up."""
     for method in ("records", "changes"):
         command = [sys.executable, "-c", READ, str(folder), method, source]
         runs = [timed(partial(subprocess.run, command, check=True)) for _ in range(5)]

@@ -23,6 +23,7 @@ SMALL = 100  # records, all of which the large source sells too
 
 
 def commit(settings: Settings, name: str, records: int, first_price: int) -> None:
+    """Store a visit of `records` offers with barcodes. Only the first one's price varies."""
     made = []
     for number in range(records):
         url, body = f"https://{name}.example/p/{number}", f"952{number:09}"
@@ -36,12 +37,14 @@ def commit(settings: Settings, name: str, records: int, first_price: int) -> Non
 
 
 def report(label: str, work: Callable[[], object]) -> None:
+    """Print the time that a function takes in this process."""
     cpu, wall = time.process_time(), time.perf_counter()
     work()
     print(f"{label}: {time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} s of CPU")
 
 
 def run(label: str, *command: object) -> str:
+    """Print the time and memory that a command takes, and return its output."""
     result = timed(command)
     print(f"{label}: {result}", flush=True)
     return result.output

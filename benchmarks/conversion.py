@@ -38,7 +38,7 @@ def crawl4ai_generator() -> Converter:
 
 
 def crawl4ai() -> Converter:
-    """The two steps that its crawler takes from a page to Markdown: clean, then convert."""
+    """Return the two steps that Crawl4AI's crawler takes: clean the page, then convert it."""
     from crawl4ai.content_scraping_strategy import LXMLWebScrapingStrategy
 
     scraper, convert = LXMLWebScrapingStrategy(), crawl4ai_generator()
@@ -60,6 +60,7 @@ CONVERTERS = {
 
 
 def read_pages(folder: Path) -> list[str]:
+    """Return the text of every .html and .html.gz file under a folder."""
     plain = [path.read_bytes() for path in sorted(folder.rglob("*.html"))]
     packed = [gzip.decompress(path.read_bytes()) for path in sorted(folder.rglob("*.html.gz"))]
     if not plain and not packed:
@@ -68,6 +69,7 @@ def read_pages(folder: Path) -> list[str]:
 
 
 def measure(name: str, folder: Path) -> dict[str, float]:
+    """Time one converter in this process."""
     pages, convert = read_pages(folder), CONVERTERS[name]()
     convert("<p>The first call may load modules.</p>")
     started = time.process_time()
@@ -77,6 +79,7 @@ def measure(name: str, folder: Path) -> dict[str, float]:
 
 
 def measure_apart(name: str, folder: Path, peers: str) -> dict[str, float]:
+    """Time one converter in a process of its own. `peers` is the Python that has the peers."""
     python = sys.executable if name == "to_markdown" else peers
     command = [python, __file__, str(folder), "--only", name]
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Whole runs against a hand-written Scrapy spider, on the same pages in the same run.
+"""Time whole runs beside a hand-written Scrapy spider, on the same pages in the same run.
 
     python benchmarks/crawl.py FOLDER [--pages 3000] [--rows ROW ...] [--no-peer]
 
@@ -36,8 +36,8 @@ from extraction_pipeline.settings import Settings
 
 PAGE_BYTES = 600_000
 CONCURRENCY = 16
-PER_TEMPLATE = 50
-COMPARED_EVERY = 7  # pages, with what the preset reads from that page alone
+PER_TEMPLATE = 50  # copies of each real page, in the preset's trial
+COMPARED_EVERY = 7  # every seventh record is compared with what `extract` reads from its page
 HEADING_END = re.compile(rb"</h1>", re.IGNORECASE)
 TOKEN_PLACE = re.compile(rb"(?<=<script)|(?=</form>)|(?=</body>)")
 SELECTORS = {"name": "h1", "title": "head > title", "price": "p.current-price"}
@@ -68,10 +68,11 @@ class Spider(scrapy.Spider):
 """
 CACHE = "HTTPCACHE_ENABLED=1"
 
-Copy = Callable[[int], bytes]  # the page with this number
+Copy = Callable[[int], bytes]  # returns the page that has a given number
 
 
 def read_shops(folder: Path) -> list[list[bytes]]:
+    """Return each shop's saved pages, keeping only those with exactly one <h1>."""
     shops: dict[Path, list[bytes]] = {}
     for path in sorted(folder.rglob("*.html*")):
         page = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
@@ -85,20 +86,23 @@ def price_of(number: int) -> str:
 
 
 def own_part(number: int) -> bytes:
+    """Return the markup that replaces </h1>, and gives a copy its own name and price."""
     return f' {number}</h1><p class="current-price">${price_of(number)}</p>'.encode()
 
 
 def one_shop(shops: list[list[bytes]]) -> list[bytes]:
+    """Return the pages of the shop whose mean page size is nearest to PAGE_BYTES."""
     return min(shops, key=lambda pages: abs(statistics.mean(map(len, pages)) - PAGE_BYTES))
 
 
 def with_own_part(pages: list[bytes]) -> Copy:
+    """Return a maker of copies of these pages, each with its own name and price."""
     halves = [HEADING_END.split(page) for page in pages]
     return lambda number: own_part(number).join(halves[number % len(pages)])
 
 
 def with_tokens(pages: list[bytes]) -> Copy:
-    """A nonce on each script, a token in each form, and the time in a comment and in the text."""
+    """Return a maker of copies that get new nonces, form tokens and times at every request."""
     pieces = [[TOKEN_PLACE.split(half) for half in HEADING_END.split(page)] for page in pages]
 
     def copy(number: int) -> bytes:
@@ -118,7 +122,7 @@ def with_tokens(pages: list[bytes]) -> Copy:
 
 
 def by_template(shops: list[list[bytes]], count: int) -> Copy:
-    """Each copy has other cents wherever its page shows the price, in the text and in the data."""
+    """Return a maker of copies of many shops' pages, each with other cents in its price."""
     templates = []
     in_turn = filter(None, chain.from_iterable(zip_longest(*shops)))
     for page in islice(cycle(in_turn), -(-count // PER_TEMPLATE)):
@@ -134,6 +138,7 @@ def by_template(shops: list[list[bytes]], count: int) -> Copy:
 
 
 def read_alone(page: bytes, url: str) -> dict:
+    """Return what the product preset reads from one page, outside any visit."""
     try:
         return extract(page, "product", url=url).data
     except ExtractionError:
@@ -156,7 +161,7 @@ def serve(copy: Copy, has_etags: bool, listener: socket.socket) -> None:
 
 
 class Trial:
-    """One served site, with a data folder and a spider that watch it."""
+    """Serve one site, and measure the pipeline and a Scrapy spider on it."""
 
     def __init__(self, folder: Path, copy: Copy, args: argparse.Namespace, etags: bool) -> None:
         self.folder, self.data = folder, folder / "data"
@@ -170,6 +175,7 @@ class Trial:
         print(f"\n{folder.name}: {self.count} pages of {size:,.0f} B")
 
     def watch(self, section: Callable[[int], str] = lambda _: "product", **reader: object) -> None:
+        """Write the source file and the spider. `reader` has the source's fields or preset."""
         self.urls = [f"{self.origin}/{section(number)}/{number}" for number in range(self.count)]
         listed = self.folder / "urls.txt"
         listed.write_text("\n".join(self.urls))
@@ -191,6 +197,7 @@ class Trial:
         return cost
 
     def against_scrapy(self, ours: Measured | None, label: str, *settings: str) -> None:
+        """Time the spider with these Scrapy settings, and compare it with our run."""
         if not self.has_peer:
             return
         items = self.folder / "items.jsonl"
@@ -214,10 +221,12 @@ class Trial:
         print(f"  prices right: {sum(p == price_of(n) for n, p in enumerate(prices))}")
 
     def archived(self) -> int:
+        """Return the bytes that the archive takes on disk."""
         return sum(file.stat().st_blocks * 512 for file in (self.data / "archive").rglob("*"))
 
 
 def pinned(trial: Trial, rows: list[str]) -> None:
+    """Measure a first visit by three selectors, and a second one in which nothing changed."""
     trial.watch(fields=PINNED)
     first = trial.run("first visit")
     trial.check_prices()
@@ -232,6 +241,7 @@ def pinned(trial: Trial, rows: list[str]) -> None:
 
 
 def tokens(trial: Trial) -> None:
+    """Measure visits to pages in which only tokens and timestamps change."""
     trial.watch(fields=PINNED)
     trial.run("first visit")
     trial.run("second visit")
@@ -248,6 +258,7 @@ def tokens(trial: Trial) -> None:
 
 
 def preset(trial: Trial, copy: Copy) -> None:
+    """Measure a first visit by the product preset, and check a sample of its records."""
     trial.watch(
         lambda number: f"shop-{number // PER_TEMPLATE}", preset="product", merge_addresses=False
     )
@@ -262,6 +273,7 @@ def preset(trial: Trial, copy: Copy) -> None:
 
 
 def as_text(record: dict) -> dict[str, str]:
+    """Return a record's values as texts that can be compared, without the empty ones."""
     return {
         name: f"{Decimal(str(value)):.2f}" if name.endswith("price") else str(value)
         for name, value in record.items()

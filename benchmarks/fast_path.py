@@ -1,4 +1,4 @@
-"""Time the fast path beside parsel, on the same pages in the same run.
+"""Time reading by learned selectors (the fast path) beside parsel, on the same pages.
 
     pip install parsel
     python benchmarks/fast_path.py PAGES
@@ -32,6 +32,8 @@ SCRIPT = 'script[type="application/ld+json"]'
 
 @dataclass
 class LearnedPage:
+    """Hold a page with its learned selectors, and the CSS `queries` that parsel gets for it."""
+
     body: bytes
     selectors: Selectors
     known: list[Values]
@@ -47,7 +49,7 @@ class LearnedPage:
 
 
 def prepare(path: Path) -> LearnedPage | None:
-    """None for a page on which fewer than two fields could be learned."""
+    """Learn a page's selectors. Return None if fewer than two fields could be learned."""
     body = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     document, preset = Page(body, URL, encoding="utf-8"), schema_of("product")
     records = read_preset(preset, document).records[:1]
@@ -68,6 +70,7 @@ def prepare(path: Path) -> LearnedPage | None:
 
 
 def plain_css(locators: list[dict[str, str]]) -> str:
+    """Return the first of a field's locators that is a plain CSS selector."""
     usable = (each for each in locators if each.get("css") and each["kind"] != "label")
     return next((each["css"] for each in usable), SCRIPT)
 

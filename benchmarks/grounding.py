@@ -1,4 +1,6 @@
-"""How many of a model's wrong values grounding stops, and how many right ones it costs.
+"""Count the model's wrong values that grounding stops, and the right ones that it loses.
+
+Grounding is the check that a value from the model is really on the page.
 
     scripts/with-local-model .venv/bin/python benchmarks/grounding.py CORPUS/products
 
@@ -46,7 +48,7 @@ SCHEMA = Schema(
         if name in ("name", *SCORED)
     }
 )
-# One chunk from the page's title on: a small model on one core reads 15 tokens a second.
+# Send only one short chunk of each page: a small model on one core reads 15 tokens a second.
 OPTIONS = LlmOptions(max_input_tokens=900, max_chunks=1)
 MARKDOWN = MarkdownOptions(main_content=True)
 
@@ -69,7 +71,7 @@ def is_right(name: str, value: str, expected: list[str]) -> bool:
 
 
 def score(caller: ModelCaller, document: Page, expected: dict[str, list[str]]) -> Counter[str]:
-    """The same reply, sanitized only, and sanitized and grounded."""
+    """Ask the model about a page, and count its right and wrong values that grounding keeps."""
     view = PromptPage(document, SCHEMA, MARKDOWN)
     url = clean_url(document.url)
     answers = PageQuery(
@@ -93,6 +95,7 @@ def score(caller: ModelCaller, document: Page, expected: dict[str, list[str]]) -
 
 
 def measure_model(folder: Path, pages: int, cache: Path) -> None:
+    """Score the model on one page each of `pages` sites."""
     settings, calls = Settings.from_env(cache), list[LlmCall]()
     budget = Budget(settings.state, "grounding", "grounding", OPTIONS)
     caller = ModelCaller(Model.from_settings(settings), OPTIONS, budget, Archive(str(cache)), calls)
@@ -107,6 +110,7 @@ def measure_model(folder: Path, pages: int, cache: Path) -> None:
 
 
 def measure_labels(folder: Path) -> None:
+    """Ground each page's own labels, which should be kept, and another's, which should not."""
     cases = shuffled_cases(folder)
     given: Counter[str] = Counter()
     kept: Counter[str] = Counter()
@@ -127,12 +131,14 @@ def measure_labels(folder: Path) -> None:
 
 
 def is_kept(document: Page, view: PromptPage, name: str, label: str) -> bool:
+    """Return True if grounding would keep a labelled value, had the model given it."""
     said = {name: Decimal(label) if name == "price" else label}
     answers = [ChunkReply(chunk, [said]) for chunk in split_into_chunks(view.shown, 10**9)]
     return bool(RecordBuilder(document, SCHEMA, view, []).reading(answers).records)
 
 
 def measure_listing(count: int) -> None:
+    """Time the grounding of a generated listing with `count` records."""
     rows = [{"name": f"Item {n}", "price": f"${n % 50}.90", "sku": f"K-{n}"} for n in range(count)]
     card = "<li><h3>{name}</h3><p>{price}</p><p>Code {sku}</p></li>"
     document = Page(f"<ul>{''.join(card.format(**row) for row in rows)}</ul>".encode())

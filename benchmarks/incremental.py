@@ -38,6 +38,7 @@ def visits(layout: str) -> dict[str, str]:
 
 
 def measure(keys: dict[str, object], layout: str, site: Site) -> str:
+    """Visit each version of the page, and describe the tokens that each visit used."""
     with tempfile.TemporaryDirectory() as folder:
         project, spent, cells = Project(Path(folder)), [0], []
         project.declare(urls=[site.url], **keys)

@@ -28,7 +28,11 @@ LISTED_FACT = '<div class="x1"><span class="x2">{0}:</span> <span class="x3">{1}
 def visit(
     schema: Schema, stored: dict | None, main: str, known: list[Values], expected: list[Values]
 ) -> tuple[float, dict]:
-    """The CPU time, and what was learned."""
+    """Read a page, check its records, and return the CPU time and the learned selectors.
+
+    `stored` has the selectors learned so far, and `main` is the page's main content. `known` has
+    the records of the last visit, and `expected` those that the page has now.
+    """
     body = f"<html lang=en><title>Shop</title><nav>Home</nav><main><h1>Shop</h1>{main}</main>"
     started = time.process_time()
     selectors = Selectors(schema, stored)
@@ -53,6 +57,7 @@ def items(rng: random.Random, numbers: range) -> list[Values]:
 
 
 def time_list(count: int) -> None:
+    """Time learning a list of `count` items, reading it, and repairing it after a redesign."""
     rng = random.Random(count)
     old, new = items(rng, range(count)), items(rng, range(count, 2 * count))
     fields = {"name": Field(), "price": Field(type="price"), "url": Field(type="url")}
@@ -72,6 +77,7 @@ def time_list(count: int) -> None:
 
 
 def time_fields(count: int) -> float:
+    """Time the repair of a page whose `count` labelled fields all get new markup."""
     rng = random.Random(count)
     labels = [words(rng) for _ in range(count)]
     values = {label.lower().replace(" ", "_"): words(rng) for label in labels}

@@ -1,4 +1,4 @@
-"""Time the reports and the other ways out, on one large source and on many small ones.
+"""Time the reports, exports and alerts, on one large source and on many small ones.
 
 python benchmarks/report.py [--records N] [--sources N] [--no-browser]
 """
@@ -36,7 +36,7 @@ def make_record(number: int, price: int) -> Record:
 
 
 def make_source(settings: Settings, name: str, records: int, visits: int) -> Source:
-    """A tenth of the prices change in each visit, and all of them fall in the last."""
+    """Store daily visits in which a tenth of the prices change, and all fall in the last."""
     path = settings.sources / f"{name}.yaml"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(SOURCE)
@@ -62,7 +62,10 @@ def timed(label: str, work: Callable[[], object]) -> None:
 
 
 def browse(settings: Settings, path: Path, records: int) -> None:
-    """Each step lasts until its result is on the page. CPU is that of the page's main thread."""
+    """Time each step in the file of `report --browse`, until its result is on the page.
+
+    The CPU time is that of the page's main thread.
+    """
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=find_browser(settings), args=QUIET_FLAGS
@@ -116,6 +119,7 @@ def time_commands(settings: Settings) -> None:
 
 
 def measure(sources: int, records: int, visits: int, *, in_browser: bool = False) -> None:
+    """Fill a new data folder, and time the reports, the commands and an alert on it."""
     with tempfile.TemporaryDirectory() as folder:
         settings, page = Settings(Path(folder)), Path(folder, "report.html")
         made = [make_source(settings, f"shop-{n}", records, visits) for n in range(sources)]

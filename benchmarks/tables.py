@@ -108,6 +108,8 @@ WRITERS = {"csv": as_csv, "json": as_json, "html": as_html, "xml": as_feed, "xls
 
 
 class Table(NamedTuple):
+    """Describe a table by the function that makes its rows, and by its size."""
+
     make: Callable[[int, int, int], Iterator[Row]]
     rows: int
     columns: int
@@ -130,6 +132,8 @@ AT_LIMITS = {
 
 
 def serve(files: dict[str, bytes]) -> str:
+    """Serve the files on loopback with ETags, and return the origin."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             body = files.get(self.path[1:], b"")
@@ -164,6 +168,7 @@ class Trial:
         return self.table.make(self.table.rows, self.table.columns, edition)
 
     def show(self, rows: Rows) -> None:
+        """Serve these rows from now on, in the format that the table's name ends in."""
         self.files[self.name] = WRITERS[self.name.partition(".")[2]](rows)
 
     def run(self, label: str, *arguments: object) -> None:
@@ -171,6 +176,7 @@ class Trial:
         print(f"{self.name}, {label}: {result}", flush=True)
 
     def start(self) -> None:
+        """Serve the table, and time `add` and the first visit."""
         self.show(self.rows())
         print(f"{self.name}: {self.table.rows:,} rows, {len(self.files[self.name]) / 1e6:.1f} MB")
         self.run("add", "add", self.url, "--name", "stock", "--delay", "0")
@@ -184,6 +190,7 @@ def repriced(trial: Trial, step: int) -> Iterator[Row]:
 
 
 def time_visits(trial: Trial) -> None:
+    """Time the first visit to a table, and later ones with no, one and many changes."""
     trial.start()
     trial.run("answered with 304")
     if trial.name.endswith("csv"):
@@ -235,6 +242,7 @@ def time_a_neighbour(trial: Trial) -> None:
 
 
 def try_the_worst(trial: Trial, is_thorough: bool) -> None:
+    """Run the visits that need the most memory, such as one in which every cell changed."""
     trial.start()
     trial.show(trial.rows(edition=1))
     trial.run("every cell changed")
