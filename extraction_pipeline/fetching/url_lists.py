@@ -1,9 +1,16 @@
-"""Read lists of URLs from text, CSV, JSON and Excel files."""
+"""Read the files under a source's `url_lists`: text, CSV, JSON and Excel files that list pages.
+
+Such a file has one address a line, or is a table with a column of addresses:
+
+    Our code;Link                            links: https://shop.example/kettle
+    K-1;https://shop.example/kettle    ->    columns: {"Our code": ["K-1"]}
+"""
 
 import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +18,8 @@ from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.common.values.columns import StoredNumber, is_missing_marker
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
-from extraction_pipeline.page.formats.csv_files import DELIMITERS, decode_text, delimited_rows
-from extraction_pipeline.page.formats.excel import sheet_rows
+from extraction_pipeline.page.formats.csv_files import decode_text, delimited_rows, delimiter_of
+from extraction_pipeline.page.formats.excel import read_sheets
 from extraction_pipeline.page.formats.grids import LinkCell, column_names
 from extraction_pipeline.sources import SourceFile
 
@@ -27,7 +34,6 @@ COLUMN_HEADING = re.compile(rf"(?!.*(?:{PICTURE_HEADING.pattern}))(?:.*[\W_])?(?
 JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
 SPACES = " \t\n\u00a0\u200b\ufeff\x1a"
 PADDING = SPACES + "\"'<>\u201c\u201d"
-SAMPLE_LINES = 200
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
@@ -133,8 +139,8 @@ def _rows(path: Path, text: str) -> Iterator[Row]:
 def _sheet_rows(path: Path, content: bytes) -> list[Row]:
     """Return the rows of the one visible sheet that has addresses."""
     sheets = {}
-    for title, grid in sheet_rows(content).items():
-        table = ((n, [_trimmed(cell) for cell in cells]) for n, cells in grid)
+    for title, sheet in read_sheets(content).items():
+        table = ((n, [_trimmed(cell) for cell in cells]) for n, cells in sheet.rows)
         rows = [
             (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
         ]
@@ -173,12 +179,28 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _text_rows(path: Path, content: str) -> Iterator[Row]:
-    text = io.StringIO(content, newline=None)
-    lines = ["\n" if COMMENT.match(line) else line.strip(" \n") + "\n" for line in text]
-    delimiter = _delimiter(lines, is_table=path.suffix.lower() in (".csv", ".tsv"))
-    for line, row in delimited_rows("".join(lines), delimiter):
+    stream = io.StringIO(content, newline=None)
+    lines = ["" if COMMENT.match(line) else line.strip(" \n") for line in stream]
+    text = "\n".join(lines) + "\n"
+    delimiter = delimiter_of(text)
+    if _is_one_column(path, lines, delimiter):
+        delimiter = "\t"  # which no address contains
+    for line, row in delimited_rows(text, delimiter):
         if any(cell.strip(PADDING) for cell in row):
             yield line, [_trimmed(cell) for cell in row]
+
+
+def _is_one_column(path: Path, lines: list[str], delimiter: str) -> bool:
+    """Return True if the commas or semicolons in a list are parts of its addresses.
+
+    The line above the first address decides if it is a heading, and otherwise the file's name does.
+    """
+    above = takewhile(lambda line: not URL_START.search(line), lines)
+    heading = next((line for line in reversed(list(above)) if line.strip(f" {delimiter}")), "")
+    names = [name.strip(PADDING) for name in heading.lower().split(delimiter)]
+    if any(name in COLUMN_NAMES or COLUMN_HEADING.fullmatch(name) for name in names):
+        return len(names) == 1
+    return path.suffix.lower() not in (".csv", ".tsv")
 
 
 def _read(path: Path) -> bytes:
@@ -188,23 +210,6 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _delimiter(lines: list[str], is_table: bool) -> str:
-    """Detect the delimiter, preferably from the header, since URLs hold commas of their own."""
-    sample = [line.strip() for line in lines[:SAMPLE_LINES] if line.strip(f" \n{DELIMITERS}")]
-    start = next((i for i, line in enumerate(sample) if URL_START.search(line)), 0)
-    header = sample[start - 1].lower() if start else ""
-    for mark in DELIMITERS:
-        names = [name.strip(PADDING) for name in header.split(mark)]
-        if any(
-            name in COLUMN_NAMES or (names[1:] and COLUMN_HEADING.fullmatch(name)) for name in names
-        ):
-            return mark
-    if not is_table:
-        return "\t"
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in (header, *sample[start:])]
-    return max(DELIMITERS, key=lambda mark: sum(mark in line for line in unquoted))
 
 
 def _looks_like_an_address(cell: str) -> bool:

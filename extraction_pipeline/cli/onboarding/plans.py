@@ -345,9 +345,8 @@ def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
         spec = plan.fields.get(name) or guessed.get(name, {"type": "text"})
         chosen[name] = spec | {"type": options.types.get(name) or spec["type"]}
     plan.fields = chosen
-    plan.doubts = [
-        each for each in plan.doubts if any(f"`{name}`" in each for name in (*chosen, "key"))
-    ]
+    subjects = (*chosen, "key", "csv.table")
+    plan.doubts = [each for each in plan.doubts if any(f"`{name}`" in each for name in subjects)]
 
 
 def _preset_key(records: list[Record]) -> list[str]:

@@ -97,11 +97,6 @@ def notation_of(cells: Collection[object]) -> Notation:
     )
 
 
-def column_locale(cells: Collection[object], locale: Locale) -> Locale:
-    """Return the locale in which to read each of a column's values."""
-    return notation_of(cells).applied_to(locale)
-
-
 def unanimous_finding(findings: Iterable[str]) -> str:
     """Return the one finding, DISPUTED if there are several, or an empty text if there is none."""
     distinct = set(findings) - {""}

@@ -26,7 +26,7 @@ from extraction_pipeline.extraction.paths.rows import PageRows, records_in
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.formats import ColumnTable, joined_path
-from extraction_pipeline.page.formats.grids import column_names, total_rows
+from extraction_pipeline.page.formats.grids import column_names, drop_rows, total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.sources import schema_of
@@ -151,9 +151,7 @@ def list_rows(
         missing = "" if column.is_headed else None
         cells.append([column.texts.get(number, missing) for number in numbers])
     headed = [own for own, column in zip(cells, columns, strict=True) if column.is_headed]
-    for number in reversed(total_rows(headed)):
-        for own in cells:
-            del own[number]
+    drop_rows(cells, total_rows(headed))
     headings = column_names(_heading(short, *pair) for pair in zip(columns, cells, strict=True))
     by_path = {joined_path("", name): each for name, each in zip(headings, columns, strict=True)}
     # Columns that only some pages have come last, so that they take no other column's name.

@@ -12,9 +12,16 @@ from extraction_pipeline.common.values.columns import ColumnType, infer_type
 from extraction_pipeline.common.values.text import is_opaque_code
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.extraction.paths.matching import path_by_name
-from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, PageRows, records_at
+from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, PageRows
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, key_words, main_list, search
+from extraction_pipeline.page.formats import (
+    WHOLE,
+    ColumnTable,
+    default_records_path,
+    key_words,
+    records_at,
+    search,
+)
 from extraction_pipeline.page.formats.feeds import RESTATED, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
 
@@ -203,8 +210,14 @@ def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
     if not (found := records_at(page, path or WHOLE)):
         return None
     rows = PageRows(page, found)
-    many = page.format == "csv" or (found != [page.document] and (len(found) > 1 or bool(path)))
-    return infer_columns(rows, names.field_names(_column_paths(rows, many)), path or WHOLE, many)
+    if isinstance(found, ColumnTable):
+        many = True
+    else:
+        many = found != [page.document] and (len(found) > 1 or bool(path))
+    table = infer_columns(rows, names.field_names(_column_paths(rows, many)), path or WHOLE, many)
+    if table and isinstance(found, ColumnTable):
+        table.doubts.extend(found.doubts)
+    return table
 
 
 def infer_columns(
@@ -260,18 +273,13 @@ def has_field_called(name: str, fields: dict[str, Field]) -> bool:
 
 
 def _main_records(page: Page) -> str | None:
-    if page.format == "csv":
-        return WHOLE
-    if page.format == "pdf":
-        return "rows" if page.document["rows"] else None
-    return main_list(page.document) if page.format == "excel" else _records(page)
-
-
-def _records(page: Page) -> str | None:
     """Return the main list's path, or None if the document is one item, such as a product."""
-    document, path = page.document, main_list(page.document)
-    if not (path and isinstance(document, dict)):
-        return path and _ungrouped(document, path)
+    path = default_records_path(page)
+    if not path or page.format not in ("json", "html"):
+        return path
+    document = page.document
+    if not isinstance(document, dict):
+        return _ungrouped(document, path)
     is_named = any(names.is_called("name", key) for key in document)
     has_code = any(key_words(key) in ("id", "sku", "price") for key in document)
     return None if is_named and has_code else _ungrouped(document, path)

@@ -19,12 +19,17 @@ from extraction_pipeline.extraction.paths.rows import (
     KnownValues,
     PageRows,
     ValueColumn,
-    records_at,
     records_of,
 )
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error
+from extraction_pipeline.page.formats import (
+    WHOLE,
+    default_records_path,
+    list_paths,
+    records_at,
+    stated_error,
+)
 from extraction_pipeline.page.formats.feeds import next_price_change
 from extraction_pipeline.sanitizing.cleaning import shown
 from extraction_pipeline.sources import Schema
@@ -149,8 +154,8 @@ class PathReader:
         can_move = page.format in ("json", "html", "excel")  # the records may move to another path
         path = self._store.records_path if can_move else self._schema.path
         if not path:
-            path = main_list(page.document) if can_move or page.format == "pdf" else WHOLE
-            path = path if self._schema.many or page.format == "excel" else WHOLE
+            is_list = self._schema.many or page.format == "excel"
+            path = default_records_path(page) if is_list else WHOLE
         found = records_at(page, path) if path else None
         if (
             can_move

@@ -37,14 +37,11 @@ from extraction_pipeline.extraction.paths.names import (
 )
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import (
-    WHOLE,
     ColumnTable,
-    csv_table,
     is_machine_written,
     joined_path,
     key_paths,
     keys_of,
-    rows_at_path,
     search,
 )
 from extraction_pipeline.page.formats.grids import check_size
@@ -73,12 +70,6 @@ class ValueColumn(NamedTuple):
     def has_values(self) -> bool:
         """Return True if any row has a value."""
         return any(map(is_filled, self.values))
-
-
-def records_at(page: Page, path: str) -> list[Any] | ColumnTable | None:
-    """Return the records at a path, or None if their list is not there."""
-    is_whole_file = page.format in ("csv", "text") and path == WHOLE
-    return page.part(csv_table) if is_whole_file else rows_at_path(page, path)
 
 
 class PageRows:

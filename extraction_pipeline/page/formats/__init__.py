@@ -3,9 +3,11 @@
 from extraction_pipeline.page.formats.csv_files import csv_table
 from extraction_pipeline.page.formats.documents import (
     csv_delimiter,
+    default_records_path,
     detect_format,
     is_machine_written,
     read_document,
+    records_at,
     stated_error,
 )
 from extraction_pipeline.page.formats.feeds import feed_next, without_cdata
@@ -28,6 +30,7 @@ __all__ = [
     "ColumnTable",
     "csv_delimiter",
     "csv_table",
+    "default_records_path",
     "detect_format",
     "feed_next",
     "is_machine_written",
@@ -39,6 +42,7 @@ __all__ = [
     "list_paths",
     "main_list",
     "read_document",
+    "records_at",
     "rows_at_path",
     "search",
     "stated_error",

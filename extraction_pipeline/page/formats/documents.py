@@ -1,4 +1,9 @@
-"""Tell a page's format from its bytes, since servers mislabel them, and read it as data."""
+"""Tell a page's format from its bytes, since servers mislabel them, and read it as plain data.
+
+`Page.format` and `Page.document` call this. The *document* is what a source's paths search: the
+parsed JSON, a list of a feed's entries or of a CSV file's rows, a workbook's sheets by name, a
+PDF's text and tables, or the JSON that is embedded in an HTML page.
+"""
 
 import json
 import re
@@ -9,9 +14,22 @@ from urllib.parse import urlsplit
 from extraction_pipeline.common.values.numbers import exceeds_float_precision
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.csv_files import csv_table, delimiter_of, looks_delimited
-from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
+from extraction_pipeline.page.formats.excel import (
+    is_workbook,
+    read_sheets,
+    read_workbook,
+    sheet_table,
+)
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
+from extraction_pipeline.page.formats.grids import ColumnTable
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
+from extraction_pipeline.page.formats.queries import (
+    WHOLE,
+    joined_path,
+    keys_of,
+    main_list,
+    rows_at_path,
+)
 from extraction_pipeline.page.parsed_page import Format, ParsedPage
 
 _HEAD_BYTES = 4096
@@ -62,10 +80,36 @@ def read_document(page: ParsedPage) -> Any:
         case "pdf":
             return read_pdf(page.body)
         case "excel":
-            return read_workbook(page.body)
+            return read_workbook(page)
         case "html":
             return _embedded_data(page)
     return list(page.part(csv_table))
+
+
+def default_records_path(page: ParsedPage) -> str | None:
+    """Return the path to a page's main list of records, or None if it has none."""
+    if page.format in ("csv", "text", "feed"):
+        return WHOLE
+    if page.format == "excel":
+        return next((joined_path("", name) for name in read_sheets(page.body)), None)
+    if page.format == "pdf":
+        return "rows" if page.document["rows"] else None
+    return main_list(page.document)
+
+
+def records_at(page: ParsedPage, path: str) -> list[Any] | ColumnTable | None:
+    """Return the records at a path, or None if their list is not there. Raises PipelineError.
+
+    A whole CSV file or sheet is returned by columns, without making an object of each row.
+    """
+    if page.format in ("csv", "text") and path == WHOLE:
+        return page.part(csv_table)
+    if page.format == "excel":
+        for name in read_sheets(page.body).keys() & keys_of(path)[:1]:
+            table = sheet_table(page, name)  # raises if the sheet can be read in two ways
+            if path in (joined_path("", name), f'"{name}"'):
+                return table
+    return rows_at_path(page, path)
 
 
 def csv_delimiter(page: ParsedPage) -> str:

@@ -1,19 +1,34 @@
-"""Read the sheets of an Excel workbook as grids of cells."""
+"""Read the sheets of an Excel workbook (.xlsx) as tables.
+
+Each cell becomes a text, so that the rest is shared with CSV files. What the cell's number format
+says is written into that text: 0.059 shown as a percentage gives "5.9%", and 42 shown with five
+digits gives "00042".
+"""
 
 import io
 import re
 import warnings
 import zipfile
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from extraction_pipeline.common.records import garbage_collection_paused
 from extraction_pipeline.common.values import Locale, read_currency
 from extraction_pipeline.common.values.columns import StoredNumber
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids import GridRow, LinkCell, check_size, read_table
+from extraction_pipeline.page.formats.grids import (
+    SAMPLE_ROWS,
+    ColumnTable,
+    GridRow,
+    LinkCell,
+    check_size,
+)
+from extraction_pipeline.page.formats.stacked import chosen_table
+from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 1_000_000  # openpyxl takes 400 bytes per cell, and the visit 400 more
@@ -26,28 +41,46 @@ _RANGE = re.compile(rb"<(?:\w+:)?(?:mergeCell|hyperlink) [^>]*?ref=[\"']([A-Z\d]
 _SIGN = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|([$€£¥])')
 
 
+class Sheet(NamedTuple):
+    """Hold the rows of a sheet that are not empty."""
+
+    rows: list[GridRow]
+    has_bold_heading: bool
+
+
 def is_workbook(body: bytes) -> bool:
     """Return True if the bytes are an .xlsx file."""
     return body.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in body
 
 
+def sheet_table(page: ParsedPage, name: str) -> ColumnTable:
+    """Return the table of one sheet. Raises PipelineError."""
+    sheet = read_sheets(page.body)[name]
+    options = page.csv
+    if sheet.has_bold_heading and options.heading is None:
+        options = options.model_copy(update={"heading": True})
+    table = chosen_table(sheet.rows, options, page.field_names)
+    for heading, cells in list(table.columns.items()):
+        targets = [cell.target if isinstance(cell, LinkCell) else "" for cell in cells]
+        if any(target and target != cell for target, cell in zip(targets, cells, strict=True)):
+            table.columns.setdefault(f"{heading} url", targets)
+    return table
+
+
+def read_workbook(page: ParsedPage) -> dict[str, list[dict[str, str]]]:
+    """Return the records of each sheet by its name. A sheet that cannot be read is left out."""
+    sheets = {}
+    for name in read_sheets(page.body):
+        with suppress(PipelineError):  # `records_at` reports this for the sheet that is asked for
+            sheets[name] = list(sheet_table(page, name))
+    return sheets
+
+
 # Each stage of a visit opens the page again, and a workbook is slow to read.
 @lru_cache(maxsize=1)
-def read_workbook(body: bytes) -> dict[str, list[dict[str, str]]]:
-    """Return the table of each sheet, by the sheet's name. Raises PipelineError."""
-    tables = {}
-    for title, grid in sheet_rows(body).items():
-        table = read_table(grid)
-        for heading, cells in list(table.columns.items()):
-            targets = [cell.target if isinstance(cell, LinkCell) else "" for cell in cells]
-            if any(target and target != cell for target, cell in zip(targets, cells, strict=True)):
-                table.columns.setdefault(f"{heading} url", targets)
-        tables[title] = list(table)
-    return tables
-
-
-def sheet_rows(content: bytes) -> dict[str, list[GridRow]]:
-    """Return the rows of each visible sheet that has any, by its name. Raises PipelineError."""
+@garbage_collection_paused()
+def read_sheets(content: bytes) -> dict[str, Sheet]:
+    """Return each visible sheet that has any cells, the largest first. Raises PipelineError."""
     import openpyxl
 
     try:
@@ -59,7 +92,21 @@ def sheet_rows(content: bytes) -> dict[str, list[GridRow]]:
     except Exception:  # a damaged file can raise almost any exception
         raise PipelineError("is not an Excel workbook. Save it as CSV or .xlsx") from None
     visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    return {sheet.title: rows for sheet in visible if (rows := _rows(sheet))}
+    grids = [(sheet, rows) for sheet in visible if (rows := _rows(sheet))]
+    grids.sort(key=lambda each: -sum(sum(map(bool, cells)) for _, cells in each[1]))
+    return {sheet.title: Sheet(rows, _has_bold_heading(sheet, rows)) for sheet, rows in grids}
+
+
+def _has_bold_heading(sheet: Any, rows: list[GridRow]) -> bool:
+    """Return True if the first of the fullest rows is all bold, and the last of them is not."""
+    sample = rows[:SAMPLE_ROWS]
+    most = max(sum(map(bool, cells)) for _, cells in sample)
+    full = [number for number, cells in sample if sum(map(bool, cells)) == most]
+    first, last = (
+        all(cell.font.b for cell in sheet[number] if cell.value is not None)
+        for number in (full[0], full[-1])
+    )
+    return first and not last
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
@@ -77,6 +124,7 @@ def _check_size(archive: zipfile.ZipFile) -> None:
 
 
 def _rows(sheet: Any) -> list[GridRow]:
+    """Return a sheet's cells as texts, without its empty rows and columns."""
     texts: defaultdict[int, dict[int, str | None]] = defaultdict(dict)
     # `iter_rows` would make every cell up to the farthest one that has a style.
     for (row, column), cell in sheet._cells.items():

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.dom.superscripts import is_note_mark, to_superscript
-from extraction_pipeline.page.formats.grids import is_figure, read_table
+from extraction_pipeline.page.formats.grids import read_table
+from extraction_pipeline.page.formats.headings import is_figure, is_written_as_record
 
 # A PDF's table that has no grid, and is only text set in columns.
 # --------------------------------------------------------------------------------------------------
@@ -140,7 +141,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
     if not tables and _has_amounts(unruled := unruled_table(lines)):
         tables = [unruled]
-    named = [list(read_table(enumerate(table))) for table in tables]
+    named = [list(read_table(list(enumerate(table)), is_written_as_record)) for table in tables]
     text = "\n".join(texts)
     return {
         "text": text,

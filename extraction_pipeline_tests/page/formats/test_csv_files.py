@@ -1,14 +1,15 @@
-"""A CSV file is read rightly, or the message names the cause and the key that settles it."""
+"""A CSV file or a sheet is read rightly, or the message names the key that settles it."""
 
 import random
 
 import pytest
+from openpyxl.styles import Font
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import csv_table
+from extraction_pipeline.page.formats import default_records_path, records_at
 from extraction_pipeline.sources.options import CsvOptions
-from extraction_pipeline_tests.page.formats.writers import as_csv, served
+from extraction_pipeline_tests.page.formats.writers import as_csv, as_excel, served
 
 TOWNS = "town,left\nBrno,4\n{},5\n"
 STACKED = "Item,Price\nKettle,24.90\nPot,12.00\n\nShops\nTown,Staff\nBath,4\nEly,2\nYork,7\n"
@@ -16,8 +17,8 @@ STACKED = "Item,Price\nKettle,24.90\nPot,12.00\n\nShops\nTown,Staff\nBath,4\nEly
 
 def rows(content, charset=None, fields=(), **csv):
     body = content if isinstance(content, bytes) else content.encode()
-    page = Page(body, encoding=charset, csv=CsvOptions(**csv), field_names=fields)
-    table = csv_table(page)
+    page = Page(body, "a.csv", encoding=charset, csv=CsvOptions(**csv), field_names=fields)
+    table = records_at(page, default_records_path(page))
     return [list(table.columns), *(list(row.values()) for row in table)]
 
 
@@ -58,6 +59,9 @@ def test_unicode_is_read_whatever_is_said_of_it(encoding):
         "Al,al@shop.example\nBo,bo@shop.example\n",
         "Bath,,3\nYork,95,4\nEly,7,5\n",
         "Bath,Somerset\nYork,Yorkshire\nWells,Somerset\n",
+        "Kettle,Steel\nPot,Clay\nPan,Iron\n",
+        "Ann Lee,Kansas City\nBo Ek,York\nCy Young,Bath\nDi Ott,Bath\n",
+        "apple\npear\nplum\n",
         "Tea,https://shop.example/1\nJam,https://shop.example/2\nOil,https://shop.example/3\n",
     ],
 )
@@ -69,6 +73,34 @@ def test_a_first_row_that_may_be_a_record_is_asked_about(content):
     assert rows(content, heading=True)[0][0] == first[0]
     assert rows(content, fields=[first[0].lower()]) == rows(content, heading=True)
     assert rows(content, fields=["column_1"]) == rows(content, heading=False)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Country,Capital\nFrance,Paris\nSpain,Madrid\n",
+        "Vorname,Ort\nAnna,Bonn\n",
+        "first_name,club\nAnn,Rovers\n",
+        "breed,origin\nCollie,Scotland\nBoxer,Germany\nAkita,Japan\nPuli,Hungary\n",
+        "Breed,Coat\n"
+        + "".join(f"Dog{chr(97 + n)},{'Long' if n % 2 else 'Short'}\n" for n in range(20)),
+    ],
+    ids=range(5),
+)
+def test_an_ordinary_table_of_words_needs_no_key(content):
+    assert rows(content) == [line.split(",") for line in content.splitlines()]
+
+
+def test_a_sheet_s_doubtful_first_row_is_asked_about_unless_it_is_bold():
+    def embolden(book):
+        for cell in book.active[1]:
+            cell.font = Font(bold=True)
+
+    grid = [["Size", "10"], ["Small", "95"], ["Large", "7"]]
+    with pytest.raises(PipelineError, match=r"`csv\.heading`"):
+        rows(as_excel(grid))
+    assert rows(as_excel(grid), heading=False)[1:] == grid
+    assert rows(as_excel(grid, embolden)) == grid
 
 
 @pytest.mark.parametrize("periods", ["2023,2024", "1/22/20,1/23/20", "2026-01,2026-02"])
@@ -136,14 +168,24 @@ def test_stacked_tables_are_never_read_as_one(seed):
         grid = [row for table in tables for row in (*titles, *table, [])]
         width = chance.choice([0, max(map(len, grid))])  # a spreadsheet fills each row up
         content = as_csv([row + [""] * (width - len(row)) for row in grid], chance.choice(",;\t"))
-        first_may_be_notes = len(tables[0][0]) == 2 and len(tables[0]) <= 10
-        if first_may_be_notes:
-            continue
+        if len(tables[0][0]) == 2 and tables[0][1][1][0].isalpha():
+            continue  # a few pairs of words may be notes
         with pytest.raises(PipelineError, match=r"second table; set `csv.table`"):
             rows(content)
         for number, table in enumerate(tables, 1):
-            found = rows(content, table=number)
+            found = rows(content, table=number, heading=True)
             assert [row[: len(table[0])] for row in found] == table, content
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_tables_with_numbers_are_told_apart_with_no_empty_line(seed):
+    chance = random.Random(seed)
+    words = endless_words(chance)
+    for _ in range(50):
+        tables = [generated_table(chance, words) for _ in range(2)]
+        if all(any(cell[0].isdigit() for cell in table[1]) for table in tables):
+            content = as_csv(tables[0] + tables[1])
+            assert [rows(content, table=number) for number in (1, 2)] == tables, content
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -153,7 +195,12 @@ def test_one_table_with_empty_lines_and_repeated_headings_is_one_table(seed):
     for _ in range(50):
         heading, *records = table = generated_table(chance, words)
         has_figures = any(cell[0].isdigit() for cell in records[0])
-        breaks = [[heading], [[], ["Garden"], heading], *[[[]]] * has_figures]
+        breaks = [
+            [heading],
+            [[], ["Garden"], heading],
+            [["Garden"], heading],
+            *[[[]]] * has_figures,
+        ]
         place = chance.randrange(2, len(records))
         grid = [heading, *records[:place], *chance.choice(breaks), *records[place:]]
         content = as_csv(grid).replace("\r\n", chance.choice(["\n", "\r\r\n"]))
@@ -170,19 +217,80 @@ def test_one_table_with_empty_lines_and_repeated_headings_is_one_table(seed):
         "Town,Staff,Floors\nBath,4,1\nYork,7,2\n",
         "\nTown,2024,2025\nBath,4,1\nYork,7,2\n",
         "\nChecked by,Kim\n",
+        "Town,Staff\nBath,4\nYork,7\n",
+        "Repair,Charge\nDent,4.50\nLeak,7.00\n",
+        "Prices in 2025\nRepair,Charge\nDent,4.50\n",
+        "Keeper,Branch\nAl,Bath\nBo,York\n",
+        "Item,Price\nKettle,22.90\nPot,11.00\n",
+        "Item,2024,2025\nBath,4,1\nYork,7,2\n",
     ],
 )
-def test_a_second_table_is_told_by_its_heading(second):
+@pytest.mark.parametrize("write", [as_csv, as_excel])
+def test_a_second_table_is_told_by_its_heading(write, second):
     first = "Item,Price\nKettle,24.90\nPot,12.00\nJug,7.00\nCup,2.00\n"
+    content = write([line.split(",") if line else [] for line in (first + second).splitlines()])
     with pytest.raises(PipelineError, match=r"line [67] .* second table"):
-        rows(first + second)
-    assert rows(first + second, table=1) == rows(first)
+        rows(content)
+    assert [row[:2] for row in rows(content, table=1)] == rows(first)
+
+
+def test_a_second_table_of_words_is_told_by_the_usual_names_in_its_heading():
+    content = "Name,Town\nAl,Bath\nBo,York\nProduct,Colour\nPan,Red\nPot,Blue\n"
+    with pytest.raises(PipelineError, match=r"line 4 .* second table"):
+        rows(content)
+
+
+def test_a_doubtful_sheet_does_not_keep_another_from_being_read():
+    def add_notes(book):
+        sheet = book.create_sheet("Notes")
+        for cells in (["Checked", "Kim"], ["Filed", "Lee"]):
+            sheet.append(cells)
+
+    grid = [["Item", "Left"], ["Pan", "1"], ["Pot", "2"]]
+    page = Page(as_excel(grid, add_notes))
+    assert len(records_at(page, "Sheet[?Left == '2']")) == 1
+    with pytest.raises(PipelineError, match=r"`csv\.heading`"):
+        records_at(page, "Notes[:1]")
+
+
+WIDER = [
+    [["Item", "Price", "Left"], ["Pan", "1.00", "2"], ["Pot", "2.00", "3"]],
+    [["Name", "Town", "Role"], ["Al", "Bath", "Cook"], ["Bo", "York", "Clerk"]],
+]
+
+
+@pytest.mark.parametrize("wider", WIDER)
+@pytest.mark.parametrize("gap", [[], [[]]])
+@pytest.mark.parametrize("write", [as_csv, as_excel])
+def test_pairs_above_a_wider_table_are_notes_unless_they_look_like_a_table(write, gap, wider):
+    notes = [["Account", "Main"], ["From", "2026-01-01"], ["To", "2026-02-01"]]
+    for count in (1, 3):
+        assert rows(write(notes[:count] + gap + wider)) == wider
+    for pairs in (
+        [["Repair", "Charge"], ["Dent", "4.50"], ["Leak", "7"]],
+        [["Shop", "City"], ["A", "Ely"]],
+    ):
+        content = write(pairs + gap + wider)
+        with pytest.raises(PipelineError, match=r"`csv\.table`"):
+            rows(content)
+        assert [row[:2] for row in rows(content, table=1)] == pairs
+        assert rows(content, table=2) == wider
+
+
+def test_add_says_that_it_left_pairs_out(project, add):
+    add(as_excel([["Account", "Main"], ["Keeper", "Kim"], [], *WIDER[0]]), path="/a.xlsx")
+    assert "up to line 2 are left out as notes" in project.said
+    project.cli("run")
+    assert [record["item"] for record in project.records()] == ["Pan", "Pot"]
 
 
 @pytest.mark.parametrize(
     "content",
     [
         "Item,Price\nKettle,24.90\nPan,on request\nPot,12.00\nLid,3.00\n",
+        "Item,Price\nKettle,24.90\nPan,Sold out\nPot,12.00\nLid,3.00\n",
+        "Item,Price\nKettle,24.90\nPan,see below\nPot,12.00\nLid,3.00\n",
+        "item,price\nKettle,24.90\nPan,Withheld\nPot,12.00\nLid,3.00\n",
         'Item,Note\nKettle,new\nPan,"old\nand worn"\nPot,sold\nLid,lost\n',
         "Item,Price\nKettle,24.90\nPan,4.00\nPot,12.00\nLid,3.00\n\nTotal,43.90\n",
         "Account,Main\nDay,3 March\n\nItem,Price,Left\nA,1.00,2\nB,2.00,3\nC,3.00,4\nD,4.00,5\n",

@@ -179,10 +179,6 @@ def test_a_sparse_record_is_no_heading_and_no_note(content):
     assert len(column("name", content)) == 3
 
 
-def test_a_sheet_without_a_heading_loses_no_row():
-    assert column("column_2", as_excel([["Bath", 120], ["York", 95], ["Ely", 7]])) == [120, 95, 7]
-
-
 def test_a_workbook_s_cells_keep_what_their_formats_say():
     def style(book):
         sheet = book.active
