@@ -1,8 +1,16 @@
-"""Define the records and readings that the stages hand to one another."""
+"""Define the records that the stages hand to one another, and compact containers for them.
+
+Reading a page gives a `Reading`, which has a `Record` for each item on the page:
+
+    Record("https://shop.example/kettles", {"name": "Steel", "price": "24.90"})
+
+A million records take 600 MB as objects. So a long table is "packed": it is compressed in batches,
+which take 20 MB in all, and a stage that only passes it on never unpacks it.
+"""
 
 import gc
 import hashlib
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -12,9 +20,6 @@ from typing import Any, Generic, Literal, TypeVar, cast
 import msgspec
 import zstandard
 from msgspec import Struct, field
-
-# What the stages hand to one another.
-# --------------------------------------------------------------------------------------------------
 
 # Field name to canonical value, which is plain JSON and compares with `==`: a price is a string
 # such as "24.90" beside `<field>_currency`, and a date is ISO text. None means known to be absent;
@@ -102,15 +107,10 @@ class LlmCall(Struct, frozen=True):
     error: str = ""  # the error's message, if the call failed
 
 
-# Keep long sequences compressed, and unpack them a batch at a time.
-# --------------------------------------------------------------------------------------------------
-# A million records take 600 MB as objects and 20 MB when packed, and a stage that only passes them
-# on does not unpack them at all.
-
 BATCH = 10_000  # items per batch; a table with more records is packed
 BATCH_CELLS = 100_000  # cells per batch, so a wide table has fewer rows in each
 BATCH_BYTES = 2_000_000  # bytes per batch, so a table of long texts has fewer rows in each
-FIRST_BATCH = 20
+FIRST_BATCH = 20  # records in the first batch, since many callers look only at the first few
 # The `url` of the placeholder record that carries the packed records in a saved file.
 _CARRIER = "packed:"
 
@@ -140,7 +140,7 @@ class Packed(Sequence[T], Generic[T]):
     def __init__(self, kind: Any, items: Iterable[T] = (), columns: int = 1) -> None:
         self.frames: list[bytes] = []  # zstd frames, each with one batch
         self._kind, self._size = kind, batch_size(columns)
-        self._count = 0  # of the items in the frames
+        self._count = 0  # the number of items in the frames
         self._last: list[T] = []
         self.extend(items)
 
@@ -190,7 +190,7 @@ class PackedRecords(Packed[Record]):
 
     def __init__(self) -> None:
         super().__init__(_Line)
-        self.digest = ""  # of the lines
+        self.digest = ""  # a hash of all the lines
         # The fingerprint of the schema under which the records were validated, keyed and
         # deduplicated. Empty if they have not been.
         self.finished_for = ""
@@ -200,17 +200,21 @@ class PackedRecords(Packed[Record]):
         """Compress records, unless they are compressed already."""
         if isinstance(records, PackedRecords):
             return records
-        return cls.of_lines(map(_encoder.encode, map(_line_of, records)))
+        return cls._of_items(records, _as_lines)
 
     @classmethod
     def of_lines(cls, lines: Iterable[bytes]) -> "PackedRecords":
         """Compress records that are encoded already, each as a line without its end."""
+        return cls._of_items(lines, lambda batch: b"\n".join([*batch, b""]))
+
+    @classmethod
+    def _of_items(cls, items: Iterable[T], encode: Callable[[list[T]], bytes]) -> "PackedRecords":
         packed = cls()
         digest = hashlib.sha256()
-        rest = iter(lines)
-        size = FIRST_BATCH  # many readers look only at the first few records
+        rest = iter(items)
+        size = FIRST_BATCH
         while batch := list(islice(rest, size)):
-            text = b"\n".join([*batch, b""])
+            text = encode(batch)
             digest.update(text)
             packed._add_frame(text, len(batch))
             size = max(1, min(BATCH, BATCH_BYTES * len(batch) // len(text)))
@@ -249,7 +253,7 @@ class RecordMap(MutableMapping[str, Record]):
         self.update((record.key, record) for record in records)
 
     def __setitem__(self, key: str, record: Record) -> None:
-        self._lines[key] = _encoder.encode(_line_of(record)).decode()
+        self._lines[key] = _as_lines([record]).decode()
 
     def __getitem__(self, key: str) -> Record:
         return decode_records(self._lines[key])[0]
@@ -270,6 +274,13 @@ class RecordMap(MutableMapping[str, Record]):
 def batch_size(columns: int) -> int:
     """Return how many rows of this width are unpacked at a time."""
     return max(1, min(BATCH, BATCH_CELLS // max(columns, 1)))
+
+
+def batches_of(records: Iterable[Record], columns: int) -> Iterator[list[Record]]:
+    """Yield records of this width in lists that are small enough to hold in memory."""
+    rest = iter(records)
+    while batch := list(islice(rest, batch_size(columns))):
+        yield batch
 
 
 def decode_records(lines: bytes | str) -> list[Record]:
@@ -318,5 +329,6 @@ def are_unique(records: Sequence[Record]) -> bool:
     return isinstance(records, PackedRecords) and bool(records.finished_for)
 
 
-def _line_of(record: Record) -> _Line:
-    return _Line(record.key, record.url, record.values, record.evidence, record.traits)
+def _as_lines(records: list[Record]) -> bytes:
+    lines = [_Line(each.key, each.url, each.values, each.evidence, each.traits) for each in records]
+    return _encoder.encode_lines(lines)

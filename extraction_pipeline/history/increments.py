@@ -21,7 +21,8 @@ from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import END_OF_TIME, fetch_batches, identifier, rows
 from extraction_pipeline.history.tables import views
 from extraction_pipeline.history.tables.catalog import Catalog
-from extraction_pipeline.history.tables.views import MARKED, decimal_places_of
+from extraction_pipeline.history.tables.last_seen import MARKED
+from extraction_pipeline.history.tables.views import decimal_places_of
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:

@@ -1,12 +1,18 @@
-"""Keep each visit's records as an immutable archive file, so that the log can be rewritten."""
+"""Keep what each visit read as an immutable file in the archive.
 
-import hashlib
-import io
+The warehouse stores only changes. These files let it work the changes out again after a backfill or
+an undo, and give `explain` the evidence for each value.
+
+A file is compressed JSON Lines: the `Observation` as a header, then `[key, page, values, evidence]`
+for each record, followed by its traits if it has any. Unless the records are few, the header names
+a file of `record_files.py` that has those lines instead.
+"""
+
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
 from operator import methodcaller
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 import zstandard
@@ -22,155 +28,18 @@ from extraction_pipeline.common.records import (
     batch_size,
     decode_records,
 )
-from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
+from extraction_pipeline.history.record_files import (
+    Delta,
+    LostFileError,
+    RecordFiles,
+    checksum,
+    lines_in,
+)
 from extraction_pipeline.history.snapshot import HoldSettings, ListedPages, Rereading, Snapshot
 from extraction_pipeline.history.sql import position_of, stored_time
 
-# Keep a visit's records in the archive, as their difference from an earlier visit's.
-# --------------------------------------------------------------------------------------------------
-# A file is named by the hash of its records, so visits that found the same records share a file.
-# If the file is lost, replaying any of those visits restores it for every file that builds on it.
-#
-# It is compressed JSON Lines. A header in a zstd frame of its own names the file that it builds on,
-# if any. Each further line is a record, or a span `[start, end]` of that file's records.
-
-PREFIX = "records-"
-# After this many difference files, a whole file is written. That limits the files a reader opens.
-LONGEST_CHAIN = 50
-
-
-class LostFileError(PipelineError):
-    """Report that a file which the warehouse refers to is missing or damaged in the archive."""
-
-    def __init__(self, archive: Archive, path: str) -> None:
-        super().__init__(
-            f"{path}, the records of an earlier visit, is missing or damaged in the archive "
-            f"{archive.shown}. Restore the file, or backfill that visit's day."
-        )
-        self.path = path
-
-
-class Delta(NamedTuple):
-    """Describe how a visit's records differ from an earlier visit's."""
-
-    new: PackedRecords  # those that the earlier visit did not have in just this form
-    dropped: PackedRecords  # those that it had, and this one has not
-
-
-class _Header(Struct, omit_defaults=True):
-    checksum: str  # of the compressed lines
-    # The name of the file that this one is a difference from; empty for a whole file.
-    base: str = ""
-    depth: int = 0  # how many differences lie between the last whole file and this one, inclusive
-    lines: int = 0  # in those differences
-
-
-class RecordFiles:
-    """Read and write the files that hold one source's records."""
-
-    def __init__(self, archive: Archive, folder: str) -> None:
-        self._archive, self._folder = archive, folder
-        self._intact: dict[str, _Header] = {}  # the files that were found whole, with their bases
-
-    def save(self, records: PackedRecords, earlier: str = "") -> tuple[str, Delta | None]:
-        """Store records, and return their file's name.
-
-        If most of them are in the file `earlier`, also return how they differ from it.
-        """
-        name = f"{PREFIX}{records.digest}.jsonl.zst"
-        is_stored = self._is_intact(name)
-        if is_stored and name == earlier:
-            return name, Delta(PackedRecords(), PackedRecords())
-        header, body, delta = _Header(""), records, None
-        if self._is_intact(earlier) and (found := _compare(self.lines(earlier), records)):
-            (difference, delta), base = found, self._intact[earlier]
-            lines = base.lines + len(delta.new)
-            if base.depth < LONGEST_CHAIN and lines < len(records):
-                header = _Header("", earlier, base.depth + 1, lines)
-                body = difference
-        if not is_stored:
-            frames = b"".join(body.frames)
-            header.checksum = checksum(frames)
-            first = zstandard.compress(msgspec.json.encode(header) + b"\n")
-            self._archive.write(f"{self._folder}/{name}", first + frames)
-        return name, delta
-
-    def lines(self, name: str) -> list[bytes]:
-        """Return the line of each record in a file, or raise LostFileError."""
-        header, frames = self._read(name)
-        if not header.base:
-            return list(lines_in(frames))
-        base, lines = self.lines(header.base), []
-        for line in lines_in(frames):
-            if line.startswith(b'["'):  # a record starts with its key, a span with a number
-                lines.append(line)
-            else:
-                lines += base[slice(*msgspec.json.decode(line))]
-        return lines
-
-    def check(self, name: str) -> list[str]:
-        """Return the names of a file and of those that it builds on, or raise LostFileError."""
-        header = self._intact.get(name) or self._read(name)[0]
-        bases = self.check(header.base) if header.base else []
-        self._intact[name] = header
-        return [name, *bases]
-
-    def _is_intact(self, name: str) -> bool:
-        with suppress(LostFileError):
-            return bool(name and self.check(name))
-        return False
-
-    def _read(self, name: str) -> tuple[_Header, bytes]:
-        path = f"{self._folder}/{name}"
-        reader = zstandard.ZstdDecompressor().decompressobj()
-        with suppress(FileNotFoundError, zstandard.ZstdError, msgspec.DecodeError):
-            header = msgspec.json.decode(reader.decompress(self._archive.read(path)), type=_Header)
-            if header.checksum == checksum(frames := reader.unused_data):
-                return header, frames
-        raise LostFileError(self._archive, path)
-
-
-def checksum(content: bytes) -> str:
-    """Return a short hash of a file's bytes."""
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def lines_in(frames: bytes) -> Iterator[bytes]:
-    """Yield the lines of a compressed text, without their ends."""
-    reader = zstandard.ZstdDecompressor().stream_reader(frames, read_across_frames=True)
-    return map(bytes.rstrip, io.BufferedReader(reader, 1 << 16))
-
-
-def _compare(earlier: list[bytes], records: PackedRecords) -> tuple[PackedRecords, Delta] | None:
-    """Return the lines of a difference and what it changes, or None if most records are new."""
-    unused = dict(zip(earlier, range(len(earlier)), strict=True))
-    new: list[bytes] = []
-    parts: list[bytes | list[int]] = []
-    span = [-1, -1]
-    for line in records.lines():
-        number = unused.pop(line, None)
-        if number == span[1]:
-            span[1] += 1
-        elif number is not None:
-            parts.append(span := [number, number + 1])
-        elif 2 * len(new) >= len(records):
-            return None
-        else:
-            new.append(line)
-            parts.append(line)
-            span = [-1, -1]
-    lines = (each if isinstance(each, bytes) else msgspec.json.encode(each) for each in parts)
-    delta = Delta(PackedRecords.of_lines(new), PackedRecords.of_lines(unused))
-    return PackedRecords.of_lines(lines), delta
-
-
-# Keep each visit's records as an immutable archive file, so that the log can be rewritten.
-# --------------------------------------------------------------------------------------------------
-# The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record,
-# followed by its traits if it has any. Unless the records are few, the header names a record
-# file, as described above, that has those lines instead.
-
+# What the user decided about a held change.
 Ruling = Literal["accept", "drop"]
 
 # Records that compress to no more than this fit in a disk block, so they stay in the visit's file.
@@ -196,7 +65,7 @@ class Observation(Struct):
     complete: bool
     confirm_removal: int
     held_keys: list[str]
-    repaired: list[str]  # fields
+    repaired: list[str]  # the fields whose selectors were repaired in this visit
     records: list[Record] = []
     unkeyed: list[Values] = []
     holding: HoldSettings | None = None
@@ -206,7 +75,7 @@ class Observation(Struct):
     merges_addresses: bool = False
     rereading: Rereading | None = None
     correction: bool = False
-    rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
+    rulings: dict[str, dict[str, Ruling]] = {}  # by key, then by column
     overlapping: bool = False
     gone_pages: list[str] = []
     listed: ListedPages | None = None
@@ -272,15 +141,14 @@ class SnapshotFiles:
         If the two visits differ in nothing but some of their records, also return those.
         """
         records = PackedRecords.of(observation.records)
-        earlier = None
-        delta = None
+        earlier = delta = None
         header = replace(observation, records=[], records_in="")
         frames = records.frames
         if not _fit_inline(records):
             with suppress(LostFileError):
                 earlier = self._open(after)[0] if after else None
             base = earlier.records_in if earlier else ""
-            (header.records_in, delta) = self._records.save(records, base)
+            header.records_in, delta = self._records.save(records, base)
             frames = []
         content = b"".join([zstandard.compress(_encoder.encode_lines([header])), *frames])
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{checksum(content)}.jsonl.zst"
@@ -341,7 +209,7 @@ class SnapshotFiles:
         try:
             return self._archive.load(f"{self._folder}/{name}", dict[str, Any]) if name else {}
         except FileNotFoundError:
-            return {}  # losing it only costs the next visit more work
+            return {}  # Losing it only costs the next visit more work.
 
     def check(self, name: str) -> list[str]:
         """Return the names of the files that hold a visit. Raise LostFileError if one is lost."""

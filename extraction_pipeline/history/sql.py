@@ -1,10 +1,13 @@
-"""Convert names, text, times and rows to and from the form in which DuckDB holds them."""
+"""Convert names, text, times and rows to and from the form in which DuckDB holds them.
+
+Times are stored in UTC, without a zone. Snapshots are ordered by their "position", which is the
+time and the visit's id as one text, such as "2026-01-31T08:00:00.000000 visit-7".
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,11 +17,12 @@ from extraction_pipeline.history.snapshot import Row
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-# Convert times to their stored form, and to positions, which order snapshots.
-# --------------------------------------------------------------------------------------------------
-
 TIME_WIDTH = len("2026-01-31T00:00:00.000000")
-END_OF_TIME = "9999-99"
+END_OF_TIME = "9999-99"  # a position after all others
+
+BATCH = 2048  # rows that are fetched at a time
+APPENDED_ROWS = 10_000  # rows that callers pass to `append_columns` at a time
+APPENDED_BYTES = 3_000_000  # DuckDB reserves many times this much to parse one JSON text
 
 
 def stored_time(moment: datetime) -> datetime:
@@ -51,14 +55,6 @@ def position_after(moment: datetime | None) -> str:
     """
     # "!" sorts just after the space that separates a position's time from its visit.
     return END_OF_TIME if moment is None else position_of(moment)[:TIME_WIDTH] + "!"
-
-
-# Quote names and text for SQL, and read and append DuckDB rows.
-# --------------------------------------------------------------------------------------------------
-
-BATCH = 2048
-APPENDED_ROWS = 10_000  # at a time, by `append_columns`
-APPENDED_BYTES = 3_000_000  # DuckDB reserves many times this to parse one JSON text
 
 
 def identifier(name: str) -> str:
@@ -131,6 +127,9 @@ def append_columns(db: Connection, table: str, columns: Sequence[object]) -> Non
         elif column[0] == column[-1] and column.count(column[0]) == count:
             selected.append("?")
             parameters.append(column[0])
+        elif lines := _as_lines(column):  # DuckDB splits lines more quickly than it parses JSON.
+            selected.append("unnest(string_split(?, chr(10)))")
+            parameters.append(lines)
         else:
             selected.append("unnest(json_extract_string(?, '$[*]'))")
             parameters.append(msgspec.json.encode(column).decode())
@@ -144,9 +143,13 @@ def append_columns(db: Connection, table: str, columns: Sequence[object]) -> Non
     db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)} FROM range({copies})", parameters)
 
 
-def columns_of(new_rows: Sequence[Sequence[object]]) -> list[list[object]]:
-    """Turn rows into the columns that `append_columns` takes."""
-    return [list(map(itemgetter(number), new_rows)) for number in range(len(new_rows[0]))]
+def _as_lines(column: list[Any]) -> str:
+    """Join texts with line breaks. Return "" if an item is no text, or has a line break itself."""
+    try:
+        lines = "\n".join(column)
+    except TypeError:
+        return ""
+    return lines if lines.count("\n") == len(column) - 1 else ""
 
 
 _READERS: dict[str, Any] = {

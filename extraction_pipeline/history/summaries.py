@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import Record, Values
-from extraction_pipeline.history.observations import LostFileError, SnapshotFiles
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.tables.queries import Query, period_query
 from extraction_pipeline.history.warehouse import Warehouse

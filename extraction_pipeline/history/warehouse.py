@@ -124,7 +124,7 @@ class Warehouse:
 
     def compact(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Store as differences the visits before a day that are stored whole. Return how many."""
-        from extraction_pipeline.history.writing.rewriting import store_as_difference, stored_whole
+        from extraction_pipeline.history.writing.pruning import store_as_difference, stored_whole
 
         with self._reading() as db:
             snapshots = Catalog(db, source).since("")
@@ -136,7 +136,7 @@ class Warehouse:
 
     def sweep(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Delete the snapshot files from before a day that no visit needs. Return how many."""
-        from extraction_pipeline.history.writing.rewriting import unneeded_files
+        from extraction_pipeline.history.writing.pruning import unneeded_files
 
         files = SnapshotFiles(self._archive, source)
         with self._reading() as db:  # blocks commits, whose new files would look unneeded
@@ -147,7 +147,7 @@ class Warehouse:
 
     def inconsistencies(self, source: str) -> list[str]:
         """Describe each way in which a source's table and its change log disagree."""
-        from extraction_pipeline.history.writing.editing import inconsistencies
+        from extraction_pipeline.history.verifying import inconsistencies
 
         with self._reading() as db:
             return list(inconsistencies(db, source))

@@ -1,7 +1,9 @@
 """Validate, key and deduplicate a visit's records, however they were extracted."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ from extraction_pipeline.common.records import (
     Record,
     Rejection,
     Values,
+    batches_of,
     garbage_collection_paused,
 )
 from extraction_pipeline.common.values import InvalidValue, clean_url, fold, same_currency
@@ -24,6 +27,7 @@ from extraction_pipeline.sources import Field, Schema, check_constraints, has_co
 # --------------------------------------------------------------------------------------------------
 
 SEPARATOR = " | "
+_PLAIN_CODE = re.compile(r"[A-Za-z0-9_./-]*")
 
 
 def record_key(schema: Schema, record: Record) -> str | None:
@@ -35,10 +39,7 @@ def record_key(schema: Schema, record: Record) -> str | None:
         return clean_url(record.url, schema.lexicon)
     if len(schema.key) == 1:
         field = schema.fields[schema.key[0]]
-        value = record.values.get(schema.key[0])
-        if type(value) is str and value.isascii() and value.isalnum() and field.type == "text":
-            return value.lower()  # a plain code, as in most long tables
-        return _key_text(field, value) or None
+        return _key_text(field, record.values.get(schema.key[0])) or None
     parts = []
     for name in schema.key:
         field = schema.fields[name]
@@ -190,18 +191,32 @@ def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
 
     If all are valid and unique, mark the result so that `finish_records` can skip it.
     """
-    screen, keys = _QuickCheck(schema), set[str | None]()
+    screen, keys = _QuickCheck(schema), set[str]()
 
-    def keyed(record: Record) -> Record:
-        key = record_key(schema, record) if screen.passes(record.values) else None
-        record.key = key or ""
-        keys.add(key)
-        return record
+    def keyed(batch: list[Record]) -> list[Record]:
+        if screen.passes([record.values for record in batch]):
+            batch_keys = _keys_of(schema, batch)
+            keys.update(batch_keys)
+            for record, key in zip(batch, batch_keys, strict=True):
+                record.key = key
+        return batch
 
-    packed = PackedRecords.of(map(keyed, records))
-    if len(keys) == len(packed) and None not in keys:
+    batches = batches_of(records, len(schema.columns))
+    packed = PackedRecords.of(chain.from_iterable(map(keyed, batches)))
+    if len(keys) == len(packed) and "" not in keys:
         packed.finished_for = schema.fingerprint
     return packed
+
+
+def _keys_of(schema: Schema, records: list[Record]) -> list[str]:
+    """Return each record's key, or "" if it has none."""
+    if len(schema.key) == 1 and schema.fields[schema.key[0]].type == "text":
+        name = schema.key[0]
+        codes: list[Any] = [record.values.get(name) for record in records]
+        # Most long tables are keyed by a code such as "K-100", which only needs lower case.
+        if set(map(type, codes)) == {str} and _PLAIN_CODE.fullmatch("".join(codes)):
+            return list(map(str.lower, codes))
+    return [record_key(schema, record) or "" for record in records]
 
 
 def _valid_records(
@@ -211,7 +226,7 @@ def _valid_records(
     screen = _QuickCheck(schema)
     for record in records:
         try:
-            if not screen.passes(record.values):
+            if not screen.passes([record.values]):
                 drops.url = record.url
                 record = _salvaged(schema, record, drops)
             key = record_key(schema, record)
@@ -236,13 +251,16 @@ class _QuickCheck:
         self._required = [name for name, field in fields if field.required]
         self._constrained = [(name, field) for name, field in fields if has_constraints(field)]
 
-    def passes(self, values: Values) -> bool:
+    def passes(self, rows: list[Values]) -> bool:
+        """Return True if all of these records' values are plainly valid."""
         for name in self._required:
-            if values.get(name) in (None, ""):
+            column = [values.get(name) for values in rows]
+            if None in column or "" in column:
                 return False
         try:
             for name, field in self._constrained:
-                check_constraints(field, values.get(name))
+                for values in rows:
+                    check_constraints(field, values.get(name))
         except InvalidValue:
             return False
         return self._applies

@@ -10,7 +10,7 @@ from extraction_pipeline.cli.maintenance.editing import prune_snapshots
 from extraction_pipeline.common import records as packed_records
 from extraction_pipeline.common.records import Evidence, packed_if_long
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import HoldSettings, Warehouse, observations, sql
+from extraction_pipeline.history import HoldSettings, Warehouse, observations, record_files, sql
 from extraction_pipeline.history.writing import committing
 from extraction_pipeline.settings import Settings
 
@@ -111,7 +111,7 @@ def test_a_visit_takes_room_only_for_what_changed(warehouse, settings):
 
 
 def test_a_chain_of_differences_ends(warehouse, settings, monkeypatch):
-    monkeypatch.setattr(observations, "LONGEST_CHAIN", 2)
+    monkeypatch.setattr(record_files, "LONGEST_CHAIN", 2)
     for number in range(1, 5):
         warehouse.commit(catalogue(number, range(1, number)))
     sizes = [each.stat().st_size for each in settings.data.glob("archive/snapshots/shop/records-*")]

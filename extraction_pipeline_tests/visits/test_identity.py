@@ -38,9 +38,9 @@ def categories(project, shop):
     ("first", "second", "keys", "count"),
     [
         ("/kettles/steel", "/sale/steel", {}, 3),
-        ("/index.php?path=20&product_id=4", "/index.php?path=7&product_id=4", {}, 3),
         ("/p?no=1&shelf=a", "/p?no=1&shelf=b", {"drop_parameters": "sh*"}, 3),
         ("/kettles/steel", "/sale/steel", {"merge_addresses": False}, 4),
+        ("/steel?v=1", "/steel?v=2", {}, 4),
         ("/steel?variant=1", "/steel?variant=2", {}, 4),
         ("/p/ref=A100", "/p/ref=B200", {}, 4),
         ("/p?utm_id=1", "/p?utm_id=2", {"keep_parameters": "utm_id"}, 4),
@@ -48,6 +48,28 @@ def categories(project, shop):
 )
 def test_two_addresses(categories, first, second, keys, count):
     assert categories(first, second, **keys) == count
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "count"),
+    [
+        (["Glass", "Steel"], ["Steel", "Clay"], 3),  # two categories, which share one product
+        (["Glass", "Steel"], ["Steel", "Glass"], 4),  # two stores, with the same products
+    ],
+)
+@pytest.mark.parametrize("form", ["/index.php?zq={page}&no={name}", "/{name}?zq={page}"])
+def test_a_parameter_that_names_the_category_is_learned(project, shop, form, first, second, count):
+    for number, names in enumerate([first, second]):
+        links = [(name, form.format(page=number, name=name.lower()), "5.00") for name in names]
+        shop.pages[f"/list{number}"] = cards(*links)
+    project.declare_listing(f"{shop.url}/list0", f"{shop.url}/list1", fields=FIELDS, key=["url"])
+    assert len(project.visit()) == count
+    # With one product left on each page, there is nothing to learn from, but the merge stays.
+    for number in range(2):
+        link = form.format(page=number, name="steel")
+        shop.pages[f"/list{number}"] = cards(("Steel", link, "5.00"))
+    project.visit()
+    assert len(project.records()) == count - 2
 
 
 def test_a_canonical_address_joins_them_even_when_one_category_fails(project, shop, categories):

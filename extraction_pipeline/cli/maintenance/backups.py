@@ -16,7 +16,8 @@ from extraction_pipeline.common.archive import Archive, digest_in, page_path, sy
 from extraction_pipeline.common.locking import locked
 from extraction_pipeline.errors import NewerFormatError, PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.observations import LostFileError, SnapshotFiles
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
 

@@ -27,8 +27,8 @@ from extraction_pipeline.history.sql import (
     scalar,
     stored_time,
 )
-from extraction_pipeline.history.tables.catalog import HOLDS
 from extraction_pipeline.history.tables.queries import layouts_query
+from extraction_pipeline.history.tables.states import VALID_AT
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_sources, source_files
 from extraction_pipeline.sources.comparison_file import ComparisonFile
@@ -49,7 +49,7 @@ VISITS = """
 """
 # The rows of `internal.states` that an offer is made from, for the sources $1 at the position $2.
 OFFER_STATES = f"""
-    FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}
+    FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {VALID_AT}
         AND aspect IN ('record', 'page', 'traits', 'misses', 'unseen', 'unpriced', 'held')
 """
 # A record marked `unseen` or `unpriced` had its price last read by the visit before its first mark.

@@ -25,9 +25,10 @@ from extraction_pipeline.history.database.files import (
 from extraction_pipeline.history.database.publishing import replace_published
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.sql import literal, scalar
-from extraction_pipeline.history.tables.logs import add_parts, skip_used_numbers
+from extraction_pipeline.history.tables.feed import add_parts, skip_used_numbers
+from extraction_pipeline.history.tables.last_seen import mark_unseen_from_files
 from extraction_pipeline.history.tables.queries import HELD
-from extraction_pipeline.history.tables.views import mark_unseen_from_files, refresh_views
+from extraction_pipeline.history.tables.views import refresh_views
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:

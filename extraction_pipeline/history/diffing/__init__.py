@@ -1,1 +1,1 @@
-"""Work out what a visit changed, and which changes are too suspicious to store yet."""
+"""Work out what a visit changed, in memory and without DuckDB. Start at `diff.py`."""

@@ -1,4 +1,17 @@
-"""Apply one visit's observation to a source's state, and work out the changes."""
+"""Apply one visit's records to the stored ones, and work out the changes.
+
+If Steel is stored at 24.90 and Glass at 39.00, and the visit read only Steel at 19.90, then
+`apply_observation` updates the state and returns two changes: Steel's price, and Glass removed.
+The modules in `history/writing/` call it, and save what it returns.
+
+The steps are in these modules, in order:
+
+1. `causes.py` notes what comes from the user's edits or from an upgrade.
+2. `matching.py` gives each record the key that it is stored under.
+3. `updates.py` finds the values that differ.
+4. `screening.py` finds the suspicious ones, and `holds.py` keeps those out of the table.
+5. `removals.py` decides which missing records are removed.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,41 +21,31 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Packed, Record
-from extraction_pipeline.common.values.urls import bare_url, clean_url, without_parameters
-from extraction_pipeline.history.changes import (
-    NOTHING_PENDING,
-    Cause,
-    Change,
-    PendingCause,
-    attributed_to_repairs,
-    compare_definitions,
-    pending_cause_of,
-    put_pending,
-)
-from extraction_pipeline.history.diffing.editor import TableEditor, note_edits, note_rereading
-from extraction_pipeline.history.diffing.holding import Difference, VisitHolds
-from extraction_pipeline.history.diffing.identity import (
-    changing_parameters,
-    item_part,
-    match_to_stored,
-)
-from extraction_pipeline.history.diffing.removals import Removals, newly_listed_pages
+from extraction_pipeline.common.records import Packed, Record, batches_of
+from extraction_pipeline.common.values.urls import clean_url, without_parameters
+from extraction_pipeline.history.changes import Change, pending_cause_of
+from extraction_pipeline.history.diffing.causes import VisitCauses
+from extraction_pipeline.history.diffing.editor import TableEditor
+from extraction_pipeline.history.diffing.holds import VisitHolds
+from extraction_pipeline.history.diffing.identity import changing_parameters, item_part
+from extraction_pipeline.history.diffing.matching import match_to_stored
+from extraction_pipeline.history.diffing.removals import Removals
+from extraction_pipeline.history.diffing.screening import Difference
+from extraction_pipeline.history.diffing.updates import updates_of
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import SourceState, to_json, updates_of, without_nulls
-from extraction_pipeline.history.tables.views import mark_unpriced, mark_unseen
+from extraction_pipeline.history.state import SourceState, to_json, without_nulls
 
 
-class DiffResult(Struct):
+class DiffResult(Struct, kw_only=True):
     """Hold the changes of one visit, and the table's figures after it."""
 
-    changes: Packed[Change]
-    kinds: Counter[str]  # the number of changes of each kind
-    records: int
-    held_removals: int
-    holds: int  # how many suspicious changes await confirmation
-    missed_on: set[str]  # the pages where the missing records were last seen
+    changes: Packed[Change] = msgspec.field(default_factory=lambda: Packed(Change))
+    kinds: Counter[str] = msgspec.field(default_factory=Counter)  # the changes, counted by kind
+    records: int = 0  # the number of records in the table
+    held_removals: int = 0  # the number of missing records that await confirmation
+    holds: int = 0  # the number of suspicious changes that await confirmation
+    missed_on: set[str] = set()  # the pages where the missing records were last seen
 
 
 def apply_observation(
@@ -77,179 +80,155 @@ class _VisitDiff:
         observation: Observation,
         only: Sequence[Record] | None,
     ) -> None:
-        self.state, self.records = state, state.aspects["record"]
-        self.columns = observation.layout.columns
-        self.table = TableEditor(state, self.columns)
-        self.edited = compare_definitions(before, observation.layout)
+        self.state = state
+        self.stored = state.aspects["record"]
+        self.layout = observation.layout
+        self.table = TableEditor(state, self.layout.columns)
         compared = observation if only is None else replace(observation, records=only)
         self.left_out = len(observation.records) - len(compared.records)
-        self.known = len(self.records) + self.left_out  # the table's size before the visit
-        note_edits(self.table, self.edited, tuple(before.key))
-        self.overlooked = note_rereading(state, observation)
-        self.identified = match_to_stored(state, compared)
-        self.observation = self.identified.observation if only is None else observation
-        self.held = VisitHolds(self.table, self.observation, is_first=not self.known)
-        # `_differences` fills all three at once, since each pass over a long table takes a second.
-        self.read: set[str] = set()
-        self.unpriced: set[str] = set()
-        self.traits: dict[str, dict[str, str]] = {}
+        self.size_before = len(self.stored) + self.left_out
+        self.causes = VisitCauses(self.table, before, observation)
+        self.matched = match_to_stored(state, compared)
+        self.observation = self.matched.observation if only is None else observation
+        self.held = VisitHolds(self.table, self.observation, is_first=not self.size_before)
+        # `_compare` fills these in one pass, since a pass over a million records takes a second.
+        self.differences = Packed[Difference](Difference, columns=len(self.layout.columns))
+        self.new_records = Packed[Record](Record, columns=len(self.layout.columns))
+        self.read_keys: set[str] = set()
+        self.read_without_price: set[str] = set()
+        self.traits: dict[str, dict[str, str]] = {}  # by key
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
         """Hold suspicious values, then apply the updates, additions and removals."""
-        state = self.state
-        observation = self.observation
-        width = len(self.columns)
         self.held.follow_earlier()
-        newly_listed = newly_listed_pages(state, observation)
-        differences = self._without_changing_parameters(
-            Packed(Difference, self._differences(), width)
-        )
-        self.held.screen(differences, self._cause)
-        fresh = Packed(Record, self._apply_updates(differences), width)
-        removals = Removals(self.table, self.identified.observation, self.read)
+        for batch in batches_of(self.matched.observation.records, len(self.layout.columns)):
+            self._compare(batch)
+        self._ignore_respelled_links()
+        self.held.screen(self.differences, self.new_records, self.causes.of_value)
+        self._apply_updates()
+
+        removals = Removals(self.table, self.matched.observation, self.read_keys)
         removals.drop_unlisted()
-        cause = self._cause_of_added_and_missing(len(fresh), removals.missing)
-        removals.drop_outdated(self.identified.absorbed)
-        for batch in fresh.batches():
-            self.table.add(
-                batch, (self._cause_of_new(each, newly_listed) or cause for each in batch)
-            )
-        self._keep_identities()
-        missed_on = removals.count_misses(cause, self.known, masked=self.held.masks_removals)
+        cause = self.causes.of_added_and_missing(
+            len(self.new_records), removals.missing, self.size_before
+        )
+        removals.drop_outdated(self.matched.absorbed)
+        for batch in self.new_records.batches():
+            added = self.held.new_without_held(batch)
+            self.table.add(added, self.causes.of_new_records(added, cause))
+        self._store_identities()
+        missed_on = removals.count_misses(cause, self.size_before, masked=self.held.masks_removals)
         self.held.store(later)
-        mark_unseen(state, self.read)
-        mark_unpriced(state, observation.layout.offer_price, self.unpriced, self.held.holds)
-        changes = self.table.changes
-        if observation.repaired:
-            changes = Packed(Change, attributed_to_repairs(changes, observation), width)
-        records = len(self.records) + self.left_out
-        misses = len(state.aspects["misses"])
-        return DiffResult(changes, self.table.kinds, records, misses, self.held.count, missed_on)
+        self._mark_unconfirmed()
+        return DiffResult(
+            changes=self.causes.with_repairs(self.table.changes, self.observation),
+            kinds=self.table.kinds,
+            records=len(self.stored) + self.left_out,
+            held_removals=len(self.state.aspects["misses"]),
+            holds=self.held.count,
+            missed_on=missed_on,
+        )
 
-    def _differences(self) -> Iterator[Difference]:
-        """Yield the new and possibly changed records, and note where each known one was seen."""
-        aspects, price = self.state.aspects, self.observation.layout.offer_price
-        records, pages, misses = self.records, aspects["page"], aspects["misses"]
-        pending, traits, held = aspects["pending"], aspects["traits"], self.held.holds
-        for record in self.identified.observation.records:
-            self.read.add(key := record.key)
-            if price and price not in record.values:
-                self.unpriced.add(key)
-            if record.traits and (key in traits or any(record.traits.values())):
-                self.traits[key] = record.traits
-            values = (self.held.without_held(record) if held else record).values
-            if (stored := records.get(key)) is None:
-                if not values.keys() <= self.columns.keys():
-                    values = {name: each for name, each in values.items() if name in self.columns}
-                yield Difference(record, None, values)
-                continue
-            if key in pending or stored != to_json(without_nulls(record.values)):
-                known = self.state.values(key)
-                redefined = pending_cause_of(self.state, key).fields
-                yield Difference(record, known, updates_of(known, values, self.columns, redefined))
+    def _compare(self, records: list[Record]) -> None:
+        """Sort a batch of the visit's records into new ones and ones that differ."""
+        stored, price = self.stored, self.layout.offer_price
+        stored_traits = self.state.aspects["traits"]
+        self.read_keys.update([record.key for record in records])
+        if price:
+            self.read_without_price.update([r.key for r in records if price not in r.values])
+        for record in records:
+            if record.traits and (record.key in stored_traits or any(record.traits.values())):
+                self.traits[record.key] = record.traits
+        self.new_records.extend([record for record in records if record.key not in stored])
+        self.differences.extend(self._differences([r for r in records if r.key in stored]))
+
+    def _differences(self, records: list[Record]) -> Iterator[Difference]:
+        """Yield the stored records that may have changed, and note where each one was seen."""
+        state = self.state
+        pages, misses, pending = (state.aspects[name] for name in ("page", "misses", "pending"))
+        for record in records:
+            key = record.key
+            # Comparing the JSON texts is much quicker than decoding the stored one.
+            if key in pending or self.stored[key] != to_json(without_nulls(record.values)):
+                known = state.values(key)
+                read = self.held.without_held(record).values
+                redefined = pending_cause_of(state, key).fields
+                updates = updates_of(known, read, self.layout.columns, redefined)
+                yield Difference(record, known, updates)
             if pages[key] != record.url:
-                self.state.put("page", key, intern(record.url))
+                state.put("page", key, intern(record.url))
             if key in misses:
-                self.state.put("misses", key, None)
+                state.put("misses", key, None)
 
-    def _without_changing_parameters(self, differences: Packed[Difference]) -> Packed[Difference]:
-        """Discard a link's change if only its tracking parameters differ."""
-        if not (link := self.observation.layout.link_column):
-            return differences
-        relinked = {
-            record.key: (known[link], updates[link])
-            for record, known, updates in differences
-            if known and isinstance(known.get(link), str) and updates.get(link)
-            if link not in pending_cause_of(self.state, record.key).fields
-            or pending_cause_of(self.state, record.key).cause == "upgrade"
-        }
+    def _ignore_respelled_links(self) -> None:
+        """Discard a link's change if the new link is another way to write the old one."""
+        if not (link := self.layout.link_column):
+            return
+        relinked = {}
+        for record, known, updates in self.differences:
+            pending = pending_cause_of(self.state, record.key)
+            is_edited = link in pending.fields and pending.cause != "upgrade"
+            if known and isinstance(known.get(link), str) and updates.get(link) and not is_edited:
+                relinked[record.key] = known[link], updates[link]
+        if not (respelled := self._respelled(relinked, link)):
+            return
+        amended = Packed[Difference](Difference, columns=len(self.layout.columns))
+        for difference in self.differences:
+            if difference.record.key in respelled:
+                del difference.updates[link]
+            amended.append(difference)
+        self.differences = amended
+
+    def _respelled(self, relinked: dict[str, tuple[str, str]], link: str) -> set[str]:
+        """Return the keys whose old and new link, given in `relinked`, lead to the same page."""
+        records, is_complete = self.observation.records, self.observation.complete
+        # A parameter such as a session id changes most of the links at once.
+        have_most_changed = len(relinked) > max(1, len(records) / 2)
         changing: set[str] = set()
-        read = self.observation.records
-        # Look for session-like parameters only if more than half of the links changed.
-        if len(relinked) > 1 and 2 * len(relinked) > len(read):
-            table = [(record.values.get(link) or "", None) for record in read]
+        if relinked and (have_most_changed or not is_complete):
+            table = [(record.values.get(link) or "", None) for record in records]
             changing = changing_parameters(relinked.values(), table)
-        unmoved = {
+
+        def comparable(url: str) -> object:
+            # The old link may be on a category's page that failed to load, so ignore its folder.
+            return without_parameters(url, changing) if is_complete else item_part(url, changing)
+
+        return {
             key
             for key, (old, new) in relinked.items()
-            if without_parameters(clean_url(old), changing) == without_parameters(new, changing)
-            # The stored link may still be on a category page that failed to load.
-            or (not self.observation.complete and item_part(old) == item_part(new))
+            if comparable(clean_url(old)) == comparable(new)
         }
 
-        def amended(difference: Difference) -> Difference:
-            if difference.record.key in unmoved:
-                del difference.updates[link]
-            return difference
-
-        if not unmoved:
-            return differences
-        return Packed(Difference, map(amended, differences), len(self.columns))
-
-    def _apply_updates(self, differences: Iterable[Difference]) -> Iterator[Record]:
-        """Log and store the changes of the known records, and yield the records that are new."""
-        for read, known, updates in differences:
-            record = self.held.without_held(read) if self.held.holds else read
-            key = read.key
-            if known is None:
-                if record.values or not read.values:
-                    yield record
-                continue
-            if updates := {name: new for name, new in updates.items() if name in record.values}:
+    def _apply_updates(self) -> None:
+        """Log and store the stored records' new values, except those that are held."""
+        for record, known, updates in self.differences:
+            record = self.held.without_held(record)
+            updates = {name: new for name, new in updates.items() if name in record.values}
+            if known is not None and updates:
                 for name, new in updates.items():
-                    self.table.log_change(
-                        key, name, known.get(name), new, self._cause(record, name)
-                    )
-                self.table.store(key, known | updates)
-            if (pending := pending_cause_of(self.state, key)) is not NOTHING_PENDING:
-                unread = tuple(name for name in pending.fields if name not in record.values)
-                left = PendingCause(unread, cause=pending.cause) if unread else NOTHING_PENDING
-                put_pending(self.state, key, left)
+                    cause = self.causes.of_value(record, name)
+                    self.table.log_change(record.key, name, known.get(name), new, cause)
+                self.table.store(record.key, known | updates)
+            self.causes.note_read(record)
 
-    def _keep_identities(self) -> None:
+    def _store_identities(self) -> None:
         """Store each record's alias, merged keys and traits, without logging them as changes."""
-        state, merged = self.state, self.identified.merged
-        for key in merged.keys() & self.records.keys():
+        state, merged = self.state, self.matched.merged
+        for key in merged.keys() & self.stored.keys():
             state.put("merged", key, to_json(merged[key]))
-        for key, alias in self.identified.aliases.items():
+        for key, alias in self.matched.aliases.items():
             state.put("alias", key, alias if alias != key else None)
         for key, traits in self.traits.items():
-            if key in self.records and not any(each.whole for each in self.held.holds.get(key, ())):
+            if key in self.stored and not self.held.is_whole_record_held(key):
                 both = msgspec.json.decode(state.aspects["traits"].get(key, "{}")) | traits
                 known = {name: text for name, text in sorted(both.items()) if text}
                 state.put("traits", key, to_json(known) if known else None)
 
-    def _cause(self, record: Record, name: str) -> Cause:
-        """Return the cause of a new value in this column."""
-        if self.observation.correction:
-            return "correction"
-        if self.columns[name].listed:
-            return "definition"
-        evidence = record.evidence.get(self.columns[name].field)
-        reprompted = self.edited.prompt and evidence is not None and evidence.method == "model"
-        pending = pending_cause_of(self.state, record.key)
-        if name in pending.fields or pending.misread:
-            return pending.cause
-        return "definition" if reprompted else "site"
-
-    def _cause_of_new(self, record: Record, newly_listed: set[str]) -> Cause | None:
-        """Return the cause of a new record, if it has one of its own."""
-        if record.url in newly_listed:
-            return "definition"
-        return self.overlooked.get(bare_url(record.key)) if self.overlooked else None
-
-    def _cause_of_added_and_missing(self, added: int, missing: list[str]) -> Cause:
-        """Return the cause of this visit's added and missing records."""
-        if self.observation.correction:
-            return "correction"
-        if self.edited.scope:
-            return "definition"
-        if self.observation.complete and any(
-            pending_cause_of(self.state, key).old_key for key in missing
-        ):
-            return "definition"
-        kept = len(self.observation.records) - added
-        # Blame a repair if it left fewer records matched than were added or went missing.
-        if self.observation.repaired and self.known and kept < max(added, len(missing)):
-            return "repair"
-        return "site"
+    def _mark_unconfirmed(self) -> None:
+        """Mark the records that this visit did not read, and those whose price it did not."""
+        unseen = self.stored.keys() - self.read_keys
+        self.state.mark_only("unseen", unseen)
+        unpriced: set[str] = set()
+        if price := self.layout.offer_price:
+            unpriced = unseen | self.read_without_price | self.held.keys_with_held(price)
+        self.state.mark_only("unpriced", unpriced & self.stored.keys())

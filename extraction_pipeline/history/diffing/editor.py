@@ -1,36 +1,23 @@
-"""Edit a source's records, and log each edit as a change with its cause."""
+"""Edit the records in a `SourceState`, and log the edits that users see as changes.
+
+`table.remove("glass", "site")` deletes that record from the state, and appends a "removed" change
+with its last values to `table.changes`. All steps of a diff share one editor.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime
+from itertools import repeat
 from sys import intern
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from extraction_pipeline.common.records import Packed, Record, Values
-from extraction_pipeline.common.values.urls import bare_url
-from extraction_pipeline.history.changes import (
-    Cause,
-    Change,
-    DefinitionEdit,
-    pending_cause_of,
-    put_pending,
-)
-from extraction_pipeline.history.diffing.identity import match_to_stored
+from extraction_pipeline.history.changes import Cause, Change
 from extraction_pipeline.history.layout import Column
-from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import (
-    ASPECTS,
-    SourceState,
-    to_json,
-    updates_of,
-    with_and_without_nulls,
-    without_nulls,
-)
+from extraction_pipeline.history.state import ASPECTS, SourceState, to_json, without_nulls
 
-# Edit a source's records, and log each edit that users see as a change.
-# --------------------------------------------------------------------------------------------------
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class TableEditor:
@@ -42,18 +29,20 @@ class TableEditor:
         self.kinds = Counter[str]()  # the number of changes of each kind
         self._nulls: Values = dict.fromkeys(columns)
 
-    def add(self, records: list[Record], causes: Iterable[Cause]) -> None:
+    def add(self, records: list[Record], causes: list[Cause]) -> None:
         """Store and log new records, each with its cause."""
-        full_rows = [self._with_all_columns(record.values) for record in records]
-        nested = any(column.datatype.is_nested for column in self.columns.values())
-        texts, stored = with_and_without_nulls(full_rows, nested)
         keys = [record.key for record in records]
-        self.state.add_all("record", dict(zip(keys, stored, strict=True)))
-        self.state.add_all("page", {record.key: intern(record.url) for record in records})
-        self.changes.extend(
-            Change(key, "added", None, None, text, cause)
-            for key, text, cause in zip(keys, texts, causes, strict=True)
-        )
+        rows = [self._with_all_columns(record.values) for record in records]
+        # The change log shows a record with its nulls, and the state leaves them out.
+        logged = _encode_lines(rows).decode().split("\n")[:-1]
+        stored = [
+            to_json(without_nulls(row)) if ":null" in text else text
+            for row, text in zip(rows, logged, strict=True)
+        ]
+        self.state.add_all("record", keys, stored)
+        self.state.add_all("page", keys, [intern(record.url) for record in records])
+        nulls = repeat(None)
+        self.changes.extend(map(Change, keys, repeat("added"), nulls, nulls, logged, causes))
         self.kinds["added"] += len(records)
 
     def remove(self, key: str, cause: Cause) -> None:
@@ -81,64 +70,11 @@ class TableEditor:
 
     def _with_all_columns(self, values: Values) -> Values:
         """Return the values with exactly the table's columns, None where one is absent."""
-        if len(whole := self._nulls | values) == len(self._nulls):
-            return whole
-        return {name: values.get(name) for name in self.columns}
+        row = self._nulls | values
+        if len(row) > len(self._nulls):
+            return {name: row[name] for name in self.columns}
+        return row
 
 
 def _json(value: object) -> str | None:
     return None if value is None else to_json(value)
-
-
-# Note on each record why its next change may come from an edit or an upgrade, not the site.
-# --------------------------------------------------------------------------------------------------
-
-
-def note_edits(table: TableEditor, edited: DefinitionEdit, former_key: tuple[str, ...]) -> None:
-    """Note on every record what the user edited, and drop the values of removed columns."""
-    if not (edited.dropped or edited.fields or edited.scope):
-        return
-    state = table.state
-    for key in list(state.aspects["record"]):
-        if edited.dropped:
-            table.store(key, state.values(key))
-        pending = pending_cause_of(state, key)
-        fields = tuple(sorted({*pending.fields, *edited.fields} - edited.dropped))
-        removal = "definition" if edited.scope else pending.removal
-        pending = replace(pending, fields=fields, removal=removal)
-        if edited.key and not pending.old_key:
-            pending = replace(pending, old_key=True, former_key=former_key)
-        put_pending(state, key, pending)
-
-
-def note_rereading(state: SourceState, observation: Observation) -> dict[str, Cause]:
-    """Compare the table with the previous visit's pages, as read again after an edit or upgrade.
-
-    The site did not cause these differences, so each is noted as the record's pending cause.
-    Return the cause for each record that only the new reading found, by `bare_url` of its key.
-    """
-    if not (again := observation.rereading):
-        return {}
-    earlier = replace(observation, records=again.records, merged=again.merged)
-    earlier = match_to_stored(state, earlier, readdress=again.cause == "definition").observation
-    stored, columns = state.aspects["record"], observation.layout.columns
-    overlooked: dict[str, Cause] = {}
-    unread = stored.keys() - state.aspects["misses"].keys()
-    for record in earlier.records:
-        unread.discard(key := record.key)
-        if key in state.aspects["held"]:
-            continue  # a held change already explains the difference
-        if key not in stored:
-            overlooked[bare_url(key)] = again.cause
-            continue
-        pending = pending_cause_of(state, key)
-        if misread := updates_of(state.values(key), record.values, columns, pending.fields):
-            is_edited = pending.fields and again.cause != "upgrade"
-            cause = pending.cause if is_edited else again.cause
-            fields = tuple(sorted({*pending.fields, *misread}))
-            put_pending(state, key, replace(pending, fields=fields, cause=cause))
-    for key in unread if again.complete else ():
-        pending = pending_cause_of(state, key)
-        removal = again.cause if pending.removal == "site" else pending.removal
-        put_pending(state, key, replace(pending, removal=removal, cause=removal, misread=True))
-    return overlooked

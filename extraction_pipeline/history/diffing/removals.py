@@ -1,47 +1,32 @@
-"""Decide which of the records that a visit did not find leave the table."""
+"""Decide which of the stored records that a visit did not find leave the table.
+
+A record is removed once it has been missing from `confirm_removal` visits, which is usually one.
+Only a visit that proves its absence counts: a complete one, or one that found its page gone.
+`diff.py` calls the three public methods of `Removals` in order.
+"""
+
+from collections import defaultdict
 
 from msgspec.structs import replace
 
+from extraction_pipeline.common.records import Values
 from extraction_pipeline.common.values.urls import clean_url
 from extraction_pipeline.history.changes import Cause, pending_cause_of, put_pending
 from extraction_pipeline.history.diffing.editor import TableEditor
-from extraction_pipeline.history.diffing.identity import UnkeyedRecords
+from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import SourceState
-
-# Tell the user's edits to a list of links from changes on the site.
-# --------------------------------------------------------------------------------------------------
-
-
-def unlisted_keys(state: SourceState, observation: Observation, missing: list[str]) -> set[str]:
-    """Return the keys of missing records whose page is no longer in the source's list of URLs."""
-    if observation.listed is None or not missing:
-        return set()
-    listed = {*observation.listed.without_records, *(record.url for record in observation.records)}
-    listed.update([clean_url(url) for url in observation.listed.without_records])
-    pages = state.aspects["page"]
-    return {key for key in missing if not listed & {key, pages[key], clean_url(pages[key])}}
-
-
-def newly_listed_pages(state: SourceState, observation: Observation) -> set[str]:
-    """Return the pages that are read for the first time, after the source's first visit."""
-    if observation.listed is None or not state.aspects["record"]:
-        return set()
-    first_read = observation.listed.first_read
-    if first_read is None:
-        first_read = [record.url for record in observation.records]
-    return set(first_read).difference(state.aspects["page"].values()) if first_read else set()
-
-
-# Decide which of the records that a visit did not find leave the table.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.history.state import to_json
 
 # If a table of at least this many records loses over half of them, a second visit must confirm it.
 GUARDED_SIZE = 10
 
 
 class Removals:
-    """Remove or keep each stored record that a visit neither read nor set aside."""
+    """Remove or keep each stored record that a visit neither read nor set aside.
+
+    A record is set aside if it is on a page but cannot be used, as when two rows with its key
+    disagree.
+    """
 
     def __init__(self, table: TableEditor, observation: Observation, read: set[str]) -> None:
         self._table, self._state, self._observation = table, table.state, observation
@@ -52,33 +37,48 @@ class Removals:
         self.missing = [key for key in stored if key not in read and key not in set_aside]
 
     def drop_unlisted(self) -> None:
-        """Remove the records whose rows have left the source's list of addresses."""
-        unlisted = unlisted_keys(self._state, self._observation, self.missing)
+        """Remove the records whose page the user has taken out of the source's list of URLs."""
+        observation, pages = self._observation, self._state.aspects["page"]
+        if observation.listed is None or not self.missing:
+            return
+        listed = {record.url for record in observation.records}
+        for url in observation.listed.without_records:
+            listed.update((url, clean_url(url)))
+        unlisted = {
+            key
+            for key in self.missing
+            if listed.isdisjoint((key, pages[key], clean_url(pages[key])))
+        }
         for key in sorted(unlisted):
             self._table.remove(key, "definition")
         self.missing = [key for key in self.missing if key not in unlisted]
 
     def drop_outdated(self, absorbed: set[str]) -> None:
-        """Remove the records that would be duplicates, under an old key or a second address."""
+        """Remove the records that would be duplicates, under an old key or a second address.
+
+        `absorbed` has the keys of the stored records that were merged into others.
+        """
         rekeyed = {key for key in self.missing if pending_cause_of(self._state, key).old_key}
         outdated = {key for key in rekeyed if not self._may_be_set_aside(key)}
         for key in sorted(absorbed | outdated if self._observation.complete else absorbed):
             self._table.remove(key, "definition")
         self.missing = [key for key in self.missing if key not in absorbed and key not in rekeyed]
 
-    def count_misses(self, cause: Cause, known: int, *, masked: bool) -> set[str]:
+    def count_misses(self, cause: Cause, size_before: int, *, masked: bool) -> set[str]:
         """Count a miss for each missing record, and remove those that have missed enough.
 
-        `known` is the table's size before the visit. If `masked`, a record without a real name
-        could be any of them. Return the pages where the counted ones were last seen.
+        `size_before` is the table's size before the visit. If `masked`, the visit read a record
+        with a placeholder name, which could be any missing record, so no miss is counted.
+        Return the pages where the counted records were last seen.
         """
         state = self._state
         observation = self._observation
         missing = self._with_evidence()
         needed = observation.confirm_removal
         pages = set[str]()
-        unkeyed = UnkeyedRecords(observation.unkeyed, self._table.columns)
-        if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
+        unkeyed = _UnkeyedRecords(observation.unkeyed, self._table.columns)
+        are_most_missing = size_before >= GUARDED_SIZE and len(missing) > size_before / 2
+        if unkeyed or are_most_missing:
             needed = max(needed, 2)
         for key in missing:
             if masked or (unkeyed and unkeyed.could_be(state.values(key))):
@@ -126,3 +126,30 @@ class Removals:
             for key in self.missing
             if aspects["page"][key] in gone and key not in aspects["merged"]
         ]
+
+
+class _UnkeyedRecords:
+    """Tell whether a record whose key could not be read may be a given stored record.
+
+    It is falsy if no such record has a value, so that an advert does not delay every removal.
+    """
+
+    def __init__(self, records: list[Values], columns: dict[str, Column]) -> None:
+        fields = [name for name, column in columns.items() if column.field == name]
+        self._by_fields: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+        for values in records:
+            if shown := tuple(name for name in fields if values.get(name) not in (None, [])):
+                self._by_fields[shown].add(_values_as_json(values, shown))
+
+    def __bool__(self) -> bool:
+        return bool(self._by_fields)
+
+    def could_be(self, known: Values) -> bool:
+        """Return True if an unkeyed record agrees with the known one in all that it shows."""
+        return any(
+            _values_as_json(known, shown) in parts for shown, parts in self._by_fields.items()
+        )
+
+
+def _values_as_json(values: Values, fields: tuple[str, ...]) -> str:
+    return to_json([values.get(name) for name in fields])

@@ -1,31 +1,25 @@
-"""Store a source's snapshots, their layouts, and its state at each of them."""
+"""Look up a source's usable snapshots, and the layouts that they were read under.
+
+`Catalog(db, "shop").place(position).before` is the snapshot that a visit at that position must be
+compared with. Failed visits have rows in `internal.snapshots` too, but are not usable.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
 from datetime import datetime
-from itertools import islice
-from sys import intern
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from extraction_pipeline.history.layout import TableLayout, digest_of
 from extraction_pipeline.history.sql import (
-    APPENDED_ROWS,
-    append_columns,
     append_rows,
-    columns_of,
-    fetch_batches,
     scalar,
 )
-from extraction_pipeline.history.state import Aspect, SourceState, to_json
+from extraction_pipeline.history.state import to_json
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
-
-# Look up a source's usable snapshots, and the layouts that they were read under.
-# --------------------------------------------------------------------------------------------------
 
 _USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"
 
@@ -37,8 +31,8 @@ class StoredSnapshot(NamedTuple):
     visit: str
     observed_at: datetime
     layout: str
-    records_file: str
-    memory_file: str | None
+    records_file: str  # the name of its `Observation` in the archive
+    memory_file: str | None  # likewise, of what it remembered for the next visit
 
 
 class SnapshotNeighbours(NamedTuple):
@@ -46,7 +40,7 @@ class SnapshotNeighbours(NamedTuple):
 
     earlier: int  # how many come before it
     before: StoredSnapshot | None  # the last of those
-    is_last: bool
+    is_last: bool  # none comes after it
 
 
 _STORED = ", ".join(StoredSnapshot._fields)
@@ -117,91 +111,5 @@ class Catalog:
 
 def layout_digest(layout: TableLayout) -> str:
     """Return the hash under which a layout is stored."""
-    return digest_of(to_json(layout))  # of the text, because the order of columns counts
-
-
-# Store a source's states over time, as the edits from each state to the next.
-# --------------------------------------------------------------------------------------------------
-
-Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
-
-# The condition for rows that are valid once the snapshots up to the position $2 are applied.
-HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
-STATE = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
-
-
-def state_at(
-    db: Connection, source: str, position: str, keys: Collection[str] | None = None
-) -> SourceState:
-    """Load a source's state as it was after the snapshots up to this position."""
-    state = SourceState()
-    if keys is None:
-        db.execute(STATE, [source, position])
-    else:
-        sql = f"{STATE} AND key IN (SELECT unnest(json_extract_string($3, '$[*]')))"
-        db.execute(sql, [source, position, to_json(list(keys))])
-    aspects = state.aspects
-    for batch in fetch_batches(db):
-        for aspect, key, text in batch:
-            # Many records share a page or a mark, which is then kept once.
-            aspects[aspect][key] = text if aspect == "record" else intern(text)
-    return state
-
-
-def is_stored_at(db: Connection, source: str, position: str, state: SourceState) -> bool:
-    """Return True if the stored state at a position equals this one, without loading it whole."""
-    aspects, matching = state.aspects, 0
-    for batch in fetch_batches(db.execute(STATE, [source, position])):
-        if any(aspects[aspect].get(key) != text for aspect, key, text in batch):
-            return False
-        matching += len(batch)
-    return matching == sum(map(len, aspects.values()))
-
-
-def append_edits(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
-    """Add the edits of a snapshot that is later than all the others."""
-    if not _insert(db, source, edits):
-        return
-    db.execute(
-        """
-        UPDATE internal.states AS earlier SET until = $2
-        FROM (SELECT aspect, key FROM internal.states WHERE source = $1 AND since = $2) AS edit
-        WHERE source = $1 AND until IS NULL AND since < $2
-            AND earlier.aspect = edit.aspect AND earlier.key = edit.key
-        """,
-        [source, position],
-    )
-
-
-def replace_edits(
-    db: Connection, source: str, first: str, last: str, edits: Iterable[Edit]
-) -> None:
-    """Replace the edits of the snapshots from the position `first` to `last`."""
-    db.execute(
-        "DELETE FROM internal.states WHERE source = ? AND since BETWEEN ? AND ?",
-        [source, first, last],
-    )
-    _insert(db, source, edits)
-    db.execute(
-        """
-        UPDATE internal.states AS state SET until = link.next
-        FROM (
-            SELECT aspect, key, since, until,
-                lead(since) OVER (PARTITION BY aspect, key ORDER BY since) AS next
-            FROM internal.states WHERE source = $1 AND (until IS NULL OR until >= $2)
-            QUALIFY next IS DISTINCT FROM until
-        ) AS link
-        WHERE source = $1
-            AND state.aspect = link.aspect AND state.key = link.key AND state.since = link.since
-        """,
-        [source, first],
-    )
-
-
-def _insert(db: Connection, source: str, edits: Iterable[Edit]) -> bool:
-    """Add the edits as rows with no `until` yet. Return False if there are none."""
-    rest, is_any = iter(edits), False
-    while batch := list(islice(rest, APPENDED_ROWS)):
-        append_columns(db, "internal.states", [source, *columns_of(batch), None])
-        is_any = True
-    return is_any
+    # Hash the JSON text and not the object, because the order of the columns counts.
+    return digest_of(to_json(layout))

@@ -8,7 +8,7 @@ import msgspec
 
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import TIME_WIDTH, stored_time
-from extraction_pipeline.history.tables.catalog import HOLDS
+from extraction_pipeline.history.tables.states import VALID_AT
 
 CHANGE_COLUMNS = ("source", "key", "kind", "field", "old", "new", "observed_at", "cause")
 FEED_COLUMNS = (*CHANGE_COLUMNS, "visit", "sequence", "live", "correction", "retracts")
@@ -48,7 +48,7 @@ def layouts_query(sources: Sequence[str], position: str) -> Query:
 
 def records_query(sources: Sequence[str], position: str) -> Query:
     """Select the source, key, page and JSON text of every record at this position."""
-    states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}"
+    states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {VALID_AT}"
     sql = f"""
         SELECT source, key, page, text
         FROM (SELECT source, key, text FROM {states} AND aspect = 'record')

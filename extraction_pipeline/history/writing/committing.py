@@ -1,9 +1,17 @@
-"""Place one snapshot in a source's history, inside a transaction."""
+"""Place one snapshot in a source's history, inside a transaction.
+
+`Warehouse.commit` calls `Committer.commit`, which saves the visit's records in the archive, and
+then finds and stores its changes in the cheapest of four ways:
+
+1. A source's first visit only adds records, so it is stored one batch at a time.
+2. The next visit of a long table compares only the records that differ from the last visit's.
+3. Any other newest visit is compared with the whole stored table.
+4. A late visit, a replay, or one that confirms a held change rewrites the history after it.
+"""
 
 from __future__ import annotations
 
 import gc
-from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from itertools import chain
@@ -11,20 +19,22 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Packed, PackedRecords, garbage_collection_paused
-from extraction_pipeline.history.changes import Change, confirmed_by, holds_in
+from extraction_pipeline.common.records import (
+    Packed,
+    PackedRecords,
+    batches_of,
+    garbage_collection_paused,
+)
 from extraction_pipeline.history.diffing.diff import DiffResult, apply_observation
-from extraction_pipeline.history.diffing.identity import match_to_stored
+from extraction_pipeline.history.diffing.holds import confirmed_by, holds_in
 from extraction_pipeline.history.observations import (
-    Delta,
-    LostFileError,
     Observation,
     observation_of,
 )
+from extraction_pipeline.history.record_files import Delta, LostFileError
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import (
     END_OF_TIME,
-    append_columns,
     now,
     position_of,
     rows,
@@ -32,7 +42,7 @@ from extraction_pipeline.history.sql import (
     stored_time,
 )
 from extraction_pipeline.history.state import SourceState, to_json, without_nulls
-from extraction_pipeline.history.tables import catalog, logs
+from extraction_pipeline.history.tables import logs, states
 from extraction_pipeline.history.tables.catalog import (
     SnapshotNeighbours,
     StoredSnapshot,
@@ -40,83 +50,24 @@ from extraction_pipeline.history.tables.catalog import (
 )
 from extraction_pipeline.history.tables.queries import change_row, held_query
 from extraction_pipeline.history.tables.views import decimal_places_of, refresh_views
-from extraction_pipeline.history.writing.rewriting import Rewriter, diff_counts, merge_replay
+from extraction_pipeline.history.writing.replays import merge_replay
+from extraction_pipeline.history.writing.rewriting import Rewriter, diff_counts
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
-
-# Keep a live visit the newest, even if a wrong clock dated an earlier one in the future.
-# --------------------------------------------------------------------------------------------------
 
 # The clocks of two machines may differ by this much.
 TOLERANCE = timedelta(minutes=10)
 CLOCK_WARNING = "an earlier visit is dated in the future"
 
-
-def date_after_newest(db: Connection, snapshot: Snapshot) -> Snapshot:
-    """Date the snapshot just after the newest stored one, if that one is in the future.
-
-    Either clock may be the wrong one, so nothing stored is changed. A warning tells the user what
-    to do.
-    """
-    sql = "SELECT max(observed_at) FROM internal.snapshots WHERE source = ?"
-    newest = scalar(db, sql, [snapshot.source])
-    if newest is None or newest <= now() + TOLERANCE:
-        return snapshot
-    warning = (
-        f"{CLOCK_WARNING}, {newest:%Y-%m-%d %H:%M} UTC, so this one is filed just after it. "
-        f"If the clock is right now, `undo {snapshot.source}` takes that visit out and gives "
-        "the later ones their own times"
-    )
-    message = "; ".join(filter(None, [snapshot.message, warning]))
-    return replace(snapshot, observed_at=newest + timedelta(microseconds=1), message=message)
-
-
-# Store the first visit of a long table in batches, so that memory does not grow with it.
-# --------------------------------------------------------------------------------------------------
-
-
-def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffResult:
-    """Add every record to an empty table, in batches, since none depends on another.
-
-    The result counts all changes, but has only the first batch of them.
-    """
-    total = DiffResult(Packed(Change), Counter(), 0, 0, 0, set())
-    for batch in PackedRecords.of(observation.records).batches():
-        state = SourceState()
-        part = replace(observation, records=batch)
-        if part.holding and part.holding.most:  # the limit is for the whole visit
-            part.holding = replace(part.holding, most=part.holding.most - total.holds)
-        result = apply_observation(state, observation.layout, part)
-        log.feed.announce(observation, result.changes, live=live)
-        for aspect, texts in state.aspects.items():
-            if texts:
-                columns = (
-                    log.source,
-                    aspect,
-                    list(texts),
-                    list(texts.values()),
-                    observation.position,
-                )
-                append_columns(log.db, "internal.states", [*columns, None])
-        total.changes = total.changes or result.changes
-        total.kinds += result.kinds
-        total.records += result.records
-        total.holds += result.holds
-    return total
-
-
-# Place one snapshot in a source's history, inside a transaction.
-# --------------------------------------------------------------------------------------------------
-
-SAMPLE_SIZE = 50
+SAMPLE_SIZE = 50  # changes and holds that are returned for display
 ASPECTS_IN_USE = """
     SELECT DISTINCT aspect FROM internal.states
     WHERE source = ? AND until IS NULL AND text IS NOT NULL
 """
 # A visit can change these aspects even if its records are the same as the previous visit's.
 AWAITING_A_VISIT = {"held", "misses", "pending"}
-# These depend on nothing but the record as it was last read.
+# These aspects depend on nothing but the record as it was last read.
 SELF_CONTAINED = {"record", "page", "traits", "unpriced"}
 PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
 
@@ -127,14 +78,16 @@ class Committer:
     A snapshot is late if a visit that was made after it is already stored.
     """
 
-    def __init__(self, log: Rewriter, snapshot: Snapshot) -> None:
-        self.log = log
-        self.db, self.source, self.catalog, self.files = log.db, log.source, log.catalog, log.files
+    def __init__(self, writer: Rewriter, snapshot: Snapshot) -> None:
+        self.writer = writer
+        self.db, self.source = writer.db, writer.source
+        self.catalog, self.files = writer.catalog, writer.files
+        # If this is a replay: the visit's stored snapshot, and whether the visit was live.
         self.replaced, self.was_live = self.catalog.attempt(snapshot.visit)
         if self.replaced:
             snapshot = replace(snapshot, observed_at=self.replaced.observed_at)
         elif snapshot.live:
-            snapshot = date_after_newest(self.db, snapshot)
+            snapshot = _date_after_newest(self.db, snapshot)
         self.snapshot = snapshot
 
     @garbage_collection_paused()
@@ -145,13 +98,13 @@ class Committer:
         """
         snapshot = self.snapshot
         if isinstance(snapshot.records, PackedRecords):
-            gc.collect()  # frees the parsed page and its cells, which form a reference cycle
+            gc.collect()  # Free the parsed page and its cells, which form a reference cycle.
         logs.log_llm_calls(self.db, snapshot)
         if snapshot.status != "failed":
             logs.log_learning(self.db, snapshot)
             return self._commit_usable()
         if self.replaced:
-            self.log.update(snapshot.visit, {"replay_failure": snapshot.message})
+            self.writer.update(snapshot.visit, {"replay_failure": snapshot.message})
         else:
             self._write_snapshot_row({"status": "failed", "definition": snapshot.definition})
         return Commit(status="failed", message=snapshot.message)
@@ -160,7 +113,7 @@ class Committer:
         """Save the visit's files, work out its changes, and refresh the views if needed."""
         observation = observation_of(self.snapshot)
         if self.replaced:
-            with suppress(LostFileError):  # then the replay is all that is known of the visit
+            with suppress(LostFileError):  # The replay is then all that is known of the visit.
                 observation = merge_replay(self.files.load(self.replaced.records_file), observation)
         place = self.catalog.place(observation.position)
         # Write files before rows: an unreferenced file is harmless, but a missing file is not.
@@ -220,29 +173,25 @@ class Committer:
         if not (delta.new or delta.dropped or aspects & AWAITING_A_VISIT):
             sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
             records = scalar(self.db, sql, [self.source, place.before.visit])
-            return DiffResult(Packed(Change), Counter(), records, 0, 0, set())
-        if (
-            aspects - SELF_CONTAINED
-            or observation.listed
-            or observation.merged
-            or observation.rereading
-        ):
+            return DiffResult(records=records)
+        concerns_all_records = observation.listed or observation.merged or observation.rereading
+        if concerns_all_records or aspects - SELF_CONTAINED:
             return None
         new, dropped = ({record.key for record in records} for records in delta)
         if observation.layout.is_keyed_by_address and new - dropped and dropped - new:
-            return None  # keys both came and went, and matching moved URLs needs the whole table
-        state = catalog.state_at(self.db, self.source, place.before.position, new | dropped)
+            return None  # Keys both came and went, and matching moved URLs needs the whole table.
+        state = states.state_at(self.db, self.source, place.before.position, new | dropped)
         if state.aspects["record"].keys() != dropped or any(
             state.values(record.key) != without_nulls(record.values) for record in delta.dropped
         ):
-            return None  # the table has them under other keys, or with older values
+            return None  # The table has them under other keys, or with older values.
         outcome = apply_observation(state, observation.layout, observation, only=delta.new)
         self._extend(state, observation, outcome)
         return outcome
 
     def _has_outgrown_types(self, observation: Observation) -> bool:
         """Return True if a value just written may need a wider SQL type in the views."""
-        since, columns = self.log.first_edit, observation.layout.columns
+        since, columns = self.writer.first_edit, observation.layout.columns
         return since != END_OF_TIME and bool(
             decimal_places_of(self.db, self.source, columns, since)
         )
@@ -250,22 +199,21 @@ class Committer:
     def _apply(
         self, observation: Observation, place: SnapshotNeighbours, details: Row
     ) -> DiffResult:
-        """Write the snapshot's row and its changes."""
-        log, position = self.log, observation.position
+        """Write the snapshot's changes, and its row, for which `details` has some columns."""
+        writer, position = self.writer, observation.position
         live = self.snapshot.live and place.is_last
-        is_first = place.is_last and not (place.before or self.replaced or observation.listed)
-        if is_first and isinstance(observation.records, PackedRecords):
-            loaded = load_first(log, observation, live=live)
+        if place.is_last and not (place.before or self.replaced):
+            loaded = self._load_first(observation)
             self._write_snapshot_row(details | diff_counts(loaded))
             return loaded
-        state = log.state_after(place.before)
+        state = writer.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)
         if self.replaced or later or first < position:
-            state.clear()  # the rewrite loads its own
+            state.clear()  # The rewrite loads its own.
             self._write_snapshot_row(details)
             new = None if self.replaced else observation.visit
-            outcome = log.rewrite(first, position, new=new, live=live)
+            outcome = writer.rewrite(first, position, new=new, live=live)
             assert outcome
             return outcome
         layout = observation.layout
@@ -276,14 +224,33 @@ class Committer:
         self._write_snapshot_row(details | diff_counts(outcome))
         return outcome
 
+    def _load_first(self, observation: Observation) -> DiffResult:
+        """Add every record to an empty table, in batches, so that memory does not grow with it.
+
+        The result counts all changes, but has only the first batch of them.
+        """
+        total, holding = DiffResult(), observation.holding
+        for batch in batches_of(observation.records, len(observation.layout.columns)):
+            state, part = SourceState(), replace(observation, records=batch)
+            if holding and holding.most:  # The limit is for the whole visit.
+                part.holding = replace(holding, most=holding.most - total.holds)
+            result = apply_observation(state, observation.layout, part)
+            self.writer.feed.announce(observation, result.changes, live=self.snapshot.live)
+            states.append_first_state(self.db, self.source, observation.position, state)
+            total.changes = total.changes or result.changes
+            total.kinds += result.kinds
+            total.records += result.records
+            total.holds += result.holds
+        return total
+
     def _extend(self, state: SourceState, observation: Observation, outcome: DiffResult) -> None:
         """Write the changes and the state's edits of a visit that is later than all others."""
-        log, position = self.log, observation.position
+        writer, position = self.writer, observation.position
         width = len(observation.layout.columns)
-        edits = Packed(catalog.Edit, log.take_edits(state, position), width)
-        state.clear()  # before DuckDB needs the memory
-        log.feed.announce(observation, outcome.changes, live=self.snapshot.live)
-        catalog.append_edits(self.db, self.source, position, edits)
+        edits = Packed(states.Edit, writer.take_edits(state, position), width)
+        state.clear()  # DuckDB needs the memory now.
+        writer.feed.announce(observation, outcome.changes, live=self.snapshot.live)
+        states.append_edits(self.db, self.source, position, edits)
 
     def _first_affected(
         self, state: SourceState, observation: Observation, later: list[StoredSnapshot]
@@ -294,10 +261,8 @@ class Committer:
         own position.
         """
         holds = holds_in(state)
-        visits = chain([observation], self.log.observations(later))
-        confirmed = confirmed_by(
-            (match_to_stored(state, each).observation for each in visits), holds
-        )
+        visits = chain([observation], self.writer.observations(later))
+        confirmed = confirmed_by(state, visits, holds)
         altered = [
             hold.since
             for key, own in holds.items()
@@ -338,7 +303,27 @@ class Committer:
         logs.log_unread_links(self.db, snapshot)
 
 
+def _date_after_newest(db: Connection, snapshot: Snapshot) -> Snapshot:
+    """Date the snapshot just after the newest stored one, if that one is in the future.
+
+    Either clock may be the wrong one, so nothing stored is changed. A warning tells the user what
+    to do.
+    """
+    sql = "SELECT max(observed_at) FROM internal.snapshots WHERE source = ?"
+    newest = scalar(db, sql, [snapshot.source])
+    if newest is None or newest <= now() + TOLERANCE:
+        return snapshot
+    warning = (
+        f"{CLOCK_WARNING}, {newest:%Y-%m-%d %H:%M} UTC, so this one is filed just after it. "
+        f"If the clock is right now, `undo {snapshot.source}` takes that visit out and gives "
+        "the later ones their own times"
+    )
+    message = "; ".join(filter(None, [snapshot.message, warning]))
+    return replace(snapshot, observed_at=newest + timedelta(microseconds=1), message=message)
+
+
 def _sample(source: str, observation: Observation, outcome: DiffResult) -> list[Row]:
+    """Return the visit's first changes, as rows of the change log."""
     sample = []
     for each in outcome.changes[:SAMPLE_SIZE]:
         moment = each.first_seen or observation.observed_at

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.tables.views import MARKED
+from extraction_pipeline.history.tables.last_seen import MARKED
 from extraction_pipeline.outputs.formatting import (
     RecordLabel,
     ShownPart,

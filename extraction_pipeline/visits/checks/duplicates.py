@@ -12,6 +12,7 @@ from extraction_pipeline.extraction import fill_missing
 from extraction_pipeline.extraction.presets.findings import page_address
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history.diffing.identity import (
+    category_parameters,
     differing_columns,
     have_different_ids,
     identity_of,
@@ -51,11 +52,12 @@ def merge_addresses(
     def preference(record: Record) -> tuple[bool, int, str]:
         return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
 
+    categories = category_parameters(layout, records)
     kept = {record.key: record for record in suspects}
     owners: defaultdict[Hashable, list[str]] = defaultdict(list)
     for record in sorted(suspects, key=preference):
         address = layout.address_of(record)
-        marks = product_identifiers(layout, record.values, address, canonicals[record.key])
+        marks = product_identifiers(layout, record, canonicals[record.key], categories)
         alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
         agreeing = (
             key

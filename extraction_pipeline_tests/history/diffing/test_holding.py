@@ -226,6 +226,12 @@ def test_a_first_price_waits_with_the_known_ones_that_all_jumped(warehouse, last
     assert (prices(warehouse), held(warehouse)) == (cents if lasts else usual, [])
 
 
+def test_no_price_is_trusted_in_a_visit_in_which_most_jump_or_vanish(warehouse):
+    usual = USUAL | {"E": "50.00"}
+    load(warehouse, usual, {"A": "1000.00", "B": "2000.00", "C": None, "D": None, "E": "55.00"})
+    assert (prices(warehouse), len(held(warehouse))) == (usual, 5)
+
+
 def test_a_former_price_waits_with_the_price_beside_it(warehouse):
     sale, odd = ([item("A", price=now, was=was)] for now, was in [("8", "10"), ("800", None)])
     load(warehouse, sale, odd, sale, odd, declared=schema(was="price"))

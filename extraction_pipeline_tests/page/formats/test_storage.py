@@ -3,12 +3,9 @@
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from extraction_pipeline.common import records as packed_records
 from extraction_pipeline.history import observations
-from extraction_pipeline.history.state import to_json, with_and_without_nulls, without_nulls
 from extraction_pipeline.history.writing import committing
 from extraction_pipeline_tests.page.formats.writers import as_csv, as_html, beside_names
 from extraction_pipeline_tests.projects import Project
@@ -72,13 +69,3 @@ def test_packed_records_give_the_same_history(tmp_path, shop, monkeypatch, write
     monkeypatch.setattr(packed_records, "BATCH", 2)
     monkeypatch.setattr(observations, "INLINE_BYTES", 0)
     assert history("packed") == plain and len(plain[2]) > 10
-
-
-texts = st.sampled_from(['"a":null', ',"b":null', '{"a":null,', "null", "\n", "x"])
-
-
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.fixed_dictionaries(dict.fromkeys(["a", 'b"a', "b"], st.none() | texts))))
-def test_nulls_are_dropped_in_bulk_as_they_are_one_by_one(records):
-    expected = [list(map(to_json, each)) for each in (records, map(without_nulls, records))]
-    assert list(with_and_without_nulls(records, nested=False)) == expected

@@ -1,0 +1,69 @@
+"""Work out when each record was last read, without writing a time for every record on every visit.
+
+The first visit that does not read a record marks it `unseen`. If Glass was marked on Thursday, it
+was last read by the visit before Thursday's. A record without a mark was read by the newest visit.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
+from extraction_pipeline.history.sql import END_OF_TIME, append_rows, literal
+from extraction_pipeline.history.state import MARK
+from extraction_pipeline.history.tables.catalog import Catalog
+from extraction_pipeline.history.tables.states import state_at
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+# The source, key and `last_seen_at` of every current record.
+LAST_SEEN = """
+    SELECT record.source, record.key, visit.observed_at AS last_seen_at
+    FROM (
+        SELECT source, key,
+            coalesce(max(since) FILTER (aspect = 'unseen'), {end_of_time}) AS missed_from
+        FROM internal.states
+        WHERE {where} AND aspect IN ('record', 'unseen') AND until IS NULL AND text IS NOT NULL
+        GROUP BY source, key
+    ) AS record
+    ASOF JOIN (FROM internal.snapshots WHERE {where} AND status <> 'failed') AS visit
+        ON record.source = visit.source AND record.missed_from > visit.position
+"""
+# The marks that records of the sources $1 have now, each with the time of the visit before it.
+MARKED = """
+    SELECT mark.source, key, aspect, observed_at AS read_at FROM (
+        FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[]))
+            AND aspect IN ('unseen', 'unpriced') AND until IS NULL AND text IS NOT NULL
+    ) AS mark
+    ASOF JOIN (FROM internal.snapshots WHERE status <> 'failed') AS visit
+        ON mark.source = visit.source AND mark.since > visit.position
+"""
+
+
+def last_seen_query(source: str | None = None) -> str:
+    """Return SQL for the `source`, `key` and `last_seen_at` of one source's records, or of all."""
+    where = "true" if source is None else f"source = {literal(source)}"
+    return LAST_SEEN.format(where=where, end_of_time=literal(END_OF_TIME))
+
+
+def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) -> None:
+    """Add the marks to a warehouse of format 1 or 2, by looking back through the visits' files."""
+    state = state_at(db, source, END_OF_TIME)
+    # A record may be read under another key than the one that it is stored under.
+    stored_as = {alias: key for key, alias in state.aspects["alias"].items()}
+    waiting = set(state.aspects["record"])
+    missed_from: dict[str, str] = {}
+    # Skip the oldest visit: a record that no later visit read must come from it.
+    for stored in reversed(Catalog(db, source).since("")[1:]):
+        with suppress(LostFileError):
+            for key in files.keys(stored.records_file):
+                waiting.discard(key)
+                waiting.discard(stored_as.get(key, key))
+        if not waiting:
+            break
+        missed_from |= dict.fromkeys(waiting, stored.position)
+    marks = [(source, "unseen", key, MARK, since, None) for key, since in missed_from.items()]
+    append_rows(db, "internal.states", marks)
