@@ -26,11 +26,11 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.extraction.llm import Briefing
-from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.chunks import ChunkReply, PageQuery, split_into_chunks
 from extraction_pipeline.extraction.llm.client.budget import Budget
 from extraction_pipeline.extraction.llm.client.caller import ModelCaller
 from extraction_pipeline.extraction.llm.client.model import Model
+from extraction_pipeline.extraction.llm.grounding.records import RecordBuilder
 from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.page import Page
 from extraction_pipeline.sanitizing import sanitize_records

@@ -1,12 +1,18 @@
-"""Find the places at which a page shows a typed value, however it is written there."""
+"""Find the places at which a page shows a typed value, however it is written there.
+
+The selector learner and the grounding of a model's answers call `page.find`. Asked for the price
+1299.00, it finds "$1,299" as well as `1.299<sup>00</sup> €`. It first searches a `TextIndex`, which
+is the page's text reduced to lower-case letters and digits, and then parses only what that finds.
+"""
 
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -29,14 +35,24 @@ from extraction_pipeline.page.dom.outline import Element, Text
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.sources import Field
 
-# A page's text as one string of letters and digits, in which to find where a value stands.
-# --------------------------------------------------------------------------------------------------
-
 # A text that stands on a page more often than this is looked at only this many times.
 MOST_OCCURRENCES = 200
 # Markup nested deeper than this is looked at as the text of its ancestor at this depth.
 DEEPEST = 200
+# Searching the whole page for each of a listing's records takes quadratic time. So after this many
+# searches of over _LONG_SEARCH letters, we index where each run of _GRAM letters stands.
+_SEARCHES_BEFORE_INDEXING = 500
+_LONG_SEARCH = 10_000
+_GRAM = 4
 UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tabindex", "rel"})
+# A value is not looked for as a part of a text that is longer than this, beyond its own length.
+LONGEST_CONTEXT = 3000
+MAX_AGE_DAYS = 366  # an older date is not looked for as "N days ago"
+LONGEST_AGE = 30  # letters in such a text
+LONGEST_PHRASE = 80  # letters in a text that is parsed whole as one number, date or flag
+_LEADING = re.compile(r"[\W_]*")
+
+Span = tuple[int, int]
 
 
 class TextIndex:
@@ -48,6 +64,7 @@ class TextIndex:
         squashed = [letters_and_digits(text.text) for text in self.outline.texts]
         self.letters = "".join(squashed)
         self._offsets = [0, *accumulate(map(len, squashed))]
+        self._long_searches = 0
 
     @cached_property
     def elements(self) -> list[Element]:
@@ -97,14 +114,38 @@ class TextIndex:
             return []
         offsets = self._offsets
         found = dict[Element, None]()
-        start, end = offsets[roots[0].start], offsets[roots[-1].end]
-        for _ in range(MOST_OCCURRENCES):
-            if (start := self.letters.find(letters, start, end)) < 0:
-                break
-            around = self.outline.texts[bisect_right(offsets, start) - 1].element.upwards()
-            start += len(letters)
-            found[next(e for e in around if offsets[e.end] >= start and e.depth <= DEEPEST)] = None
+        starts = self._starts(letters, offsets[roots[0].start], offsets[roots[-1].end])
+        for start in islice(starts, MOST_OCCURRENCES):
+            element = self.outline.texts[bisect_right(offsets, start) - 1].element
+            end = start + len(letters)
+            while element.parent and (offsets[element.end] < end or element.depth > DEEPEST):
+                element = element.parent
+            found[element] = None
         return [element for element in found if any(root.holds(element) for root in roots)]
+
+    def _starts(self, letters: str, start: int, end: int) -> Iterator[int]:
+        """Yield the offsets between `start` and `end` at which some letters begin."""
+        is_long = end - start > _LONG_SEARCH and len(letters) >= _GRAM
+        self._long_searches += is_long
+        if not (is_long and self._long_searches > _SEARCHES_BEFORE_INDEXING):
+            while (start := self.letters.find(letters, start, end)) >= 0:
+                yield start
+                start += len(letters)
+            return
+        # Try only the offsets at which the rarest run of these letters stands.
+        places = [self._grams.get(gram, ()) for gram in _grams_of(letters)]
+        shift = min(range(len(places)), key=lambda number: len(places[number]))
+        for offset in (place - shift for place in places[shift]):
+            if offset >= start and self.letters.startswith(letters, offset, end):
+                yield offset
+                start = offset + len(letters)
+
+    @cached_property
+    def _grams(self) -> Mapping[str, Sequence[int]]:
+        offsets: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
+        for offset, gram in enumerate(_grams_of(self.letters)):
+            offsets[gram].append(offset)
+        return offsets
 
     def with_attribute(self, letters: str, roots: list[Element]) -> list[Element]:
         """Return the elements within some siblings whose attributes contain a squashed text."""
@@ -137,18 +178,6 @@ class TextIndex:
             above = paths[element.parent.index] if element.parent else -1
             paths.append(numbers.setdefault((above, element.tag), len(numbers)))
         return paths
-
-
-# Find the places at which a page shows a typed value, however it is written there.
-# --------------------------------------------------------------------------------------------------
-
-# A value is not looked for as a part of a text that is longer than this, beyond its own length.
-LONGEST_CONTEXT = 3000
-MAX_AGE_DAYS, LONGEST_AGE = 366, 30
-LONGEST_PHRASE = 80
-_LEADING = re.compile(r"[\W_]*")
-
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -287,7 +316,7 @@ class ValueFinder:
         if not found and datatype.name == "date":
             return self._ages(value, datatype, roots)
         # An element that was tried for its stray digits may hold the value's own element.
-        outer = {up for each in found for up in each.element.upwards() if up is not each.element}
+        outer = ancestors_of(found)
         return (each for each in found if not (each.span and each.element in outer))
 
     def _ages(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
@@ -320,13 +349,13 @@ class ValueFinder:
         wrappers = [each for each in same_text[1:] if each.depth > 1 and is_searched(each)]
         own = [element, *wrappers]
         parent = own[-1].parent
+        # A wrapper with more texts but no more letters adds a currency sign.
         signed = [each for each in own if each.size > element.size][:1]
         if not parent or length(parent) > LONGEST_PHRASE or not is_searched(parent):
             return [*signed, element] if length(element) <= LONGEST_CONTEXT else []
         is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
-        is_cents = 0 < length(parent) - length(element) <= 2 and " " not in parent.text.strip(
-            "$€£ \0"
-        )
+        is_one_word = " " not in parent.text.strip("$€£ \0")
+        is_cents = is_one_word and 0 < length(parent) - length(element) <= 2
         return [parent, element] if is_piece and is_cents else [*signed, element, parent]
 
     def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
@@ -342,6 +371,15 @@ class ValueFinder:
                 span = origins[found.start], origins[found.end - 1] + 1
                 return Occurrence(element, text, span, currency=found.currency)
         return None
+
+
+def ancestors_of(found: Sequence[Occurrence]) -> set[Element]:
+    """Return the elements around those of some occurrences."""
+    return {up for each in found for up in each.element.upwards() if up is not each.element}
+
+
+def _grams_of(letters: str) -> Iterator[str]:
+    return (letters[start : start + _GRAM] for start in range(len(letters) - _GRAM + 1))
 
 
 def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = False) -> ParsedValue:
@@ -416,14 +454,17 @@ def text_spans(text: str, value: str) -> list[Span]:
 
 
 def _tight(text: str) -> str:
+    """Drop a text's case and spaces, but keep its punctuation."""
     return without_marks(text).casefold().replace(" ", "")
 
 
 def _core(text: str) -> Span:
+    """Return the span of a text without the punctuation at its ends."""
     return len(_edge(text)), len(text) - len(_edge(text[::-1]))
 
 
 def _edge(text: str) -> str:
+    """Return the punctuation and spaces that a text starts with."""
     match = _LEADING.match(text)
     return match[0] if match else ""
 
@@ -442,6 +483,7 @@ def _with_punctuation(text: str, span: Span, value: str) -> Span:
 
 
 def _marks_taken(available: str, wanted: str) -> int:
+    """Return how many characters of `available` hold as many punctuation marks as `wanted`."""
     available = available.partition(LINE)[0] if LINE in available.lstrip(" ")[:1] else available
     marks = [index + 1 for index, mark in enumerate(available) if mark not in " \0\n"]
     taken = marks[: len(wanted.replace(" ", ""))]

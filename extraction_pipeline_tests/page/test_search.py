@@ -1,8 +1,10 @@
+import random
+
 import pytest
 
 from extraction_pipeline.common.values.results import ParsedValue
 from extraction_pipeline.common.values.types import FIELD_TYPES, FieldType
-from extraction_pipeline.page import Page
+from extraction_pipeline.page import Page, search
 from extraction_pipeline.page.search import ValueFinder
 from extraction_pipeline.sources import Field
 
@@ -52,3 +54,20 @@ def test_a_value_of_a_type_with_no_flag_is_found_by_parsing(monkeypatch):
     monkeypatch.setitem(FIELD_TYPES, "text", Colour())
     found = ValueFinder(page_of('<p>#00F</p><p id="it">#F00</p>')).find("red", Field())
     assert [each.node.id for each in found] == ["it"]
+
+
+def test_a_long_page_gives_the_same_places_once_it_is_indexed(monkeypatch):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("ab1", k=chance.randint(1, 7))) for _ in range(4_000)]
+    page = Page("".join(f"<div><p>{word}</p></div>" for word in words).encode())
+    index = page.part(search.TextIndex)
+    boxes = [each for each in index.outline.elements if each.tag == "div"]
+    scopes = index.outline.elements[:1], boxes[100:-100]
+
+    def places():
+        return [index.enclosing(word, roots) for word in ["zzzz", *words[:20]] for roots in scopes]
+
+    scanned = places()
+    monkeypatch.setattr(search, "_SEARCHES_BEFORE_INDEXING", 0)
+    assert places() == scanned
+    assert "_grams" in vars(index)

@@ -1,4 +1,9 @@
-"""Cut a page into chunks that fit a request, and send them to the model one by one."""
+"""Send a page to the model in chunks that each fit one request.
+
+`LlmExtractor` calls `PageQuery.answers`. Chunks end between blocks of Markdown, so that a card or a
+table row stays whole, and they overlap a little. A chunk that still proves too long is halved and
+sent again. The replies come back unchecked.
+"""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -9,37 +14,29 @@ from typing import Any, NamedTuple
 from extraction_pipeline.common.values import Locale
 from extraction_pipeline.extraction.llm import prompts
 from extraction_pipeline.extraction.llm.client.caller import ModelCaller, ModelRequest, Purpose
-from extraction_pipeline.extraction.llm.client.model import (
-    CHARACTERS_PER_TOKEN,
+from extraction_pipeline.extraction.llm.client.failures import (
     ModelUnavailable,
     ReplyCutOff,
     RequestFailed,
     TooLong,
 )
+from extraction_pipeline.extraction.llm.client.model import CHARACTERS_PER_TOKEN
 from extraction_pipeline.extraction.llm.client.replies import raw_records, reply_shape, salvage
 from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.options import LlmOptions
 
-# Cut a page into chunks that fit a request, between its records where possible.
-# --------------------------------------------------------------------------------------------------
-
 OVERLAP = 0.15  # of a chunk's room, repeated at the start of the next
-
-
-class Piece(NamedTuple):
-    """Hold a block of Markdown, or a part of one, that a chunk takes whole."""
-
-    text: str
-    header: str  # the head of its table
+MOST_HALVINGS = 7
+SMALLEST_ROOM = 400  # characters of the page in one request
 
 
 @dataclass(frozen=True)
 class Chunk:
     """Hold the part of a page that goes into one request."""
 
-    pieces: Sequence[Piece]
+    pieces: Sequence[Block]  # whole blocks, or the lines of a block that is too long
     repeated: int = 0  # how many of the first pieces also end the chunk before
 
     @property
@@ -75,7 +72,7 @@ def split_into_chunks(
 
     The chunks stay within `comfortable` where whole blocks allow it.
     """
-    pieces = [piece for block in blocks for piece in _fitted(Piece(block.text, block.header), room)]
+    pieces = [piece for block in blocks for piece in _fitted(block, room)]
     target = min(room, comfortable or room)
     # `fresh` is the first piece that no chunk has yet. Those from `start` up to it are the overlap.
     chunks, start, fresh = [], 0, 0
@@ -94,7 +91,7 @@ def split_into_chunks(
     return chunks
 
 
-def _fitted(piece: Piece, room: int) -> Iterator[Piece]:
+def _fitted(piece: Block, room: int) -> Iterator[Block]:
     """Yield the piece itself if it fits beside its header, or else its lines, wrapped to fit."""
     if len(piece.header) > room // 2:
         piece = piece._replace(header="")
@@ -114,7 +111,7 @@ def _wrapped(line: str, width: int) -> Iterator[str]:
         yield from (part[start : start + width] for start in range(0, len(part), width))
 
 
-def _before_heading(pieces: Sequence[Piece], start: int, end: int) -> int:
+def _before_heading(pieces: Sequence[Block], start: int, end: int) -> int:
     """Move a cut back to just before a heading, so that the heading stays with its text.
 
     Look at 12 pieces at most, and only in the second half of the chunk.
@@ -124,7 +121,7 @@ def _before_heading(pieces: Sequence[Piece], start: int, end: int) -> int:
     return next(headings, end)
 
 
-def _overlap_start(pieces: Sequence[Piece], start: int, end: int, wanted: int, spare: int) -> int:
+def _overlap_start(pieces: Sequence[Block], start: int, end: int, wanted: int, spare: int) -> int:
     """Return the index of the next chunk's first piece, so that it overlaps this chunk.
 
     The overlap is up to `wanted` characters, or one longer piece, and never more than `spare`.
@@ -137,13 +134,6 @@ def _overlap_start(pieces: Sequence[Piece], start: int, end: int, wanted: int, s
             break
         first -= 1
     return first
-
-
-# Send a page to the model chunk by chunk, and halve the chunks that prove too long.
-# --------------------------------------------------------------------------------------------------
-
-MOST_HALVINGS = 7
-SMALLEST_ROOM = 400  # characters of the page in one request
 
 
 class ChunkReply(NamedTuple):
@@ -233,10 +223,7 @@ class PageQuery:
     def _answers_in_halves(
         self, chunk: Chunk, halvings: int, request: ModelRequest, error: TooLong
     ) -> list[ChunkReply]:
-        """Ask about each half of a chunk.
-
-        If that fails too, keep a cut-off reply's whole records.
-        """
+        """Ask about each half of a chunk. If that fails, keep the records that were finished."""
         answers: list[ChunkReply] = []
         for half in chunk.halves() if halvings else []:
             # When halving did not save the first half, the second gets one try and no more.

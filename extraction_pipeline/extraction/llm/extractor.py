@@ -1,4 +1,9 @@
-"""Offer everything that the rest of the pipeline asks of a model."""
+"""Offer everything that the rest of the pipeline asks of a language model.
+
+That is four questions: a page's records (`read`), a CSS selector for a field (`propose_selector`),
+the fields that a user's sentence describes (`describe_fields`), and whether a change concerns an
+alert's topic (`judge_change`).
+"""
 
 import re
 import threading
@@ -13,7 +18,6 @@ from extraction_pipeline.common.records import LlmCall, Reading, Record
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
-from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.chunks import (
     ChunkReply,
     PageQuery,
@@ -23,22 +27,21 @@ from extraction_pipeline.extraction.llm.chunks import (
 )
 from extraction_pipeline.extraction.llm.client.budget import Budget
 from extraction_pipeline.extraction.llm.client.caller import ModelCaller, ModelRequest
-from extraction_pipeline.extraction.llm.client.model import (
-    Model,
+from extraction_pipeline.extraction.llm.client.failures import (
     ModelUnavailable,
     RequestFailed,
     TooLong,
 )
+from extraction_pipeline.extraction.llm.client.model import Model
 from extraction_pipeline.extraction.llm.client.replies import ReplyShape
-from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
-from extraction_pipeline.extraction.llm.own_text import OwnTexts
-from extraction_pipeline.extraction.llm.page_changes import (
-    Answers,
+from extraction_pipeline.extraction.llm.grounding.records import RecordBuilder
+from extraction_pipeline.extraction.llm.incremental.answers import Answers, Question, question_of
+from extraction_pipeline.extraction.llm.incremental.changes import (
     PageChanges,
-    Question,
     answer_of,
-    question_of,
 )
+from extraction_pipeline.extraction.llm.incremental.own_text import OwnTexts
+from extraction_pipeline.extraction.llm.incremental.update import LEFT_OUT, Update, read_excerpt
 from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.selectors import SelectorQuestion
@@ -48,8 +51,8 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
 
-# Read the model's short replies: a selector, the fields for a sentence, or a judgement.
-# --------------------------------------------------------------------------------------------------
+SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
+FIRST_VISIT = Briefing()
 
 
 class SelectorReply(ReplyShape):
@@ -83,48 +86,11 @@ class Judgement(NamedTuple):
     """Hold the model's verdict on whether a change concerns a topic."""
 
     concerns_topic: bool
-    sentence: str  # on what changed
+    sentence: str  # the model's summary of what changed
 
 
-def read_judgement(data: Any) -> Judgement:
-    """Parse a judgement. Raises RequestFailed if it says neither yes nor no."""
-    said = str(data.get("relevant")).strip().lower() if isinstance(data, dict) else ""
-    if said not in ("yes", "no", "true", "false"):
-        raise RequestFailed("the model's reply says neither yes nor no")
-    return Judgement(said in ("yes", "true"), str(data.get("summary") or ""))
-
-
-def read_selector(data: Any) -> str | None:
-    """Return the proposed selector, or None if the model gave none."""
-    if not isinstance(data, dict):
-        raise RequestFailed("the model's reply holds no selector")
-    selector = data.get("selector")
-    return selector.strip() or None if isinstance(selector, str) else None
-
-
-def read_proposal(data: Any) -> Proposal:
-    """Parse the proposed columns, skipping invalid ones. Raises RequestFailed if none is left."""
-    columns = data.get("columns") if isinstance(data, dict) else None
-    fields: dict[str, Field] = {}
-    for raw in columns if isinstance(columns, list) else []:
-        try:
-            column = ColumnReply.model_validate(raw)
-        except ValidationError:
-            continue
-        name = re.sub(r"[^a-z0-9]+", "_", column.name.lower()).lstrip("_0123456789").rstrip("_")
-        if name:
-            description = " ".join(column.description.split())
-            fields.setdefault(name, Field(type=column.type, description=description))
-    if not fields:
-        raise RequestFailed("the model proposed no fields; describe them in other words")
-    return Proposal(fields, data.get("records") == "many")
-
-
-# Offer everything that the rest of the pipeline asks of a model.
-# --------------------------------------------------------------------------------------------------
-
-SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
-FIRST_VISIT = Briefing()
+class _CheckReply(ReplyShape):
+    ok: str
 
 
 class LlmExtractor:
@@ -140,7 +106,10 @@ class LlmExtractor:
         run: str,
         model: Callable[[], Model] | None = None,
     ) -> None:
-        """Set up the extractor. `model`, if given, takes the place of the one in the settings."""
+        """Set up the extractor. `source_name` and `run` name the budgets that its calls count for.
+
+        Replies are cached in `archive`. If given, `model` replaces the model of the settings.
+        """
         self._model = model or partial(Model.from_settings, options.applied_to(settings))
         self.calls: list[LlmCall] = []
         self._settings, self._archive = settings, archive
@@ -161,18 +130,19 @@ class LlmExtractor:
     ) -> Reading:
         """Return the page's records, grounded and canonical. Raises ModelUnavailable.
 
-        `previous` holds the page's last records, which the model never sees. `markdown` is the
-        page as an earlier step converted it. With `answers`, the model reads only what changed
-        since its last answer there, and the new one is stored.
+        `briefing` is a note for the model on the last visit. `previous` holds the page's last
+        records, which the model never sees. `markdown` is the page as an earlier step converted
+        it. With `answers`, the model reads only what changed since the answer that is stored
+        there, and its new answer is stored.
         """
         view = PromptPage(page, schema, self._markdown, markdown)
         if not view.text.strip():
             return Reading(page.url, problem="the page has no text for the model to read")
 
-        def ask(told: Briefing, excerpt: list[Block] | None = None) -> list[ChunkReply]:
+        def ask(note: Briefing, excerpt: list[Block] | None = None) -> list[ChunkReply]:
             url = clean_url(page.url)
             caller = self._caller_for(is_audit=purpose == "audit")
-            query = PageQuery(caller, self._options, schema, url, page.locale, purpose, told)
+            query = PageQuery(caller, self._options, schema, url, page.locale, purpose, note)
             return query.answers(view, excerpt)
 
         if answers is None:
@@ -224,7 +194,7 @@ class LlmExtractor:
             user = prompts.selector_question(question, part)
             request = ModelRequest(question.url, "selector", prompts.SELECTOR, user, SelectorReply)
             try:
-                return self._caller.ask(request, read_selector)
+                return self._caller.ask(request, _read_selector)
             except TooLong:
                 continue
             except RequestFailed:
@@ -239,15 +209,12 @@ class LlmExtractor:
         for chunk in split_into_chunks([Block(f"{part}\n") for part in parts], room):
             user = prompts.change_question(topic, name, chunk.text)
             request = ModelRequest(url, "alert", prompts.JUDGE, user, JudgementReply)
-            if (judgement := self._caller.ask(request, read_judgement)).concerns_topic:
+            if (judgement := self._caller.ask(request, _read_judgement)).concerns_topic:
                 return judgement
         return Judgement(False, "")
 
     def describe_fields(self, page: Page, sentence: str) -> Proposal:
-        """Ask for the fields that a sentence describes.
-
-        Raises a PipelineError if there are none.
-        """
+        """Ask for the fields that a sentence describes. Raises a PipelineError on failure."""
         url = clean_url(page.url)
         room = characters_left(
             self._caller, prompts.DESCRIBE, prompts.table_question(sentence, url, "")
@@ -257,7 +224,7 @@ class LlmExtractor:
         user = prompts.table_question(sentence, url, chunks[0].text if chunks else "")
         request = ModelRequest(page.url, "describe", prompts.DESCRIBE, user, TableReply)
         try:
-            return self._caller.ask(request, read_proposal)
+            return self._caller.ask(request, _read_proposal)
         except RequestFailed as error:
             raise ExtractionError(f"Cannot design the table: {error}.") from None
 
@@ -275,10 +242,6 @@ class LlmExtractor:
             return self._callers[is_audit]
 
 
-class _CheckReply(ReplyShape):
-    ok: str
-
-
 def check_model(settings: Settings) -> str:
     """Make one tiny request and describe the model, or raise an error that says what to fix."""
     model = Model.from_settings(settings)
@@ -294,3 +257,37 @@ def check_model(settings: Settings) -> str:
     return (
         f"{model} answers; its window is taken as {model.window:,} tokens, and its price {priced}"
     )
+
+
+def _read_judgement(data: Any) -> Judgement:
+    """Parse a judgement. Raises RequestFailed if it says neither yes nor no."""
+    said = str(data.get("relevant")).strip().lower() if isinstance(data, dict) else ""
+    if said not in ("yes", "no", "true", "false"):
+        raise RequestFailed("the model's reply says neither yes nor no")
+    return Judgement(said in ("yes", "true"), str(data.get("summary") or ""))
+
+
+def _read_selector(data: Any) -> str | None:
+    """Return the proposed selector, or None if the model gave none."""
+    if not isinstance(data, dict):
+        raise RequestFailed("the model's reply holds no selector")
+    selector = data.get("selector")
+    return selector.strip() or None if isinstance(selector, str) else None
+
+
+def _read_proposal(data: Any) -> Proposal:
+    """Parse the proposed columns, skipping invalid ones. Raises RequestFailed if none is left."""
+    columns = data.get("columns") if isinstance(data, dict) else None
+    fields: dict[str, Field] = {}
+    for raw in columns if isinstance(columns, list) else []:
+        try:
+            column = ColumnReply.model_validate(raw)
+        except ValidationError:
+            continue
+        name = re.sub(r"[^a-z0-9]+", "_", column.name.lower()).lstrip("_0123456789").rstrip("_")
+        if name:
+            description = " ".join(column.description.split())
+            fields.setdefault(name, Field(type=column.type, description=description))
+    if not fields:
+        raise RequestFailed("the model proposed no fields; describe them in other words")
+    return Proposal(fields, data.get("records") == "many")

@@ -116,7 +116,7 @@ def test_azure_takes_its_endpoint_as_the_portal_shows_it(
 
 def test_azure_is_known_by_its_host(tmp_path):
     model = Model.from_settings(Settings(tmp_path, "openai/prod", "https://a.openai.azure.com"))
-    assert (model.url, model.own_server) == ("https://a.openai.azure.com/openai/v1", False)
+    assert (model.url, model.is_self_hosted) == ("https://a.openai.azure.com/openai/v1", False)
 
 
 def reasoning_deployment(request):

@@ -17,7 +17,7 @@ import msgspec
 from filelock import FileLock
 
 from extraction_pipeline.errors import NewerFormatError
-from extraction_pipeline.extraction.llm.client.model import ModelUnavailable
+from extraction_pipeline.extraction.llm.client.failures import ModelUnavailable
 from extraction_pipeline.sources.options import Allowance, LlmOptions, parse_allowance
 
 FORMAT_VERSION = 1

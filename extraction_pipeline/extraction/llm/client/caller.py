@@ -1,4 +1,12 @@
-"""Get one usable reply: from the cache, or within the budget and a bounded number of tries."""
+"""Get one usable reply: from the cache, or within the budget and a bounded number of tries.
+
+A request may be repeated at three levels, and each try is charged to the budget and logged:
+
+1. instructor shows the model its validation errors, once.
+2. `_attempt` drops an option that the server refuses. If the model spent its whole reply on
+   thinking, it allows more tokens, and asks a self-hosted server to turn thinking off.
+3. tenacity waits and tries again after a rate limit, a server error or a timeout.
+"""
 
 import hashlib
 import json
@@ -20,11 +28,9 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
-from extraction_pipeline.extraction.llm.client.model import (
-    CHARACTERS_PER_TOKEN,
+from extraction_pipeline.extraction.llm.client.failures import (
     FeatureRefused,
     InvalidReply,
-    Model,
     ModelUnavailable,
     PromptTooLong,
     Refusal,
@@ -35,6 +41,7 @@ from extraction_pipeline.extraction.llm.client.model import (
     TooLong,
     TransientFailure,
 )
+from extraction_pipeline.extraction.llm.client.model import CHARACTERS_PER_TOKEN, Model
 from extraction_pipeline.extraction.llm.client.providers import Provider, Reply, connect
 from extraction_pipeline.extraction.llm.client.replies import is_unfinished, parse_reply
 from extraction_pipeline.sources.options import LlmOptions
@@ -46,7 +53,10 @@ TRIES = 4
 TRIES_AFTER_TIMEOUT = 2
 LONGEST_WAIT = 60  # seconds; a server that asks for more is left alone until the next run
 FAILURES_IN_A_ROW = 5
-OPTIONAL_TIMEOUT = 30  # seconds
+# Seconds to wait for a reply, unless the source sets `llm.timeout`.
+HOSTED_TIMEOUT = 180
+SELF_HOSTED_TIMEOUT = 900
+OPTIONAL_TIMEOUT = 30
 FRAMING_TOKENS = 500  # what chat templates and providers' own instructions may add to a prompt
 BACKOFF = wait_exponential_jitter()
 
@@ -63,7 +73,8 @@ class ModelRequest:
     system: str
     user: str
     shape: type[BaseModel]
-    briefing: str = ""  # changes with every visit, so it is no part of the cache's key
+    # A note on the last visit. It changes every time, so it is no part of the cache's key.
+    briefing: str = ""
 
     @cached_property
     def parts(self) -> tuple[str, str, str]:
@@ -96,7 +107,10 @@ class ModelCaller:
         calls: list[LlmCall],
         is_optional: bool = False,
     ) -> None:
-        """Prepare the calls. Optional ones wait briefly, and end at the first failure."""
+        """Prepare the calls, each of which is added to `calls`.
+
+        Optional calls, such as audits, have a short timeout and stop at the first failure.
+        """
         self._is_optional = is_optional
         self._model, self._budget, self._archive, self._calls = model, budget, archive, calls
         self.model_name = str(model)
@@ -104,14 +118,14 @@ class ModelCaller:
         self.max_input_tokens = options.max_input_tokens or model.window * 3 // 4
         room = max(model.window - self.max_input_tokens, model.window // 4)
         self.max_output_tokens = min(room, MAX_OUTPUT_TOKENS)
-        patience = 900 if model.own_server else 180
-        self._timeout = options.timeout or (OPTIONAL_TIMEOUT if is_optional else patience)
+        timeout = SELF_HOSTED_TIMEOUT if model.is_self_hosted else HOSTED_TIMEOUT
+        self._timeout = options.timeout or (OPTIONAL_TIMEOUT if is_optional else timeout)
         self._slots = threading.Semaphore(1 if is_optional else self.concurrency)
         self._lock = threading.Lock()
         self._connected: Provider | None = None
-        self._resume_at = 0.0
-        self._failures = 0
-        self._unavailable = ""
+        self._resume_at = 0.0  # by `time.monotonic`, when requests may go out again
+        self._failures = 0  # in a row
+        self._unavailable = ""  # once set, why no further request is made
 
     def ask(self, request: ModelRequest, read: Callable[[Any], T]) -> T:
         """Return what `read` makes of the reply's JSON. Raises RequestFailed or ModelUnavailable.
@@ -338,4 +352,4 @@ def _was_cut(reply: Reply, characters: int, model: Model) -> bool:
         # to 3 above a multiple of 1,024. It may also keep only half of its window, plus up to 12
         # opening tokens.
         lost = lost or (reported + 2) % 1024 <= 5 or 0 <= reported - model.window // 2 <= 12
-    return model.own_server and reported > 1000 and lost
+    return model.is_self_hosted and reported > 1000 and lost

@@ -1,4 +1,8 @@
-"""Send requests through instructor, in the wire format of the model's provider.
+"""Send one request through instructor, in the wire format of the model's provider.
+
+instructor writes the reply's schema into the request and validates the reply. What it does not tell
+is each try's token count, or whether the reply was cut off or refused. So it is given our own
+`create` function, which calls the SDK and turns the response into a `Reply` for `caller.py`.
 
 The SDKs take seconds to import, so each is imported only when its first request is made.
 """
@@ -16,18 +20,17 @@ from urllib.parse import parse_qsl
 from pydantic import BaseModel
 
 from extraction_pipeline.errors import PipelineError, describe_error
-from extraction_pipeline.extraction.llm.client.model import (
-    IMPORTING,
+from extraction_pipeline.extraction.llm.client.failures import (
     BadRequest,
     FeatureRefused,
     InvalidReply,
-    Model,
     ModelUnavailable,
     RequestFailed,
     TimedOut,
     TransientFailure,
     failure_for_status,
 )
+from extraction_pipeline.extraction.llm.client.model import IMPORTING, Model
 from extraction_pipeline.extraction.llm.client.replies import final_json, split_thinking
 
 # Local servers take no key, but the SDKs insist on one.
@@ -123,10 +126,7 @@ class Provider(ABC):
         """Convert the SDK's response into a Reply."""
 
     def _post(self, arguments: dict[str, Any], limit: int) -> Any:
-        """Make one request.
-
-        If the server rejects a parameter, note that and raise FeatureRefused.
-        """
+        """Make one request. If the server rejects an option, note it and raise FeatureRefused."""
         self._model.check_wanted()
         try:
             return self._model.wait_for(self._create(**arguments))
@@ -211,13 +211,15 @@ class OpenAI(Provider):
         # OpenAI's reasoning models refuse `max_tokens` and `temperature`, whatever they are called.
         # Try `max_tokens` first on a self-hosted server, and `max_completion_tokens` first
         # elsewhere. Use the other name if the server has rejected the first.
-        limits = ["max_completion_tokens", "max_tokens"][:: -1 if model.own_server else 1]
-        arguments: dict[str, Any] = {limits[1] if limits[0] in refused else limits[0]: max_tokens}
-        if model.own_server:
+        first, second = "max_completion_tokens", "max_tokens"
+        if model.is_self_hosted:
+            first, second = second, first
+        arguments: dict[str, Any] = {second if first in refused else first: max_tokens}
+        if model.is_self_hosted:
             arguments["temperature"] = 0
         if model.provider == "ollama":
             arguments["reasoning_effort"] = "none"
-        elif model.own_server and self.thinks and "chat_template_kwargs" not in refused:
+        elif model.is_self_hosted and self.thinks and "chat_template_kwargs" not in refused:
             arguments["extra_body"] = {"chat_template_kwargs": {"enable_thinking": False}}
         for name in refused & {"temperature", "reasoning_effort"}:
             arguments.pop(name, None)
@@ -236,16 +238,14 @@ class OpenAI(Provider):
         if choice.finish_reason == "error":
             raise TransientFailure("the model failed in the middle of its reply")
         message = choice.message
-        content = choice.message.content or ""
+        content = message.content or ""
         ending: Ending = "cut" if choice.finish_reason == "length" else "done"
         parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
         kinds = {part["type"] for part in parts}
         if message.refusal or "refusal" in kinds or choice.finish_reason == "content_filter":
             ending = "refused"
         thinking, text = split_thinking("".join(p["text"] for p in parts if p["type"] == "text"))
-        reasoning = getattr(message, "reasoning", None) or getattr(
-            message, "reasoning_content", None
-        )
+        reasoning = getattr(message, "reasoning", "") or getattr(message, "reasoning_content", "")
         # A server that saw no closing </think> tag puts the whole answer in the reasoning field.
         if isinstance(reasoning, str) and ending == "done" and not text.strip():
             text = final_json(reasoning)
@@ -399,7 +399,7 @@ def _with_system_apart(system: str, user: str, max_tokens: int) -> dict[str, Any
 
 def connect(model: Model, timeout: float) -> Provider:
     """Return the provider that speaks the model's wire format."""
+    if callable(model.client):
+        return ChatFunction(model, timeout)
     kinds: dict[str, type[Provider]] = {"anthropic": Anthropic, "google": Gemini}
-    return (ChatFunction if callable(model.client) else kinds.get(model.provider, OpenAI))(
-        model, timeout
-    )
+    return kinds.get(model.provider, OpenAI)(model, timeout)

@@ -1,4 +1,9 @@
-"""Define the shape that a reply is asked to have, and read what really comes back."""
+"""Define the JSON that a reply is asked to have, and read what really comes back.
+
+For the fields `name` and `price`, the model is asked for `{"name": "Kettle", "price": "$24.90"}`,
+with every value copied as text. A server that does not enforce this shape may send a code fence,
+the model's thinking, an extra wrapper or a list inside a string, and all of those are read too.
+"""
 
 import json
 import re
@@ -18,7 +23,7 @@ from pydantic import Field as Property
 
 from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.errors import ExtractionError
-from extraction_pipeline.extraction.llm.client.model import RequestFailed
+from extraction_pipeline.extraction.llm.client.failures import RequestFailed
 from extraction_pipeline.sanitizing import repair_json
 from extraction_pipeline.sources import Field, Schema
 
@@ -35,7 +40,7 @@ _FLAG = {"enum": ["yes", "no", UNKNOWN], "type": "string"}
 
 
 class ReplyShape(BaseModel):
-    """What a reply is validated by. A fault that we can mend is not worth a second request."""
+    """Validate a reply for instructor, after mending the faults that need no second request."""
 
     records_of: ClassVar[Schema | None] = None
 
@@ -163,7 +168,7 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
     """Return the records of a reply, also from a server that did not enforce its shape."""
     # A Pydantic root model's list is wrapped in a single field called `items`.
     is_boxed = schema.fields.keys() == {"items"} and schema.fields["items"].many
-    if is_boxed and not schema.many and _is_bare(data):
+    if is_boxed and not schema.many and _lacks_items_wrapper(data):
         data = {"items": data}  # a root model's own value
     if isinstance(data, dict):
         if schema.many and RECORDS in data:
@@ -180,7 +185,7 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
     return [_as_asked(schema.fields, record) for record in data]
 
 
-def _is_bare(data: Any) -> bool:
+def _lacks_items_wrapper(data: Any) -> bool:
     """Return True if it is a list or a map that lacks the `{"items": ...}` around it."""
     if isinstance(data, dict):
         return not any(
@@ -193,7 +198,7 @@ def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any
     """Reshape maps, tuples and inner lists that came as plain JSON into the objects asked for."""
 
     def one(inner: Mapping[str, Field], value: Any) -> Any:
-        if inner.keys() == {"items"} and _is_bare(value):
+        if inner.keys() == {"items"} and _lacks_items_wrapper(value):
             value = {"items": value}
         elif isinstance(value, list) and "item_1" in inner:
             value = dict(zip(inner, value, strict=False))

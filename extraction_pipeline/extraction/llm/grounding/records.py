@@ -1,6 +1,12 @@
-"""Turn the model's replies about a page into records whose values are found on the page."""
+"""Turn the model's replies about one page into records whose values are found on the page.
 
-from collections.abc import Callable, Collection, Sequence
+`RecordBuilder` parses each reply, grounds each value, and merges what several chunks said about one
+record. A field then has a value, or is null because the model saw none, or is left out as unread
+because the page does not support what the model said. An unread field keeps its stored value.
+"""
+
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,29 +19,45 @@ from extraction_pipeline.common.records import (
     Values,
     garbage_collection_paused,
 )
-from extraction_pipeline.common.values import PRICE, fold
-from extraction_pipeline.extraction.llm.bounds import Anchors, RecordBounds, identity_field
+from extraction_pipeline.common.values import PRICE
 from extraction_pipeline.extraction.llm.chunks import ChunkReply
 from extraction_pipeline.extraction.llm.client.replies import is_derived, quote_name, with_nulls
-from extraction_pipeline.extraction.llm.grounding import (
+from extraction_pipeline.extraction.llm.grounding.bounds import (
+    Anchors,
+    RecordBounds,
+    identity_field,
+)
+from extraction_pipeline.extraction.llm.grounding.mentions import Mention, Mentions, Scope, of_lines
+from extraction_pipeline.extraction.llm.grounding.previous import PreviousRecords
+from extraction_pipeline.extraction.llm.grounding.values import (
     GroundedValue,
     Grounding,
-    cite,
     leaves,
     values_by_column,
 )
-from extraction_pipeline.extraction.llm.mentions import Area, Mention, Mentions, Scope, of_lines
 from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, currency_column
 
-# Join what several chunks say about one record.
-# --------------------------------------------------------------------------------------------------
+ADVICE = "Add an example or a `description` for it, or use a stronger model."
+
+_TWO_NUMBERS = re.compile(r"\d[.,]*+\D++\d")  # as in "10 - $14", and not in "1,299.00"
 
 
 @dataclass
-class PartialRecord:
+class _Draft:
+    """Hold one record of one reply, parsed but not yet looked for on the page."""
+
+    values: Values
+    quotes: dict[str, str]  # by derived field, the words of the page that the model quoted
+    chunk: int  # the number of the chunk that it was read from
+    overlap: list[str]  # the lines of the chunk that the chunk before also held
+    invalid: set[str]  # the fields whose values could not be parsed
+
+
+@dataclass
+class _PartialRecord:
     """Hold what is known of one record's fields."""
 
     anchor: Mention | None = None  # its place in a listing
@@ -53,172 +75,6 @@ class PartialRecord:
         return record
 
 
-def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
-    """Merge the chunks of a page that has one record.
-
-    The first chunk with all required fields leads, and the others fill its gaps. They may hold
-    related products and the like, so a gap on which they disagree stays empty.
-    """
-    required = {name for name, spec in schema.fields.items() if spec.required}
-    leader = next((p for p in parts if p.grounded and required <= p.grounded.keys()), parts[0])
-    merged = _joined(schema, parts)
-    for name, found in leader.grounded.items():
-        if name not in merged.grounded:
-            note = found.evidence.note or "another part of the page gave a different value"
-            merged.grounded[name] = found._replace(
-                evidence=structs.replace(found.evidence, note=note)
-            )
-        elif not schema.fields[name].many:
-            merged.grounded[name] = found
-    # The leading chunk's value was rejected, so one from another chunk probably belongs to a
-    # different item.
-    for name in leader.rejected if leader.grounded else ():
-        if not schema.fields[name].many:
-            merged.grounded.pop(name, None)
-    return merged
-
-
-def merge_repeats(schema: Schema, url: str, parts: Sequence[PartialRecord]) -> list[PartialRecord]:
-    """Merge the records of a listing that were read twice from the same place.
-
-    Records that share a key but stand apart are left for sanitizing to merge or set aside.
-    """
-    groups: dict[object, list[PartialRecord]] = {}
-    for number, part in enumerate(parts):
-        key = record_key(schema, part.record(schema, url))
-        groups.setdefault((part.anchor, key) if part.anchor else number, []).append(part)
-    return [_joined(schema, group) if group[1:] else group[0] for group in groups.values()]
-
-
-def _joined(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
-    joined = PartialRecord(parts[0].anchor)
-    for part in parts:
-        joined.empty |= part.empty
-        joined.rejected |= part.rejected
-    for name, spec in schema.fields.items():
-        grounded = [part.grounded[name] for part in parts if name in part.grounded]
-        if not grounded:
-            continue
-        if spec.many and len(grounded) > 1:
-            items = {repr(item): item for found in grounded for item in found.value}
-            joined.grounded[name] = grounded[0]._replace(value=list(items.values()))
-        elif (is_derived(spec) and spec.datatype.is_text) or all(
-            found.value == grounded[0].value for found in grounded
-        ):
-            joined.grounded[name] = grounded[0]
-        else:
-            joined.rejected.add(name)
-    return joined
-
-
-# Compare with the page's last records, so that a model's variations do not count as changes.
-# --------------------------------------------------------------------------------------------------
-
-_MOST_PLACES = 50
-
-
-class PreviousRecords:
-    """Match the model's new records with those of the last visit."""
-
-    def __init__(self, grounding: Grounding, schema: Schema, records: Sequence[Record]) -> None:
-        self._grounding, self._mentions, self._schema = grounding, grounding.mentions, schema
-        self._identity = identity_field(schema) or ""
-        self._by_key = {record_key(schema, record): record for record in records}
-        self._by_line: dict[str, Record] = {}
-        if schema.key == (self._identity,):
-            self._by_line = {self._line(record): record for record in records if self._line(record)}
-
-    def match(self, record: Record) -> Record | None:
-        """Return the record as it last was, even if more or less of its name is now copied."""
-        if known := self._by_key.get(record_key(self._schema, record)):
-            return known
-        known = self._by_line.get(self._line(record))
-        name = self._identity
-        return known if known and _overlaps(known.values.get(name), record.values[name]) else None
-
-    def keep_wording(
-        self, name: str, new: GroundedValue, before: Record, scope: Scope
-    ) -> GroundedValue:
-        """Return the earlier value if only the model's wording has changed, or else the new one."""
-        field = self._schema.fields[name]
-        old = before.values.get(name)
-        is_copied_text = field.datatype.is_text and not is_derived(field)
-        if not (is_copied_text and name in before.evidence and _overlaps(old, new.value)):
-            return new
-        # "Kettle" of "Kettle, 1.7 l" is no change while the line around it is as it was.
-        lines = (place.snippet for place in self._mentions.find(field, old, scope))
-        return new._replace(value=old) if before.evidence[name].snippet in lines else new
-
-    def count_skipped(
-        self,
-        is_free: Callable[[Mention], bool],
-        keys: Collection[str | None],
-        dropped: list[Record],
-    ) -> int:
-        """Count the known records that have none of these keys, though the page still has them.
-
-        `is_free` says whether a place belongs to none of the records that the model gave.
-        """
-        name = self._identity
-        unkeyed = {repr(record.values.get(name)) for record in dropped}
-        return sum(
-            repr(record.values[name]) in unkeyed or self._still_shown(is_free, record)
-            for key, record in self._by_key.items()
-            if key not in keys and record.values.get(name) is not None
-        )
-
-    def _still_shown(self, is_free: Callable[[Mention], bool], record: Record) -> bool:
-        field, regions = self._schema.fields[self._identity], self._grounding.page.regions
-        return any(
-            regions.of(place.found.node) is self._grounding.expectations.region
-            and is_free(place)
-            and self._shows(place, record)
-            for place in self._mentions.find(field, record.values[self._identity])[:_MOST_PLACES]
-        )
-
-    def _shows(self, place: Mention, record: Record) -> bool:
-        """Return True if a place shows the record itself, and does not just mention it.
-
-        Either no text is within three characters of the name, or its element has another value.
-        """
-        before, after = place.around
-        if not any(map(str.isalnum, before[-3:] + after[:3])):
-            return True
-        scope = [Area([place.element])]
-        return any(
-            self._grounding.stands(name, field, record.values.get(name), scope)
-            for name, field in self._schema.fields.items()
-            if name != self._identity
-        )
-
-    def _line(self, record: Record) -> str:
-        evidence = record.evidence.get(self._identity)
-        return evidence.snippet if evidence else ""
-
-
-def _overlaps(old: object, new: object) -> bool:
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return False
-    return fold(old) in fold(new) or fold(new) in fold(old)
-
-
-# Turn the model's replies about a page into records whose values are found on the page.
-# --------------------------------------------------------------------------------------------------
-
-ADVICE = "Add an example or a `description` for it, or use a stronger model."
-
-
-@dataclass
-class _ReplyRecord:
-    """Hold one record of one reply, parsed but not yet looked for on the page."""
-
-    values: Values
-    quotes: dict[str, str]
-    chunk: int
-    overlap: list[str]  # the lines of the chunk that the chunk before also held
-    invalid: set[str]
-
-
 class RecordBuilder:
     """Check the model's replies against one page, and build its records."""
 
@@ -231,7 +87,11 @@ class RecordBuilder:
         kept_keys: Collection[str | None] = (),
         within: Scope = None,
     ) -> None:
-        """Prepare for answers about the part `within`, which need not hold the `kept_keys`."""
+        """Prepare for replies about a page whose last records were `previous`.
+
+        If the model read only an excerpt, `within` is that part of the page, and `kept_keys` has
+        the keys of the unchanged records, which the replies may therefore lack.
+        """
         self._kept_keys, self._within = kept_keys, within
         self._page, self._schema, self._view = page, schema, view
         self._grounding = Grounding(page, view, is_listing=schema.many)
@@ -241,6 +101,8 @@ class RecordBuilder:
         self._lenient = replace(schema, fields=optional, model=None)
         self._anchors: Anchors | None = None
         self._bounds: RecordBounds | None = None
+        self._identity = identity_field(schema)
+        self._derived = {name for name, spec in schema.fields.items() if is_derived(spec)}
         self._dropped: list[Record] = []
         self._unread: dict[str, str] = {}
 
@@ -263,7 +125,7 @@ class RecordBuilder:
             problem=problems[0] if problems else "",
         )
 
-    def _drafts(self, chunk: int, answer: ChunkReply) -> list[_ReplyRecord]:
+    def _drafts(self, chunk: int, answer: ChunkReply) -> list[_Draft]:
         """Parse the records of one reply into their fields' types."""
         fields = self._schema.fields
         overlap = [self._view.restore(p.text) for p in answer.chunk.pieces[: answer.chunk.repeated]]
@@ -279,25 +141,27 @@ class RecordBuilder:
                 self._lenient, [said], self._page.locale, self._page.url
             )
             self._grounding.rejections += rejections
-            quotes = {name: str(raw.get(quote_name(name)) or "").strip() for name in fields}
-            drafts.append(_ReplyRecord(values, quotes, chunk, overlap, said.keys() - values.keys()))
+            quotes = {name: str(raw.get(quote_name(name)) or "").strip() for name in self._derived}
+            drafts.append(_Draft(values, quotes, chunk, overlap, said.keys() - values.keys()))
         return drafts
 
     def _lower_end(self, said: Any) -> Any:
         """Return the first price of a range such as "$10 - $14", which is what a preset gives."""
+        if not (isinstance(said, str) and _TWO_NUMBERS.search(said)):
+            return said
         locale = self._page.locale
-        sums = list(PRICE.find(said, locale)) if isinstance(said, str) else []
+        sums = list(PRICE.find(said, locale))
         if len(sums) != 2 or float(sums[0].value) > float(sums[1].value):
             return said
         between = said[sums[0].end : sums[1].start].strip().lower()
         is_range = sums[0].currency and locale.lexicon["range"].fullmatch(between)
         return said[: sums[0].end] if is_range else said
 
-    def _single(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
+    def _single(self, drafts: list[_Draft]) -> list[_PartialRecord]:
         parts = [self._ground(draft, None) for draft in drafts]
-        return [merge_page(self._schema, parts)] if parts else []
+        return [_merge_page(self._schema, parts)] if parts else []
 
-    def _listing(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
+    def _listing(self, drafts: list[_Draft]) -> list[_PartialRecord]:
         drafts = [draft for draft in drafts if not self._is_leftover(draft)]
         located = [(draft.values, draft.chunk) for draft in drafts]
         self._anchors = Anchors(self._grounding, self._schema, located, self._within)
@@ -305,12 +169,11 @@ class RecordBuilder:
         places = self._anchors.places
         self._bounds = RecordBounds(self._grounding, self._schema, records, places)
         parts = map(self._ground, drafts, places)
-        return merge_repeats(self._schema, self._page.url, list(parts))
+        return _merge_repeats(self._schema, self._page.url, list(parts))
 
-    def _is_leftover(self, draft: _ReplyRecord) -> bool:
+    def _is_leftover(self, draft: _Draft) -> bool:
         """Return True if it is only the end of a record that the chunk before held whole."""
-        identity = identity_field(self._schema)
-        if identity is None or draft.values.get(identity) is not None:
+        if self._identity is None or draft.values.get(self._identity) is not None:
             return False
         overlap = Mentions(of_lines(self._page, "\n".join(draft.overlap).splitlines()))
         return all(
@@ -319,9 +182,9 @@ class RecordBuilder:
             for wanted, value in leaves(name, spec, draft.values.get(name))
         )
 
-    def _ground(self, draft: _ReplyRecord, anchor: Mention | None) -> PartialRecord:
+    def _ground(self, draft: _Draft, anchor: Mention | None) -> _PartialRecord:
         """Look for each value of a record on the page, and sort it as found, empty or rejected."""
-        partial = PartialRecord(anchor, rejected=set(draft.invalid))
+        partial = _PartialRecord(anchor, rejected=set(draft.invalid))
         for name, spec in self._schema.fields.items():
             if name not in draft.values:
                 continue
@@ -330,8 +193,8 @@ class RecordBuilder:
             if value is None:
                 partial.empty.add(name)
                 continue
-            if is_derived(spec):
-                found = cite(self._grounding, name, spec, value, draft.quotes[name], scope)
+            if name in self._derived:
+                found = self._grounding.cite(name, spec, value, draft.quotes[name], scope)
                 found = found and found._replace(currency=draft.values.get(currency_column(name)))
             else:
                 found = self._grounding.ground(name, spec, draft.values, scope)
@@ -344,9 +207,9 @@ class RecordBuilder:
     def _scope(self, anchor: Mention | None, name: str) -> Scope:
         if not (self._bounds and anchor):
             return None
-        return self._bounds.scope(anchor, None if is_derived(self._schema.fields[name]) else name)
+        return self._bounds.scope(anchor, None if name in self._derived else name)
 
-    def _finish(self, partial: PartialRecord, *, read_in_full: bool) -> Record | None:
+    def _finish(self, partial: _PartialRecord, *, read_in_full: bool) -> Record | None:
         """Complete a record from the context and the last visit, or return None to drop it."""
         if not self._is_supported(partial):
             return None
@@ -368,7 +231,7 @@ class RecordBuilder:
             elif name in partial.empty and read_in_full:
                 # Leave an unknown derived field unset. If it had a value before, set it to null,
                 # since that value came from older text.
-                if is_derived(spec) and not (before and name in before.values):
+                if name in self._derived and not (before and name in before.values):
                     continue
                 record.values.update(values_by_column(name, spec, None, None))
         return record
@@ -389,16 +252,16 @@ class RecordBuilder:
                 return False
         return True
 
-    def _is_supported(self, partial: PartialRecord) -> bool:
+    def _is_supported(self, partial: _PartialRecord) -> bool:
         """Return True if the page supports the record.
 
         Derived values and the context are not enough where all the copied values were rejected.
         """
-        copied = {name for name, spec in self._schema.fields.items() if not is_derived(spec)}
+        copied = self._schema.fields.keys() - self._derived
         proven = {name for name, p in partial.grounded.items() if p.evidence.method == "model"}
         return bool(proven & copied or (proven and not partial.rejected & copied))
 
-    def _fill_from_context(self, partial: PartialRecord) -> None:
+    def _fill_from_context(self, partial: _PartialRecord) -> None:
         context, locale = self._schema.context, self._page.locale
         given = {
             n: context[n] for n in self._schema.fields.keys() - partial.grounded if n in context
@@ -411,7 +274,7 @@ class RecordBuilder:
                 partial.grounded[name] = GroundedValue(values[name], evidence, currency)
 
     def _doubt_of_absence(
-        self, name: str, partial: PartialRecord, before: Record | None, read_in_full: bool
+        self, name: str, partial: _PartialRecord, before: Record | None, read_in_full: bool
     ) -> str:
         """Return why a missing value cannot be stored as null, or "" if it can."""
         if name in partial.rejected:
@@ -436,3 +299,63 @@ class RecordBuilder:
         if skipped := self._previous.count_skipped(is_free, keys, self._dropped):
             return [f"the model left out {skipped} known record(s) still on the page"]
         return []
+
+
+def _merge_page(schema: Schema, parts: Sequence[_PartialRecord]) -> _PartialRecord:
+    """Merge the chunks of a page that has one record.
+
+    The first chunk with all required fields leads, and the others fill its gaps. They may hold
+    related products and the like, so a gap on which they disagree stays empty.
+    """
+    required = {name for name, spec in schema.fields.items() if spec.required}
+    leader = next((p for p in parts if p.grounded and required <= p.grounded.keys()), parts[0])
+    merged = _joined(schema, parts)
+    for name, found in leader.grounded.items():
+        if name not in merged.grounded:
+            note = found.evidence.note or "another part of the page gave a different value"
+            merged.grounded[name] = found._replace(
+                evidence=structs.replace(found.evidence, note=note)
+            )
+        elif not schema.fields[name].many:
+            merged.grounded[name] = found
+    # The leading chunk's value was rejected, so one from another chunk probably belongs to a
+    # different item.
+    for name in leader.rejected if leader.grounded else ():
+        if not schema.fields[name].many:
+            merged.grounded.pop(name, None)
+    return merged
+
+
+def _merge_repeats(
+    schema: Schema, url: str, parts: Sequence[_PartialRecord]
+) -> list[_PartialRecord]:
+    """Merge the records of a listing that were read twice from the same place.
+
+    Records that share a key but stand apart are left for sanitizing to merge or set aside.
+    """
+    groups: dict[object, list[_PartialRecord]] = {}
+    for number, part in enumerate(parts):
+        key = record_key(schema, part.record(schema, url))
+        groups.setdefault((part.anchor, key) if part.anchor else number, []).append(part)
+    return [_joined(schema, group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _joined(schema: Schema, parts: Sequence[_PartialRecord]) -> _PartialRecord:
+    joined = _PartialRecord(parts[0].anchor)
+    for part in parts:
+        joined.empty |= part.empty
+        joined.rejected |= part.rejected
+    for name, spec in schema.fields.items():
+        grounded = [part.grounded[name] for part in parts if name in part.grounded]
+        if not grounded:
+            continue
+        if spec.many and len(grounded) > 1:
+            items = {repr(item): item for found in grounded for item in found.value}
+            joined.grounded[name] = grounded[0]._replace(value=list(items.values()))
+        elif (is_derived(spec) and spec.datatype.is_text) or all(
+            found.value == grounded[0].value for found in grounded
+        ):
+            joined.grounded[name] = grounded[0]
+        else:
+            joined.rejected.add(name)
+    return joined

@@ -1,4 +1,9 @@
-"""Join the model's reading of a changed page, or of an excerpt, with the values that are kept."""
+"""Ask the model about the changed lines of a page, and merge its reply with what is kept.
+
+`LlmExtractor.read` calls `read_excerpt` first. An excerpt shows the model little context, so any
+surprise in its reply, such as a missing item, makes us read the whole page instead. That reading
+goes through `Update` too, so that unchanged items keep their values whatever the model now says.
+"""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -8,23 +13,23 @@ from typing import Any
 
 from extraction_pipeline.common.records import Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import columns_of
-from extraction_pipeline.extraction.llm.assembly import RecordBuilder
-from extraction_pipeline.extraction.llm.bounds import identity_field
 from extraction_pipeline.extraction.llm.chunks import ChunkReply
 from extraction_pipeline.extraction.llm.client.replies import is_derived
-from extraction_pipeline.extraction.llm.mentions import Mention, Scope
-from extraction_pipeline.extraction.llm.own_text import (
+from extraction_pipeline.extraction.llm.grounding.bounds import identity_field
+from extraction_pipeline.extraction.llm.grounding.mentions import Mention, Scope
+from extraction_pipeline.extraction.llm.grounding.records import RecordBuilder
+from extraction_pipeline.extraction.llm.incremental.changes import (
+    LISTING,
+    PageChanges,
+    lists_of,
+    still_unread,
+)
+from extraction_pipeline.extraction.llm.incremental.own_text import (
     OwnTexts,
     RecordNode,
     has_derived,
     item_schema,
     walk_items,
-)
-from extraction_pipeline.extraction.llm.page_changes import (
-    LISTING,
-    PageChanges,
-    lists_of,
-    still_unread,
 )
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.sources import Field, Schema, currency_column
@@ -89,7 +94,7 @@ class Update:
         fresh.unread = still_unread(unread, fresh.records)
         return fresh
 
-    def _distrust_excerpt(self) -> None:
+    def _require_whole_page(self) -> None:
         """Raise _NeedsWholePage if only an excerpt was read. Otherwise do nothing."""
         if self._excerpt is not None:
             raise _NeedsWholePage
@@ -107,7 +112,7 @@ class Update:
             if name in changes.lists:
                 new.values[name] = now
             elif now is None or now != before:
-                lines = None if name in item.lost else item.shared.get(name)
+                lines = None if name in item.not_found else item.shared.get(name)
                 is_unchanged = before is None or bool(lines and lines.isdisjoint(changed))
                 # Expect no value if the field's lines are unchanged, and a new value if they
                 # changed. Anything else needs the whole page.
@@ -140,7 +145,7 @@ class Update:
             same = kept.match(item)
             # A new item must be on the page, in the same markup as a known item.
             if not (same or (item.place and self._markup_of([item]) <= usual)):
-                self._distrust_excerpt()  # in an excerpt, any line may look like a record
+                self._require_whole_page()  # in an excerpt, any line may look like a record
             # Two items with one key are left for sanitizing to merge or set aside.
             listed[item if same is None or same in listed else same] = item.values
         skipped = [item for item in known.kept if item not in listed]
@@ -151,17 +156,16 @@ class Update:
         return self._confirmed(name, sorted([*new, *known.kept], key=_position), listed)
 
     def _left_out(self, name: str, listed: list[RecordNode]) -> list[RecordNode]:
-        """Return the changed items that the model did not give, though the page seems to."""
-        # A place's setting is its tag path and the word before it.
-        known, setting = self._changes.lists[name], self._texts.mentions.setting
+        """Return the changed items that the model left out, though the page seems to list them."""
+        known, signature = self._changes.lists[name], self._texts.mentions.signature
         given = _Matcher(self._texts, known.schema, listed)
         missing = [item for item in known.changed if not given.match(item)]
         if missing:
-            self._distrust_excerpt()  # confirm a removal on the whole page
+            self._require_whole_page()  # confirm a removal on the whole page
         if name == LISTING:
             return []  # a record that is left out makes the reading incomplete instead
-        usual = {setting(item.place) for item in listed if item.place}
-        left_out = [item for item in missing if item.place and setting(item.place) in usual]
+        usual = {signature(item.place) for item in listed if item.place}
+        left_out = [item for item in missing if item.place and signature(item.place) in usual]
         for item in left_out:
             self._reject_as_left_out(name, item)
         return left_out
@@ -192,7 +196,7 @@ class Update:
                 continue
             # A changed item needs a new answer, and all its lines must have been in the excerpt.
             if not (fresh and now.anchor and now.lines <= (self._excerpt or set())):
-                self._distrust_excerpt()
+                self._require_whole_page()
             if item in kept and not fresh:
                 self._reject_as_left_out(name, item)
             confirmed[now] = fresh or item.values
@@ -201,7 +205,8 @@ class Update:
         return [confirmed[item] for item in placed]
 
     def _markup_of(self, items: Iterable[RecordNode]) -> set[int]:
-        return {self._texts.mentions.setting(item.place)[0] for item in items if item.place}
+        """Return the tag paths of the items' places."""
+        return {self._texts.mentions.signature(item.place)[0] for item in items if item.place}
 
     def _update_page_wide(self, kept: Values, fresh: Values) -> None:
         """Give a kept record what the model now finds outside it, or could not read before."""
@@ -210,7 +215,7 @@ class Update:
             names = names | (self._schema.fields.keys() - kept.keys())
         for name in names:
             if fresh.get(name) not in (None, kept.get(name)):
-                self._distrust_excerpt()
+                self._require_whole_page()
                 new, old = self._record_of[id(fresh)], self._record_of[id(kept)]
                 _copy_field(self._schema, name, new, old)
 

@@ -1,21 +1,21 @@
-"""Keep the model's last answer for each page, and find the lines that have changed since."""
+"""Compare a page with the model's last answer for it, and choose the lines to send again.
 
-import hashlib
-from collections.abc import Mapping, MutableMapping, Sequence
-from contextlib import suppress
+The earlier records are placed on today's page, and each item's own text is hashed. An item whose
+digest is as stored is kept. The excerpt for the model holds the other items and any new lines, with
+the headings above them. In doubt there is no excerpt, and the model reads the whole page.
+"""
+
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
-from msgspec import Struct
-
-from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.extraction.llm.client.replies import is_derived
-from extraction_pipeline.extraction.llm.mentions import Mention
-from extraction_pipeline.extraction.llm.own_text import (
+from extraction_pipeline.extraction.llm.grounding.mentions import Mention
+from extraction_pipeline.extraction.llm.incremental.answers import Answer, Question
+from extraction_pipeline.extraction.llm.incremental.own_text import (
     OwnTexts,
     RecordNode,
     digest_of,
@@ -24,61 +24,7 @@ from extraction_pipeline.extraction.llm.own_text import (
     walk_items,
 )
 from extraction_pipeline.sanitizing import record_key
-from extraction_pipeline.sources import Field, Schema
-
-# Keep the model's last answer for each page, from one visit to the next.
-# --------------------------------------------------------------------------------------------------
-
-
-class Question(Struct, frozen=True):
-    """Hold digests of what the model was asked, apart from the page."""
-
-    whole: str  # a digest of the schema, prompt and Markdown options
-    fields: dict[str, str]  # by field, a digest of its meaning, the prompt and the context
-
-
-class Answer(Struct):
-    """Hold what the model last read on one page, with digests of the text that it read."""
-
-    question: Question
-    model: str  # the model's name
-    reading: Reading
-    digests: dict[str, str]  # of each item's own text, by its place among the records
-    outside: list[str]  # a digest of each line that belongs to no item of a list
-    is_all_placed: bool = False  # every item of a list was found on the page
-
-
-class Answers:
-    """Store answers in the archive under their digests, which `index` lists by page.
-
-    The index is saved with each snapshot, so a replay or an `undo` finds the answers of its time.
-    """
-
-    def __init__(self, archive: Archive, index: MutableMapping[str, str]) -> None:
-        self._archive, self._index = archive, index
-
-    def get(self, url: str) -> Answer | None:
-        """Return the last answer for a page, or None if none is stored."""
-        with suppress(KeyError, FileNotFoundError):
-            return self._archive.load(_path(self._index[url]), Answer)
-        return None
-
-    def put(self, url: str, answer: Answer) -> None:
-        """Store an answer and make it the page's current one."""
-        name = hashlib.sha256(msgspec.json.encode(answer, order="sorted")).hexdigest()[:24]
-        if not self._archive.exists(_path(name)):
-            self._archive.save(_path(name), answer)
-        self._index[url] = name
-
-
-def _path(name: str) -> str:
-    return f"replies/pages/{name[:2]}/{name}.zst"
-
-
-# Compare a page with the model's last answer for it, and choose the lines to send again.
-# --------------------------------------------------------------------------------------------------
-# One rule holds for records, and for the items of lists inside them: what the model said of an item
-# is kept while the item's own text is unchanged, and is asked for again when that text changes.
+from extraction_pipeline.sources import Schema
 
 # When more than this share of a page's lines changed, the model reads all of it.
 LARGEST_EXCERPT = 0.7
@@ -94,15 +40,6 @@ class KnownList:
     changed: list[RecordNode]  # their text changed, but their name or key is still on the page
 
 
-def question_of(schema: Schema, prompt: str, markdown: str) -> Question:
-    """Return the digests that show a change of schema, prompt or Markdown options."""
-    shared = prompt, sorted(schema.context.items(), key=str)
-    return Question(
-        digest_of(schema.fingerprint, prompt, markdown),
-        {name: digest_of(_meaning(spec), shared) for name, spec in schema.fields.items()},
-    )
-
-
 def answer_of(
     texts: OwnTexts, schema: Schema, question: Question, model: str, reading: Reading
 ) -> Answer:
@@ -110,7 +47,7 @@ def answer_of(
     items = texts.place([record.values for record in reading.records])
     digests = {path: item.digest for path, item in walk_items(items)}
     listed = _list_items(schema, items)
-    outside = sorted(set(_outside(texts, listed).values()))
+    outside = sorted(set(_outside_digests(texts, listed).values()))
     return Answer(question, model, reading, digests, outside, all(item.place for item in listed))
 
 
@@ -141,7 +78,7 @@ class PageChanges:
             self._compare(doubted=strays)
 
     def recalled(self, url: str) -> Reading:
-        """Return what is known without asking. It is whole if nothing that matters changed."""
+        """Return the unchanged records. The reading is `whole` if the model need not be asked."""
         kept = self.kept_records
         is_whole = self.earlier.reading.whole and len(kept) == len(self.records) > 0
         if self.schema.many and self.new_lines:
@@ -207,7 +144,7 @@ class PageChanges:
         }
 
     def _compare(self, doubted: set[Mention]) -> None:
-        """Place the earlier records on the page, and sort their items as kept or changed."""
+        """Place the earlier records, avoiding the `doubted` places, and see which have changed."""
         self.items = self.texts.place([record.values for record in self.records], doubted)
         self._unchanged = {
             item
@@ -228,17 +165,16 @@ class PageChanges:
 
         Such an item may have been removed, and its name only mentioned in another item's new text.
         """
-        # A place's setting is its tag path and the word before it.
-        strays, setting = set(), self.texts.mentions.setting
+        strays, signature = set(), self.texts.mentions.signature
         for known in self.lists.values():
-            if usual := {setting(item.anchor) for item in known.kept if item.anchor}:
+            if usual := {signature(item.anchor) for item in known.kept if item.anchor}:
                 anchors = (item.anchor for item in known.changed if item.anchor)
-                strays |= {anchor for anchor in anchors if setting(anchor) not in usual}
+                strays |= {anchor for anchor in anchors if signature(anchor) not in usual}
         return strays
 
     @cached_property
     def _outside(self) -> dict[int, str]:
-        return _outside(self.texts, _list_items(self.schema, self.items))
+        return _outside_digests(self.texts, _list_items(self.schema, self.items))
 
     @cached_property
     def _heading_lines(self) -> list[tuple[int, ...]]:
@@ -280,8 +216,8 @@ def _owned_lines(items: list[RecordNode]) -> set[int]:
     return set[int]().union(*(item.body for item in items if item.anchor))
 
 
-def _outside(texts: OwnTexts, items: list[RecordNode]) -> dict[int, str]:
-    """Return the digest of each line of content that is no item's, under its nearest heading."""
+def _outside_digests(texts: OwnTexts, items: list[RecordNode]) -> dict[int, str]:
+    """Return a digest of each line that belongs to no item, hashed with its nearest heading."""
     lines = texts.lines.lines
     owned = _owned_lines(items)
     trails = texts.lines.headings_above(range(len(lines)), owned)
@@ -289,11 +225,6 @@ def _outside(texts: OwnTexts, items: list[RecordNode]) -> dict[int, str]:
         number: digest_of(lines[number].text, [lines[above].text for above in trails[number][-1:]])
         for number in texts.content - owned
     }
-
-
-def _meaning(spec: Field) -> object:
-    inner = [(name, _meaning(each)) for name, each in (spec.fields or {}).items()]
-    return spec.type, spec.many, spec.description, spec.choices, spec.judgement, inner
 
 
 def _without(schema: Schema, record: Record, names: set[str]) -> Record:

@@ -3,6 +3,9 @@
 A derived value is kept while this text is unchanged. So where a line may belong to either of two
 neighbours, it belongs to both, and an item whose place is in doubt owns the text around every place
 that may be its own. Asking once too often is better than keeping a stale value.
+
+In a page of advisories, each one a heading and two paragraphs, an advisory's `body` is those three
+lines. Its own text adds the headings above it, and any other line that shows one of its values.
 """
 
 import hashlib
@@ -13,11 +16,16 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 from extraction_pipeline.common.records import Values
-from extraction_pipeline.extraction.llm.bounds import Anchors, RecordBounds, identity_field
 from extraction_pipeline.extraction.llm.client.replies import is_derived
-from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
-from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
-from extraction_pipeline.extraction.llm.prompt_page import PromptLines, PromptPage
+from extraction_pipeline.extraction.llm.grounding.bounds import (
+    Anchors,
+    RecordBounds,
+    identity_field,
+)
+from extraction_pipeline.extraction.llm.grounding.mentions import Area, Mention, Scope
+from extraction_pipeline.extraction.llm.grounding.values import Grounding, leaves
+from extraction_pipeline.extraction.llm.incremental.lines import PromptLines
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.page import Element, Page, Region
 from extraction_pipeline.page.dom.elements import is_named, spell_out
 from extraction_pipeline.page.dom.outline import HEADINGS
@@ -32,17 +40,17 @@ class RecordNode:
 
     values: Values
     fields: Mapping[str, Field]
-    body: set[int]
+    body: set[int]  # the lines that it takes up
     anchor: Mention | None = None  # where it stands in a list, if that is beyond doubt
     headings: tuple[int, ...] = ()  # above it
     # The lines outside its body that show its values, by field, such as a page's one date.
     shared: dict[str, set[int]] = field(default_factory=dict)
     children: dict[str, list["RecordNode"]] = field(default_factory=dict)
-    digest: str = ""
-    place: Mention | None = None  # where it most likely stands
+    digest: str = ""  # of the text of its `lines`
+    place: Mention | None = None  # where it most likely stands, even if that is in doubt
     # The offset of its anchor in the page's letters. With no anchor, that of the previous item.
     position: int = 0
-    lost: set[str] = field(default_factory=set)  # fields whose value is not found on the page
+    not_found: set[str] = field(default_factory=set)  # fields whose value is not on the page
 
     @property
     def lines(self) -> set[int]:
@@ -77,7 +85,7 @@ def digest_of(*texts: object) -> str:
 
 
 class OwnTexts:
-    """Place records on one page."""
+    """Find the lines of one page that each record was read from."""
 
     def __init__(self, page: Page, schema: Schema, view: PromptPage) -> None:
         self._schema = schema
@@ -153,6 +161,11 @@ class OwnTexts:
         parent: RecordNode,
         lineage: tuple[object, ...],
     ) -> list[RecordNode]:
+        """Return the items of one list, each with its own text among its parent's lines.
+
+        `lineage` has the keys and field names that lead to the list. It goes into each digest, so
+        that two items with the same text are told apart.
+        """
         within = self.scope(parent.body) if parent.anchor else None
         found = Anchors(self._grounding, schema, [(each, 0) for each in listed], within)
         bounds = RecordBounds(self._grounding, schema, listed, found.places)
@@ -226,10 +239,10 @@ class OwnTexts:
             value = item.values.get(name)
             schema = item_schema(spec)
             # True for a top-level list in a page's one record, whose items are tracked one by one.
-            is_unit = schema and not (self._schema.many or lineage)
-            if schema and value and (is_unit or has_derived(spec)):
+            is_top_list = schema and not (self._schema.many or lineage)
+            if schema and value and (is_top_list or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
-            if not is_unit and (lines := self._value_lines(item, name, own, bounds)):
+            if not is_top_list and (lines := self._value_lines(item, name, own, bounds)):
                 item.shared[name] = lines
         if item.anchor is None:
             item.body = item.body & self.content
@@ -258,19 +271,24 @@ class OwnTexts:
             elif place:
                 lines.update(self.lines.facts)
             else:
-                item.lost.add(name)
+                item.not_found.add(name)
         return lines - item.body if item.anchor else lines
 
     def _bodies(
         self, bounds: RecordBounds, anchors: list[Mention], parent: RecordNode
     ) -> list[set[int]]:
-        """Give each anchor the lines of its element, and those between it and its neighbours."""
+        """Give each anchor the lines of its element, and those between it and its neighbours.
+
+        The lines of the element are its core. The lines after a core always count, except after
+        the last of several records that are each one element. The lines before it count only if
+        records start before their anchors, as with a date above each title.
+        """
         cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
         cores = self._cores(anchors, cards)
         gaps = [later.start > earlier.stop for earlier, later in pairwise(cores)]
         has_gaps = 2 * sum(gaps) > len(gaps)  # mostly gaps: records extend past their elements
         bodies, content = [], parent.body & self.content
-        goes_back = bounds.has_values_before_anchors
+        starts_before_anchor = bounds.has_values_before_anchors
         for number, (anchor, card, core) in enumerate(zip(anchors, cards, cores, strict=True)):
             around = self._lines_in((card and card.parent) or anchor.element)
             floor = max(around.start, cores[number - 1].stop if number else 0)
@@ -278,21 +296,21 @@ class OwnTexts:
             level = min(filter(None, map(self._level, core)), default=0)
             before = self._up_to_heading(reversed(range(floor, core.start)), 0)
             after = self._up_to_heading(range(core.stop, min(ceiling, around.stop)), level)
-            top = core.start - len(before) - 1
+            heading = core.start - len(before) - 1  # the line at which `before` stopped
             reaches_next = core.stop + len(after) == ceiling
             opens_with_heading = bool(core) and self._level(core.start) > 0
             if number == 0 and has_gaps and before and not opens_with_heading:
-                goes_back = True
+                starts_before_anchor = True
             body = set(core)
-            if top >= floor and top != self.lines.title and not (level or reaches_next):
-                body.update([top], before, after)  # it is the only record under its heading
+            if heading >= floor and heading != self.lines.title and not (level or reaches_next):
+                body.update([heading], before, after)  # it is the only record under its heading
             # What follows the last record is the page's own only if each record is one element.
             is_one_element = (
                 card and len(cores) > 1 and not any(gaps) and not self._is_heading(core)
             )
             if reaches_next or not is_one_element:
                 body.update(after)
-            if goes_back:
+            if starts_before_anchor:
                 body.update(before)
             bodies.append((body & content) | (set(core) & parent.body))
         return bodies

@@ -1,6 +1,8 @@
 """Find the exact places where a value appears on any kind of page, or within a part of it.
 
-Positions are offsets into `TextIndex.letters`: the page's text, reduced to letters and digits.
+`page.find` gives elements, but one <pre> or text file may hold many records. So a `Mention` adds
+offsets into `TextIndex.letters`, which is the page's text reduced to letters and digits. In
+"Mug $5, Jug $5" the price 5.00 has two mentions, at the offsets 3 and 7 of "mug5jug5".
 """
 
 import html
@@ -29,12 +31,14 @@ from extraction_pipeline.page.search import (
     Occurrence,
     TextIndex,
     ValueFinder,
+    ancestors_of,
     text_spans,
 )
 from extraction_pipeline.sources import Field
 
 SNIPPET_CHARACTERS = 200
-TEXT = Field()
+TEXT = Field()  # for searching a value as plain text
+MOST_PLACES = 50  # of one value that are judged; more would say nothing new
 
 # What follows a match that is only the start of a code or number, such as "-XL" or ".5".
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
@@ -77,17 +81,18 @@ class Mention(NamedTuple):
             return without_marks(line)
         text = self.found.text
         (start, end) = self.found.span or (0, len(self.found.text))
-        return without_marks(text[start:end].join(self.around))[:SNIPPET_CHARACTERS]
+        before, after = self.around
+        return without_marks(before + text[start:end] + after)[:SNIPPET_CHARACTERS]
 
 
 class Area(NamedTuple):
-    """Hold neighbouring elements, or a stretch of their letters."""
+    """Name a part of the page: some sibling elements, or only a stretch of their letters."""
 
     elements: Sequence[Element]
     stretch: range | None = None
 
 
-Scope = Sequence[Area] | None  # None: the whole page
+Scope = Sequence[Area] | None  # where a value is looked for; None is the whole page
 
 
 class Mentions:
@@ -116,10 +121,10 @@ class Mentions:
         start = starts[bisect_right(starts, place.start) - 1]
         return not any(map(str.isalpha, self.index.letters[start : place.start]))
 
-    def setting(self, place: Mention) -> tuple[int, str]:
+    def signature(self, place: Mention) -> tuple[int, str]:
         """Return a place's tag path and the word before it on its line.
 
-        This pair is called its setting. The records of one list usually share it.
+        The records of one list usually share this pair, and a mere mention of one does not.
         """
         words = [] if self.opens_line(place) else _WORD.findall(place.around[0])
         return self.index.tag_paths[place.element.index], "".join(words[-1:])
@@ -145,35 +150,32 @@ class Mentions:
         if datatype.is_address:  # which may also be written out
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
         if datatype.is_flag:  # keep only the innermost elements that match
-            outer = {
-                up for each in found for up in each.element.upwards() if up is not each.element
-            }
+            outer = ancestors_of(found)
             return [each for each in found if each.element not in outer]
-        # `page.find` returns elements, but one long text may contain many records. So search each
-        # element's text for every occurrence.
-        texts = [each.element for each in found if each.span and not each.attribute]
-        texts += [
-            each for each in self._long_elements if not within or any(r.holds(each) for r in within)
-        ]
-        found = [each for each in found if each.attribute or not each.span]
-        found += [o for each in dict.fromkeys(texts) for o in self._in_text(field, value, each)]
+        # `page.find` gives an element's first number or first two texts, and skips long elements.
+        # But one text may hold many records, so such elements are searched for every occurrence.
+        parts = [each.element for each in found if each.span and not each.attribute]
+        is_complete = datatype.is_verbatim and len(set(parts)) == len(parts)
+        again = dict.fromkeys([] if is_complete else parts)
+        for element in self._long_elements:
+            if not within or any(root.holds(element) for root in within):
+                again[element] = None
+        found = [o for o in found if o.attribute or not o.span or o.element not in again]
+        found += [o for element in again for o in self._in_text(field, value, element)]
         if not datatype.is_verbatim:
             return found
-        return [each for each in found if _is_exact(each, value)] or list(
-            filter(
-                _is_in_markdown, self.page.part(ValueFinder).find_in_attributes(value, TEXT, nodes)
-            )
-        )
+        if exact := [each for each in found if _is_exact(each, value)]:
+            return exact
+        in_attributes = self.page.part(ValueFinder).find_in_attributes(value, TEXT, nodes)
+        return list(filter(_is_in_markdown, in_attributes))
 
     def _in_text(self, field: Field, value: Any, element: Element) -> list[Occurrence]:
         text = element.text
         if field.datatype.is_verbatim:
             stretch = self.index.span(element)
-            is_there = (
-                self.index.letters.find(letters_and_digits(value), stretch.start, stretch.stop) >= 0
-            )
-            spans = text_spans(text, value) if is_there else []
-            return [Occurrence(element, text, span) for span in spans]
+            if self.index.letters.find(letters_and_digits(value), stretch.start, stretch.stop) < 0:
+                return []
+            return [Occurrence(element, text, span) for span in text_spans(text, value)]
         if (key := (field.datatype.name, element)) not in self._scanned:
             scanned = self._scanned[key] = defaultdict(list)
             at = [number for number, character in enumerate(text) if character != SEAM]
@@ -188,13 +190,10 @@ class Mentions:
     def _line_starts(self) -> list[int]:
         """Return where each line starts among the page's letters, also inside a <pre>."""
         outline = self.index.outline
-        lines = groupby(outline.texts, lambda text: text.line)
-        starts = {
-            0,
-            *accumulate(
-                len(letters_and_digits("".join(t.text for t in line))) for _, line in lines
-            ),
-        }
+        starts, offset = {0}, 0
+        for _, line in groupby(outline.texts, lambda text: text.line):
+            offset += len(letters_and_digits("".join(text.text for text in line)))
+            starts.add(offset)
         for element in outline.elements:
             if element.tag == "pre":
                 lengths = (
@@ -226,8 +225,9 @@ def _is_exact(found: Occurrence, value: str) -> bool:
     end = found.span[1] if found.span else len(found.text)
     if value[-1:].isdigit() and _CODE_GOES_ON.match(found.text, end):
         return False
-    shown, said = (fold(text).replace(" ", "") for text in (found.shown, value))
-    return len(letters_and_digits(value)) > _SHORT or shown == said
+    if len(letters_and_digits(value)) > _SHORT:
+        return True
+    return fold(found.shown).replace(" ", "") == fold(value).replace(" ", "")
 
 
 def _is_in_markdown(found: Occurrence) -> bool:

@@ -1,4 +1,15 @@
-"""Decide which part of a listing belongs to which of the model's records."""
+"""Decide which part of a listing belongs to which of the model's records.
+
+For "Mug $5, Jug $7", a model may answer that the mug costs $7. That value is on the page, so it has
+to be looked for within the mug's own bounds. Finding them takes two steps:
+
+1. `Anchors` finds each record's anchor, which is the place where its name or key stands.
+2. `RecordBounds` widens each anchor to its card: the largest element with no other record in it. A
+   field stands in the card, or else on the same side of the anchor as it does for most records.
+
+The selector learner's search for a repeated element would not do here, since the model also reads
+lists that have none, such as plain text or a run of headings and paragraphs.
+"""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -13,17 +24,19 @@ from propcache import cached_property
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.extraction.llm.client.replies import is_derived
-from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
-from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
+from extraction_pipeline.extraction.llm.grounding.mentions import Area, Mention, Scope
+from extraction_pipeline.extraction.llm.grounding.values import Grounding, leaves
 from extraction_pipeline.page import Element, Region
 from extraction_pipeline.page.dom.outline import HEADINGS
 from extraction_pipeline.sources import Schema
 
-# Find each record's anchor: the place on the page where its name or key stands.
-# --------------------------------------------------------------------------------------------------
-
 LONGEST_CARD = 1_000  # letters of an element that may be one record's
 _CANDIDATES = 16  # places tried for a name that many records share
+_SHARED_HEADINGS = 3  # above a record, in which a value for a group of records is looked for
+
+# Where a field is: in the record's own element, after or before it, or "shared" among records, in a
+# heading or above the first record.
+Side = Literal["own", "after", "before", "shared"]
 
 
 class _Signs(NamedTuple):
@@ -65,16 +78,15 @@ class Anchors:
         drafts: Sequence[tuple[Values, int]],
         within: Scope = None,
     ) -> None:
-        """Anchor each draft, which comes with the number of the chunk that it was read from."""
+        """Anchor each draft in the part `within`. It comes with the number of its chunk."""
         self._mentions, self._regions = grounding.mentions, grounding.page.regions
         self._schema = schema
         self._identity = identity_field(schema)
         self._within = within
         self._index, self._drafts = grounding.mentions.index, drafts
         self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
-        # Counts each pair of tag path and preceding word, which `setting` returns, over the anchors
-        # that were their record's only possible place.
-        self._surroundings: Counter[tuple[int, str]] = Counter()
+        # The signatures of the anchors that were their record's only possible place.
+        self._signatures: Counter[tuple[int, str]] = Counter()
         self._candidates: dict[int, list[Mention]] = {}
         self.places: list[Mention | None] = [None] * len(drafts)  # None: not on the page
         self._anchor_all()
@@ -97,17 +109,19 @@ class Anchors:
         return [place for place, signs in others if signs == own or not all(map(ge, own, signs))]
 
     def _anchor_all(self) -> None:
-        landmarks = [self._possible_anchors(values) for values, _ in self._drafts]
+        choices = [self._possible_anchors(values) for values, _ in self._drafts]
+        # Records that share a name share one list of places. This maps that list's `id` to the
+        # offset of the anchor that was last chosen from it.
         last: dict[int, int] = {}
         # Records with the fewest matches choose first, so that "Kettle" is not anchored inside
         # "Steel Kettle".
-        for number in sorted(range(len(landmarks)), key=lambda number: len(landmarks[number])):
+        for number in sorted(range(len(choices)), key=lambda number: len(choices[number])):
             values, chunk = self._drafts[number]
-            if not (places := landmarks[number]):
+            if not (places := choices[number]):
                 continue
             if len(places) == 1:
                 anchor = places[0]
-                self._surroundings[self._mentions.setting(anchor)] += 1
+                self._signatures[self._mentions.signature(anchor)] += 1
             else:
                 # Records that share a name come in the page's order.
                 first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
@@ -152,7 +166,7 @@ class Anchors:
             other == place and read != chunk for other, read in self._overlapping_anchors(place)
         )
         signs, size = self._signs(place, values)
-        alike = self._surroundings[self._mentions.setting(place)]
+        alike = self._signatures[self._mentions.signature(place)]
         return (
             is_free,
             signs.values_beside,
@@ -175,7 +189,7 @@ class Anchors:
         signs = _Signs(
             values_beside=most,
             is_main=self._regions.of(place.found.node) is Region.MAIN,
-            is_usual=self._surroundings.keys() == {self._mentions.setting(place)},
+            is_usual=self._signatures.keys() == {self._mentions.signature(place)},
             is_outside_contents=is_heading or not is_jump_link,
             is_heading=is_heading,
         )
@@ -189,18 +203,6 @@ class Anchors:
             any(find(wanted.field, item, [area]) for wanted, item in leaves(n, f, values.get(n)))
             for n, f in fields
         )
-
-
-# Decide which part of a listing belongs to which of the model's records.
-# --------------------------------------------------------------------------------------------------
-# A record's fields stand in the same element as its anchor, or else on the same side of the anchor
-# as they do for the other records.
-
-# Where a field is: in the record's own element, after or before it, or "shared" among records, in a
-# heading or above the first record.
-Side = Literal["own", "after", "before", "shared"]
-
-_SHARED_HEADINGS = 3
 
 
 class RecordBounds:
