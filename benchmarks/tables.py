@@ -26,7 +26,9 @@ from measuring import PIPELINE, declare, timed
 
 CAP = 2_000_000_000  # bytes
 UNCHANGED_VISITS = 5  # over which the growth of the data folder is averaged
+PDF_ROWS = 25  # on each page
 WORDS = "Steel Glass Copper Iron Clay Tin Oak Slate".split()
+BLURB = " ".join(WORDS * 9)  # makes a feed's entry about 600 bytes long
 TYPES = {"csv": "text/csv", "html": "text/html", "json": "application/json"}
 PANDAS = """
 import sys, time, pandas
@@ -87,7 +89,8 @@ def as_feed(rows: Rows) -> bytes:
     _, *body = rows
     items = "".join(
         f"<item><guid>{sku}</guid><title>{name}</title><link>https://shop.example/{sku}</link>"
-        f"<description>{left} left at {price}</description><pubDate>{day}</pubDate></item>"
+        f"<description>{left} left at {price}. {BLURB}</description>"
+        f"<pubDate>{day}</pubDate></item>"
         for sku, name, price, left, day in body
     )
     return f'<rss version="2.0"><channel><title>Stock</title>{items}</channel></rss>'.encode()
@@ -104,7 +107,44 @@ def as_workbook(rows: Rows) -> bytes:
     return file.getvalue()
 
 
-WRITERS = {"csv": as_csv, "json": as_json, "html": as_html, "xml": as_feed, "xlsx": as_workbook}
+def as_catalogue(rows: Rows) -> bytes:
+    """Write a Google Merchant feed."""
+    _, *body = rows
+    items = "".join(
+        f"<item><g:id>{sku}</g:id><title>{name}</title><link>https://shop.example/{sku}</link>"
+        f"<g:price>{price} EUR</g:price><g:quantity>{left}</g:quantity>"
+        f"<description>{BLURB}</description></item>"
+        for sku, name, price, left in body
+    )
+    start = '<rss version="2.0" xmlns:g="http://base.google.com/ns/1.0">'
+    return f"{start}<channel><title>Stock</title>{items}</channel></rss>".encode()
+
+
+def as_pdf(rows: Rows) -> bytes:
+    """Write a ruled table that runs over many pages, with its heading on each."""
+    from fpdf import FPDF
+
+    head, *body = rows
+    document = FPDF()
+    document.set_font("helvetica", size=9)
+    for start in range(0, len(body), PDF_ROWS):
+        document.add_page()
+        for row in [head, *body[start : start + PDF_ROWS]]:
+            for cell in row:
+                document.cell(35, 6, cell, border=1)
+            document.ln()
+    return bytes(document.output())
+
+
+WRITERS = {
+    "csv": as_csv,
+    "json": as_json,
+    "html": as_html,
+    "rss": as_feed,
+    "xml": as_catalogue,
+    "xlsx": as_workbook,
+    "pdf": as_pdf,
+}
 
 
 class Table(NamedTuple):
@@ -126,7 +166,9 @@ AT_LIMITS = {
     "wide.csv": Table(counts, 60_000, 100),  # the most cells
     "tall.json": Table(counts, 1_100_000, 2),  # the most rows
     "tall.html": Table(stock, 142_000, 5),  # the most elements
-    "tall.xml": Table(stock, 100_000, 5),  # the most entries of a feed
+    "tall.rss": Table(stock, 50_000, 5),  # the most entries of a feed, in 30 MB
+    "tall.xml": Table(stock, 50_000, 4),  # the same, of products
+    "tall.pdf": Table(stock, 1_000 * PDF_ROWS, 4),  # the most pages
     "tall.xlsx": Table(counts, 199_999, 5),  # the most cells of a workbook
 }
 

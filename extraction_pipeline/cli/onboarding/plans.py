@@ -22,6 +22,7 @@ from extraction_pipeline.fetching.url_lists import LinkTable, read_link_table
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import csv_table, main_list, search
 from extraction_pipeline.page.groups import RepeatedGroup
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.schema import PRESET_FIELDS
 from extraction_pipeline.sources.yaml_file import suggestion
@@ -48,6 +49,7 @@ def is_text_document(page: Page) -> bool:
 
 def is_document(page: Page, kind: PageKind) -> bool:
     """Return True if an HTML page is mostly prose, and no part of it is a record of its own."""
+    page = shorten_long_tables(page).page
     if kind in ("product", "job") or not is_prose(page):
         return False
     if kind == "other":

@@ -289,6 +289,12 @@ def is_spreadsheet_error(value: object) -> bool:
 
 def infer_type(cells: Sequence[object], parser: ColumnParser, hints: HeadingHints) -> ColumnType:
     """Infer the type of a column whose cells are texts, or the numbers and booleans of JSON."""
+    if len(cells) > PARSED_VALUES:
+        # A long column of names or codes is known to be text from its first values.
+        first = cells[:PARSED_VALUES]
+        is_varied = len(set(map(str, first))) == len(first)
+        if is_varied and (kind := infer_type(first, parser, hints)) == ColumnType("text"):
+            return kind
     are_texts = set(map(type, cells)) <= {str, type(None)}
     distinct = dict.fromkeys(map(_cell_text, dict.fromkeys(cells) if are_texts else cells))
     texts = [
@@ -306,8 +312,8 @@ def infer_type(cells: Sequence[object], parser: ColumnParser, hints: HeadingHint
         return ColumnType("text")
     column = _Column(texts, parser, hints)
     try:
-        kind = (hints.stock and column.flags()) or column.amounts() or column.dates()
-        return ColumnType(kind or column.flags() or "text")
+        name = (hints.stock and column.flags()) or column.amounts() or column.dates()
+        return ColumnType(name or column.flags() or "text")
     except _Ambiguous as doubt:
         return ColumnType("text", str(doubt))
 

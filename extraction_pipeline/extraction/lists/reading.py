@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 from urllib.parse import urlsplit
@@ -109,7 +110,18 @@ _BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
 class InferredList(InferredTable):
     """Hold the table that was inferred from a page's main list, with its records."""
 
-    records: list[Record]
+    rows: PageRows
+    paths: dict[str, str]  # by field
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """Return the records. All have the same fields, so a value that cannot be read is null."""
+        columns = {}
+        for name, field in self.fields.items():
+            column = self.rows.column(name, field, self.paths[name])
+            currencies = column.currencies and with_nulls(column.currencies)
+            columns[name] = column._replace(values=with_nulls(column.values), currencies=currencies)
+        return records_in(self.rows, columns, method="preset")
 
 
 def read_list(page: Page) -> InferredList | None:
@@ -122,13 +134,7 @@ def read_list(page: Page) -> InferredList | None:
     types = {name: columns[path].type for name, path in paths.items() if columns[path].type}
     if not (table := infer_columns(rows, paths, types=types)):
         return None
-    read = {}
-    for name, field in table.fields.items():
-        column = rows.column(name, field, paths[name])
-        # All records have the same fields, so a value that cannot be read is null.
-        currencies = column.currencies and with_nulls(column.currencies)
-        read[name] = column._replace(values=with_nulls(column.values), currencies=currencies)
-    return InferredList(**vars(table), records=records_in(rows, read, method="preset"))
+    return InferredList(**vars(table), rows=rows, paths=paths)
 
 
 def list_rows(

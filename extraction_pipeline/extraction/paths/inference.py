@@ -22,7 +22,7 @@ from extraction_pipeline.page.formats import (
     records_at,
     search,
 )
-from extraction_pipeline.page.formats.feeds import RESTATED, is_merchant_feed
+from extraction_pipeline.page.formats.merchant import REDUNDANT_KEYS, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
 
 # Choose the fields that identify a table's rows.
@@ -315,5 +315,5 @@ def _column_paths(rows: PageRows, many: bool) -> list[str]:
     chosen -= {"_score", "_index", "sort"} if "_source" in parents else set()
     chosen -= {"cursor"} if "node" in parents else set()
     if is_merchant_feed(rows.page):
-        chosen = (chosen | {"list_price"}) - RESTATED
+        chosen = (chosen | {"list_price"}) - REDUNDANT_KEYS
     return [path for path in rows.paths if path in chosen][:MAX_COLUMNS]

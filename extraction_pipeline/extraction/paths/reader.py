@@ -30,7 +30,7 @@ from extraction_pipeline.page.formats import (
     records_at,
     stated_error,
 )
-from extraction_pipeline.page.formats.feeds import next_price_change
+from extraction_pipeline.page.formats.merchant import next_price_change
 from extraction_pipeline.sanitizing.cleaning import shown
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.schema import PRESET_FIELDS

@@ -1,155 +1,38 @@
-"""Read RSS, Atom and Google Merchant feeds, with the field names of the presets."""
+"""Read an RSS or Atom feed, as entries with the field names of the article preset.
+
+feedparser does the parsing. Each entry becomes a dict with `id`, `title`, `url`, `authors`,
+`published` and so on, which a source's paths then read like JSON.
+"""
 
 import html
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
 from extraction_pipeline.common.values import (
     FIELD_TYPES,
-    PRICE,
     InvalidValue,
     Locale,
-    read_stock,
     resolve_url,
 )
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_merchant_products
 from extraction_pipeline.page.formats.queries import markup_text
 from extraction_pipeline.page.parsed_page import ParsedPage
 
-# Google Merchant feeds, as products with the field names of the product preset.
-# --------------------------------------------------------------------------------------------------
+MAX_ENTRIES = 50_000  # as many ordinary entries as fit the limit on a page's size
 
-NAMESPACE = "base.google.com/ns/1.0"
-# These keys duplicate the product's fields, or give a price that ignores the sale period.
-RESTATED = frozenset(
-    "id title publisher g_id g_title g_description g_link g_image_link g_price g_sale_price "
-    "g_brand g_gtin g_availability".split()
-)
-
-
-def is_merchant_feed(page: ParsedPage) -> bool:
-    """Return True for a feed that uses Google Merchant's namespace."""
-    return page.format == "feed" and NAMESPACE.encode() in page.body
-
-
-def read_merchant_products(page: ParsedPage) -> list[dict[str, Any]]:
-    """Return each product with the price that applied when the feed was fetched."""
-    return page.part(_Catalogue).products
-
-
-def next_price_change(page: ParsedPage) -> datetime | None:
-    """Return when a sale starts or ends, after which the same feed gives other prices."""
-    return min(page.part(_Catalogue).changes, default=None) if is_merchant_feed(page) else None
-
-
-class _Catalogue:
-    """Read a merchant feed's products, and note when their sales start or end."""
-
-    def __init__(self, page: ParsedPage) -> None:
-        self._locale = page.locale
-        self._now = page.fetched_at or datetime.now(UTC)
-        self.changes: list[datetime] = []
-        self.products = list(map(self._product, _items(page.body)))
-
-    def _product(self, item: dict[str, str]) -> dict[str, Any]:
-        def attribute(name: str) -> str | None:
-            return item.get(f"g_{name}") or item.get(name)
-
-        price, list_price = self._prices(
-            attribute("price"), attribute("sale_price"), attribute("sale_price_effective_date")
-        )
-        description = attribute("description") or item.get("summary")
-        return {
-            "sku": item.get("g_id"),
-            "name": attribute("title"),
-            "price": price,
-            "list_price": list_price,
-            "in_stock": read_stock(attribute("availability") or "", self._locale),
-            "brand": attribute("brand"),
-            "gtin": attribute("gtin"),
-            "url": attribute("link"),
-            "image": attribute("image_link"),
-            "description": description and markup_text(description),
-            "id": item.get("guid") or item.get("id") or item.get("link") or item.get("g_id"),
-            "title": attribute("title"),
-            "publisher": item.get("publisher"),
-        } | {key: text for key, text in item.items() if "_" in key and key != "list_price"}
-
-    def _prices(
-        self, regular: str | None, sale: str | None, period: str | None
-    ) -> tuple[str | None, str | None]:
-        """Return today's price and the list price."""
-        if not sale or not _amount(sale) or _amount(sale) == _amount(regular or ""):
-            return regular, None
-        try:
-            is_on = not period or self._is_within(period)
-        except ValueError:
-            return None, None  # either price may be today's
-        return (sale, regular) if is_on else (regular, None)
-
-    def _is_within(self, period: str) -> bool:
-        first, last = (part.strip() for part in period.split("/"))
-        start, end = self._moment(first), self._moment(last)
-        if "T" not in last:
-            end += timedelta(days=1)
-        self.changes += [moment for moment in (start, end) if moment > self._now]
-        return start <= self._now < end
-
-    def _moment(self, text: str) -> datetime:
-        moment = datetime.fromisoformat(text)
-        moment = moment if moment.tzinfo else self._locale.in_local_zone(moment)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _amount(text: str) -> float | None:
-    try:
-        return float(PRICE.parse(text, Locale(decimal_mark="."), machine=True).value)
-    except InvalidValue:
-        return None
-
-
-def _items(body: bytes) -> Iterator[dict[str, str]]:
-    """Yield the texts of each item's own elements.
-
-    feedparser would take the price inside <g:shipping> for the product's.
-    """
-    from lxml import etree
-
-    events = etree.iterparse(
-        io.BytesIO(body.lstrip()), tag=("{*}item", "{*}entry"), resolve_entities=False
-    )
-    try:
-        for _, element in events:
-            item = {"publisher": element.getparent().findtext("{*}title") or ""}
-            for child in element.iterchildren(etree.Element):
-                name = etree.QName(child)
-                prefix = "g" if NAMESPACE in (name.namespace or "") else child.prefix
-                key = f"{prefix}_{name.localname}" if prefix else name.localname
-                if text := (child.text or "").strip() or child.get("href"):
-                    item.setdefault(key.lower(), text)
-            yield item
-            element.clear()
-    except etree.XMLSyntaxError as error:
-        raise PipelineError(f"is a product feed that is not valid XML: {error.msg}") from None
-
-
-# RSS and Atom, as entries with the field names of the article preset.
-# --------------------------------------------------------------------------------------------------
-
-MAX_ENTRIES = 100_000  # feedparser takes some kilobytes for each
-
+# The root element of a feed, after any XML declaration, comments and doctype.
 FEED_START = re.compile(
     rb"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE\s+(?:rss|feed|rdf)[^>]*>)*+<(?:\w+:)?(?:rss|feed|RDF)\b",
     re.DOTALL,
 )
 _ENTRY = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s/>]", re.IGNORECASE)
 _FEED_END = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
-# feedparser knows only the zones of RFC 822, and takes any other for UTC.
+# A time such as "09:30 CEST". feedparser knows only RFC 822's zones, and takes any other for UTC.
 _OTHER_ZONE = re.compile(r"\d:\d\d \(?(?!GMT|UTC?\b|[ECMP][SD]T|[AP]M)[A-Z]{2,5}\)?$")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 
@@ -158,6 +41,7 @@ def read_feed(page: ParsedPage) -> list[dict[str, Any]]:
     """Return a feed's entries, or its products if it is a merchant feed. Raises PipelineError."""
     if not _FEED_END.search(page.text):
         raise PipelineError("is a feed that is cut off")
+    _check_size(page)
     if is_merchant_feed(page):
         return read_merchant_products(page)
     feed = _parse(page)
@@ -178,6 +62,7 @@ def feed_next(page: ParsedPage) -> str | None:
     """Return the address of a paged feed's older entries."""
     if not re.search(rb"rel=.next", page.body):  # parsing a long feed takes seconds
         return None
+    _check_size(page)
     links = (link for link in _parse(page).feed.get("links", ()) if link.get("rel") == "next")
     return next((resolve_url(link.get("href", ""), page.locale.base_url) for link in links), None)
 
@@ -187,11 +72,14 @@ def without_cdata(xml: str) -> str:
     return _CDATA.sub(lambda found: html.escape(found[1], quote=False), xml)
 
 
+def _check_size(page: ParsedPage) -> None:
+    if len(_ENTRY.findall(page.body.replace(b"\0", b""))) > MAX_ENTRIES:
+        raise PipelineError(f"is a feed of over {MAX_ENTRIES:,} entries; split it")
+
+
 def _parse(page: ParsedPage) -> Any:
     import feedparser  # type: ignore[import-untyped]
 
-    if len(_ENTRY.findall(page.body.replace(b"\0", b""))) > MAX_ENTRIES:
-        raise PipelineError(f"is a feed of over {MAX_ENTRIES:,} entries; split it")
     declared = {"content-type": f"text/xml; charset={page.encoding}"} if page.encoding else None
     return feedparser.parse(
         io.BytesIO(page.body.lstrip()),  # given plain bytes, it would open them as a file's name

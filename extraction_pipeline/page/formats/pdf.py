@@ -1,9 +1,17 @@
-"""Read the text and the tables of a PDF."""
+"""Read the text and the tables of a PDF, with pdfplumber.
+
+`read_pdf` gives the document that a source's paths search:
+
+    {"text": "Invoice no: 17 ...", "labels": {"Invoice no": "17"}, "tables": [...], "rows": [...]}
+
+A table is found by its ruled lines. If the PDF has no such table, one is looked for in text that
+is set in columns.
+"""
 
 import io
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,11 +21,23 @@ from extraction_pipeline.page.dom.superscripts import is_note_mark, to_superscri
 from extraction_pipeline.page.formats.grids import read_table
 from extraction_pipeline.page.formats.headings import is_figure, is_written_as_record
 
-# A PDF's table that has no grid, and is only text set in columns.
-# --------------------------------------------------------------------------------------------------
+MAX_PAGES = 1_000
+MAX_CHARACTERS = 5_000_000
+MAX_PAGE_OBJECTS = 200_000  # characters, lines and pictures; pdfplumber takes kilobytes for each
+MIN_LINES = 4  # of a table that has no ruled lines
+MAX_GAP = 3  # between two rows of such a table, in heights of a line
+# Characters closer than this share of the smallest font size are duplicates. Even an `i` is wider.
+OVERPRINT = 0.19
+RAISED_SIZE = 0.9  # a superscript is smaller than this share of the text before it
+CELL_GAP = 0.7  # a gap wider than this share of the font size separates two cells
 
-MIN_LINES = 4
-MAX_GAP = 3  # between two rows, in heights of a line
+# "Invoice no: 17", but not a line with several labels.
+_LABELLED_LINE = re.compile(r"^([^\W\d][^:\n]{0,40})(?:: |：)((?:(?!: ).)+)$", re.MULTILINE)
+
+Grid = list[list[str | None]]
+
+# pdfminer would log a warning for every oddity in a font.
+logging.getLogger("pdfminer").setLevel(logging.ERROR)
 
 
 class TextRun(NamedTuple):
@@ -31,73 +51,7 @@ class TextRun(NamedTuple):
 
 
 Line = list[TextRun]
-Span = tuple[float, float]
-
-
-def unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
-    """Return the table that aligned text forms, or [] unless every line fits its columns.
-
-    A wrapped cell looks just like a subheading, so a table with either is not read.
-    """
-    lines = [line for page in pages for line in page if line[1:]]
-    width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
-    if count < MIN_LINES:
-        return []
-    full = [line for line in lines if len(line) == width]
-    columns = [
-        (min(run.left for run in runs), max(run.right for run in runs))
-        for runs in zip(*full, strict=True)
-    ]
-    rows = [_cells(line, columns) for page in pages for line in _block(page, width)]
-    if not all(rows):
-        return []
-    return [list(row) for row in rows]
-
-
-def _block(lines: list[Line], width: int) -> list[Line]:
-    """Return the lines from the first full row to the last, and the partial rows next to them."""
-    full = [number for number, line in enumerate(lines) if len(line) == width]
-    if not full:
-        return []
-    first, last = full[0], full[-1]
-    while first and lines[first - 1][1:] and _are_close(*lines[first - 1 : first + 1]):
-        first -= 1
-    while lines[last + 1 :] and lines[last + 1][1:] and _are_close(*lines[last : last + 2]):
-        last += 1
-    return lines[first : last + 1]
-
-
-def _are_close(upper: Line, lower: Line) -> bool:
-    return lower[0].top - upper[0].top < MAX_GAP * (upper[0].bottom - upper[0].top)
-
-
-def _cells(line: Line, columns: list[Span]) -> list[str]:
-    cells = [""] * len(columns)
-    for run in line:
-        under = [
-            n for n, (left, right) in enumerate(columns) if run.left < right and left < run.right
-        ]
-        if len(under) != 1 or cells[under[0]]:
-            return []
-        cells[under[0]] = run.text
-    return cells if line[1:] else []
-
-
-# The text and the tables of a PDF.
-# --------------------------------------------------------------------------------------------------
-
-MAX_PAGES = 1_000
-# Characters closer than this share of the smallest font size are duplicates. Even an `i` is wider.
-OVERPRINT = 0.19
-RAISED_SIZE = 0.9  # a superscript is smaller than this share of the text before it
-CELL_GAP = 0.7  # a gap wider than this share of the font size separates two cells
-
-_LABELLED_LINE = re.compile(r"^([^\W\d][^:\n]{0,40})(?:: |：)((?:(?!: ).)+)$", re.MULTILINE)
-
-Grid = list[list[str | None]]
-
-# pdfminer would log a warning for every oddity in a font.
-logging.getLogger("pdfminer").setLevel(logging.ERROR)
+Span = tuple[float, float]  # the left and right edge of a column
 
 
 def is_pdf(body: bytes) -> bool:
@@ -123,15 +77,19 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         with pdfplumber.open(io.BytesIO(body)) as pdf:
             if len(pdf.pages) > MAX_PAGES:
                 raise PipelineError(f"is a PDF of over {MAX_PAGES:,} pages; split it")
-            runs_on = False
+            follows_table = False  # the page before had a table, which this page may continue
             for printed in pdf.pages:
+                _lay_out(printed)
                 page = _without_overprints(printed)
                 texts.append(page.extract_text())
+                if sum(map(len, texts)) > MAX_CHARACTERS:
+                    raise PipelineError(f"is a PDF of over {MAX_CHARACTERS:,} characters; split it")
                 found = [table for ruled in page.find_tables() if (table := _grid(ruled))]
                 for table in found:
-                    _add_table(table, tables, may_continue=runs_on and table is found[0])
-                runs_on = bool(found)
-                lines += [] if tables else [_lines(page)]
+                    _add_table(table, tables, may_continue=follows_table and table is found[0])
+                follows_table = bool(found)
+                if not tables:
+                    lines.append(_lines(page))
                 printed.close()
     except PipelineError:
         raise
@@ -139,7 +97,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF that is damaged, or needs a password") from error
     if not any(texts):
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
-    if not tables and _has_amounts(unruled := unruled_table(lines)):
+    if not tables and _has_amounts(unruled := _unruled_table(lines)):
         tables = [unruled]
     named = [list(read_table(list(enumerate(table)), is_written_as_record)) for table in tables]
     text = "\n".join(texts)
@@ -151,13 +109,32 @@ def read_pdf(body: bytes) -> dict[str, Any]:
     }
 
 
+def _lay_out(page: Any) -> None:
+    """Lay a page out as pdfplumber would, but raise PipelineError once it has too many objects."""
+    from pdfminer.pdfinterp import PDFPageInterpreter
+    from pdfplumber.page import PDFPageAggregatorWithMarkedContent
+
+    class LimitedDevice(PDFPageAggregatorWithMarkedContent):
+        objects = 0
+
+        def tag_cur_item(self) -> None:  # this is called after each object is drawn
+            self.objects += 1
+            if self.objects > MAX_PAGE_OBJECTS:
+                raise PipelineError(
+                    f"is a PDF whose page {page.page_number} has over {MAX_PAGE_OBJECTS:,} "
+                    "characters and shapes; leave that page out"
+                )
+
+    device = LimitedDevice(page.pdf.rsrcmgr, pageno=page.page_number)
+    PDFPageInterpreter(page.pdf.rsrcmgr, device).process_page(page.page_obj)
+    page._layout = device.get_result()
+
+
 def _without_overprints(page: Any) -> Any:
     """Return the page without overprinted characters, and without the marks of footnotes."""
-    smallest = min((char["size"] for char in page.chars), default=0)
-    # Bold is printed twice almost in place, and a shadow further off.
-    page = page.dedupe_chars().dedupe_chars(tolerance=OVERPRINT * smallest)
-    dropped, before = set(), ""
-    for base, raised in _raised_runs(page.chars):
+    dropped = _overprints(page.chars)
+    before = ""  # the last few ordinary characters
+    for base, raised in _raised_runs([char for char in page.chars if id(char) not in dropped]):
         before = before[-10:] + base["text"]
         if raised and is_note_mark(before, "".join(char["text"] for char in raised)):
             for char in raised:
@@ -169,6 +146,22 @@ def _without_overprints(page: Any) -> Any:
                 else:
                     dropped.add(id(char))
     return page.filter(lambda each: id(each) not in dropped) if dropped else page
+
+
+def _overprints(chars: list[Any]) -> set[int]:
+    """Return the `id` of each character that is printed again, for bold type or for a shadow."""
+    from pdfplumber.utils.text import dedupe_chars
+
+    tolerance = OVERPRINT * min((char["size"] for char in chars), default=0)
+    # `dedupe_chars` takes quadratic time, so it gets one letter at a time.
+    by_letter = defaultdict(list)
+    for char in chars:
+        by_letter[char["text"]].append(char)
+    repeated = set(map(id, chars))
+    for same in by_letter.values():
+        # Bold is printed twice almost in place, and a shadow further off.
+        repeated -= set(map(id, dedupe_chars(dedupe_chars(same), tolerance)))
+    return repeated
 
 
 def _raised_runs(chars: list[Any]) -> list[tuple[Any, list[Any]]]:
@@ -186,6 +179,7 @@ def _raised_runs(chars: list[Any]) -> list[tuple[Any, list[Any]]]:
 
 
 def _lines(page: Any) -> list[Line]:
+    """Return a page's lines, each split at the gaps that are wide enough to separate cells."""
     from pdfplumber.utils.clustering import cluster_objects
 
     words = page.extract_words(keep_blank_chars=True, x_tolerance_ratio=CELL_GAP)
@@ -251,3 +245,53 @@ def _add_table(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
 
 def _figure_flags(cells: list[str | None]) -> list[bool]:
     return list(map(is_figure, cells))
+
+
+def _unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
+    """Return the table that aligned text forms, or [] unless every line fits its columns.
+
+    A wrapped cell looks just like a subheading, so a table with either is not read.
+    """
+    lines = [line for page in pages for line in page if line[1:]]
+    width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
+    if count < MIN_LINES:
+        return []
+    full = [line for line in lines if len(line) == width]
+    columns = [
+        (min(run.left for run in runs), max(run.right for run in runs))
+        for runs in zip(*full, strict=True)
+    ]
+    rows = [_cells(line, columns) for page in pages for line in _block(page, width)]
+    if not all(rows):
+        return []
+    return [list(row) for row in rows]
+
+
+def _block(lines: list[Line], width: int) -> list[Line]:
+    """Return the lines from the first full row to the last, and the partial rows next to them."""
+    full = [number for number, line in enumerate(lines) if len(line) == width]
+    if not full:
+        return []
+    first, last = full[0], full[-1]
+    while first and lines[first - 1][1:] and _are_close(*lines[first - 1 : first + 1]):
+        first -= 1
+    while lines[last + 1 :] and lines[last + 1][1:] and _are_close(*lines[last : last + 2]):
+        last += 1
+    return lines[first : last + 1]
+
+
+def _are_close(upper: Line, lower: Line) -> bool:
+    return lower[0].top - upper[0].top < MAX_GAP * (upper[0].bottom - upper[0].top)
+
+
+def _cells(line: Line, columns: list[Span]) -> list[str]:
+    """Put each text of a line in its column. Return [] if one does not fit exactly one column."""
+    cells = [""] * len(columns)
+    for run in line:
+        under = [
+            n for n, (left, right) in enumerate(columns) if run.left < right and left < run.right
+        ]
+        if len(under) != 1 or cells[under[0]]:
+            return []
+        cells[under[0]] = run.text
+    return cells if line[1:] else []

@@ -1,4 +1,8 @@
-"""Query a page's data with JMESPath, and list the paths that the data offers."""
+"""Query a page's data with JMESPath, and list the paths that the data offers.
+
+A source's `path` keys are JMESPath expressions. For `{"items": [{"offer": {"price": 5}}]}`,
+`main_list` gives "items", `key_paths` of those rows gives ["offer.price"], and `search` gives 5.
+"""
 
 import json
 import re
@@ -92,9 +96,8 @@ def rows_at_path(page: ParsedPage, path: str | None) -> list[Any] | None:
     if not found and not _is_really_empty(path, document):
         return None
     # Database APIs send each row as an array, and the column names once under "columns".
-    names = (
-        search(joined_path(path.rpartition(".")[0], "columns"), document) if _is_plain(path) else 0
-    )
+    parent = path.rpartition(".")[0]
+    names = search(joined_path(parent, "columns"), document) if _is_plain(path) else None
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return [
             dict(zip(names, row, strict=True))
@@ -182,6 +185,7 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
         yield path
 
 
+@lru_cache(maxsize=4096)
 def joined_path(path: str, key: str) -> str:
     """Append a key to a JMESPath, quoting it if needed."""
     step = key if _IDENTIFIER.fullmatch(key) else json.dumps(key, ensure_ascii=False)

@@ -152,18 +152,22 @@ def _possible_starts(grid: Sequence[GridRow], top: int) -> Iterator[tuple[int, b
     spacing = line_spacing(grid)
     last_line, heading = grid[top]
     names = set(filter(None, heading))
-    has_figures = bool(figure_columns(_without_titles(grid[top + 1 : top + WINDOW_ROWS])))
+    figures = figure_columns(_without_titles(grid[top + 1 : top + WINDOW_ROWS]))
+    column = max(figures, default=0)
     for index in range(top + 1, len(grid)):
         line, cells = grid[index]
         gap, last_line = line - last_line, line
         # A cell may hold line breaks, and a row has the number of its last line.
         if gap > spacing and gap > 1 + sum(cell.count("\n") for cell in cells if cell):
             yield index, True
+        elif index < top + WINDOW_ROWS or cells[0] == heading[0] != "":
+            yield index, False
+        elif 0 < column < len(cells) and (cells[column] or "")[-1:].isdigit():
+            continue  # the usual record, with a number where the others have one
         elif (
-            index < top + WINDOW_ROWS
-            or not names.isdisjoint(cells)
+            not names.isdisjoint(cells)
             or not any(cells[1:])
-            or (not _has_digits(cells) if has_figures else is_heading_word(cells[0]))
+            or (not _has_digits(cells) if figures else is_heading_word(cells[0]))
         ):
             yield index, False
 

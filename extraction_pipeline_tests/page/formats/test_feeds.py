@@ -145,6 +145,6 @@ def test_shopify_s_listing_is_that_of_the_page_s_market(project, shop, add):
 
 
 def test_a_feed_of_too_many_entries_is_refused_unparsed():
-    page = Page(feed(*["<guid>1</guid>"] * 100_001).encode())
-    with pytest.raises(PipelineError, match="over 100,000 entries"):
+    page = Page(feed(*["<guid>1</guid>"] * 50_001).encode())
+    with pytest.raises(PipelineError, match="over 50,000 entries"):
         _ = page.document

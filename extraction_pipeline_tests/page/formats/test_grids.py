@@ -223,3 +223,10 @@ def test_a_table_past_the_limits_is_refused(monkeypatch):
     monkeypatch.setattr(excel, "MAX_CELLS", 100)
     with pytest.raises(PipelineError, match="over 100 cells"):
         read(as_excel(rows[:2], lambda book: book.active.merge_cells("A5:Z20")))
+
+
+@pytest.mark.parametrize("limit", ["MAX_PAGE_OBJECTS", "MAX_CHARACTERS"])
+def test_a_pdf_past_the_limits_is_refused(monkeypatch, limit):
+    monkeypatch.setattr(f"extraction_pipeline.page.formats.pdf.{limit}", 20)
+    with pytest.raises(PipelineError, match="over 20 characters"):
+        read(as_pdf(beside_names(limit, *"12345")))
