@@ -2,12 +2,8 @@
 
 from extraction_pipeline.fetching.browser.browser import check_browser
 from extraction_pipeline.fetching.browser.launching import find_browser
-from extraction_pipeline.fetching.crawling.crawler import (
-    SiteSurvey,
-    crawl,
-    crawl_again,
-    survey_site,
-)
+from extraction_pipeline.fetching.crawling.crawler import crawl, crawl_again
+from extraction_pipeline.fetching.crawling.survey import SiteSurvey, survey_site
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.pages import (

@@ -1,4 +1,8 @@
-"""Keep the values of ${NAME} out of everything that is stored or shown."""
+"""Keep the values of ${NAME} out of everything that is stored or shown.
+
+If a source's address has `?key=${KEY}`, a page or an error message may repeat the key, perhaps
+escaped. Before that is archived or logged, the key is replaced by the text `${KEY}` again.
+"""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +14,7 @@ from extraction_pipeline.sources.secrets import SECRET, is_plain_words
 
 # A shorter value turns up in ordinary text and paths, where replacing it would corrupt data.
 MIN_LENGTH_IN_PAGES = 8
+# The scheme and the host of a URL, without the `user:password@` between them.
 ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
 CREDENTIAL_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|session|sig|cred", re.I)
 # Matches the text just before a variable, to find the name that its value is sent under:

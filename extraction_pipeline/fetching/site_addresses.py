@@ -1,4 +1,8 @@
-"""Judge a site's addresses before they are fetched: their patterns, and which to leave out."""
+"""Judge a site's addresses before they are fetched: their patterns, and which to leave out.
+
+The whole-site crawler asks `SiteScope` about each link. On a shop, `/cart` and `?action=buy_now`
+are out of scope, `/kettles/color-red` is doubtful, and `/kettles/copper` is fetched.
+"""
 
 import re
 from collections import Counter
@@ -8,9 +12,9 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from extraction_pipeline.common.lexicon import LEXICON, Lexicon
-from extraction_pipeline.page.pager.controls import PageAddress
+from extraction_pipeline.page.pager.addresses import PageAddress
 
-LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")
+LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")  # the "de" or "en-gb" that starts a path
 NOT_A_PAGE = re.compile(
     r"\.(?:jpe?g|png|gif|webp|avif|svg|ico|css|js|json|xml|rss|atom|txt|csv|pdf|docx?|xlsx?|pptx?"
     r"|zip|gz|tar|rar|7z|exe|dmg|apk|mp[34]|webm|mov|avi|wav|woff2?|ics|epub)$"
@@ -80,9 +84,9 @@ class SiteScope:
         self._exclude = re.compile(exclude or "(?!)")
         self._lexicon = lexicon
         self._hosts: set[str] = set()
-        self._own_prefixes: set[str] = set()
-        self._translations: set[str] = set()
-        self._known: set[tuple[str, frozenset[tuple[str, str]]]] = set()
+        self._own_prefixes: set[str] = set()  # the start pages' languages, such as "de" or ""
+        self._translations: set[str] = set()  # the same for their translations
+        self._known: set[tuple[str, frozenset[tuple[str, str]]]] = set()  # paths with their queries
         self._items: set[str] = set()
 
     def add_start(self, url: str, translations: Iterable[str] = ()) -> None:
@@ -97,7 +101,7 @@ class SiteScope:
         """Note that an address is an item's page."""
         self._items.add(url.rstrip("/"))
 
-    def holds(self, url: str) -> bool:
+    def includes(self, url: str) -> bool:
         """Return True if a URL is in scope.
 
         Other sites and languages, files, carts, sign-in pages and action links are not.
@@ -114,25 +118,19 @@ class SiteScope:
             return False
         is_route = self._lexicon["route_parameter"].fullmatch
         routes = [_WORD_BREAK.split(value) for name, value in pairs if is_route(name)]
-        words = [*segments, *(name for name, _ in pairs), *(word for r in routes for word in r)]
-        sections = [*segments[:1], *(word for route in routes for word in route)]
+        routed = [word for route in routes for word in route]
+        words = [*segments, *(name for name, _ in pairs), *routed]
+        if any(map(self._lexicon["action_address"].fullmatch, words)):
+            return False
+        path = parts.path or "/"
+        is_file = bool(NOT_A_PAGE.search(path.lower()))
         if self._folders is not None:
-            path = parts.path or "/"
             is_inside = not self._folders or f"{path}/".startswith(tuple(self._folders))
-            is_readable = path.lower().endswith(DOCUMENT_FILES) or not NOT_A_PAGE.search(
-                path.lower()
-            )
-            is_action = any(map(self._lexicon["action_address"].fullmatch, words))
-            return is_inside and is_readable and not is_action
-        # Allow a first segment such as /print/: it may be a print view, or a category of art
-        # prints.
-        if segments[1:] and self._lexicon["section_address"].fullmatch(segments[0]):
-            del sections[0]
-        return not (
-            NOT_A_PAGE.search(parts.path.lower())
-            or any(map(self._lexicon["action_address"].fullmatch, words))
-            or any(map(self._lexicon["service_address"].fullmatch, sections))
-        )
+            return is_inside and (not is_file or path.lower().endswith(DOCUMENT_FILES))
+        # Allow a first segment such as /print/: it may be a print view, or a category of prints.
+        may_be_a_category = segments[1:] and self._lexicon["section_address"].fullmatch(segments[0])
+        sections = routed if may_be_a_category else [*segments[:1], *routed]
+        return not is_file and not any(map(self._lexicon["service_address"].fullmatch, sections))
 
     def switches(self, page_url: str, links: list[str]) -> set[str]:
         """Return the links of a page that switch the visitor's currency or language.
@@ -165,15 +163,15 @@ class SiteScope:
         """
         address = PageAddress.parse(url, self._lexicon)
         path, query = address.path, address.query
+        # Find the parameters that were added to an address that we know.
         added = {name for name, value in query if (path, query - {(name, value)}) in self._known}
         if not added and (path, frozenset()) in self._known:
             added = {name for name, _ in query}
         # Some sites serve every page from the root, under a parameter.
         if query or not is_root(url.partition("?")[0]):
             self._known.add((path, query))
-        is_facet, is_service = (
-            self._lexicon[concept].fullmatch for concept in ("facet_address", "service_address")
-        )
+        is_facet = self._lexicon["facet_address"].fullmatch  # a word such as "sort" or "colour"
+        is_service = self._lexicon["service_address"].fullmatch  # such as "cart" or "login"
         bare = url.partition("?")[0].rstrip("/")
         segments = _segments(url)
         if added and (bare in self._items or any(is_facet(name.lower()) for name in added)):

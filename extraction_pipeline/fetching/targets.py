@@ -1,8 +1,13 @@
-"""Build the requests for the pages that a source lists."""
+"""Build the requests for the pages that a source lists, with their placeholders filled in.
+
+The entry `https://shop.example/list?page={page}&key=${KEY}` becomes a `PageRequest` for page 1. Its
+`address` has the key's value and is only sent. Its `url` keeps `${KEY}`, and is stored and shown.
+"""
 
 import json
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
@@ -17,11 +22,17 @@ from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.options import Pagination
 from extraction_pipeline.sources.secrets import SECRET
 
-# Fill a source's `fetch.body` in for one page.
-# --------------------------------------------------------------------------------------------------
-
 # ${NAME}, {page}, {cursor}, or a quoted "{cursor}".
 SLOT = re.compile(rf'{SECRET.pattern}|"\{{cursor\}}"|\{{(?:page|cursor)\}}')
+DATE = re.compile(r"(?<!\$)\{date\}")
+PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")
+CURSOR = re.compile(r"(?<!\$)\{cursor\}")
+CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=]+=\{cursor\}&?")  # "after={cursor}&"
+WEB = ("http://", "https://")
+
+# How the crawl reached a page. A "guess" is a next page that nothing links to, so it may be past
+# the listing's end. A "remembered" page has no link either, but the last visit had it.
+Via = Literal["list", "sitemap", "next", "guess", "remembered", "link", "example"]
 
 
 class RequestBody(NamedTuple):
@@ -29,62 +40,6 @@ class RequestBody(NamedTuple):
 
     content: bytes
     media_type: str
-
-
-def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody | None:
-    """Fill a page number, a cursor and secrets into a declared body, as JSON or a form."""
-    if declared is None:
-        return None
-    if not isinstance(declared, str):
-        text = json.dumps(_filled(declared, number, cursor))
-    elif declared.lstrip().startswith(("{", "[")):
-        text = _fill(declared, number, cursor, lambda value: json.dumps(value)[1:-1])
-    else:
-        form = _fill(declared, number, cursor, quote_plus)
-        return RequestBody(form.encode(), "application/x-www-form-urlencoded")
-    return RequestBody(text.encode(), "application/json")
-
-
-def _filled(value: Any, number: int, cursor: str | None) -> Any:
-    """Fill the placeholders in a JSON value. A value that is only a placeholder gets its type."""
-    match value:
-        case "{page}":
-            return number
-        case "{cursor}":
-            return cursor
-        case str():
-            return _fill(value, number, cursor, str)
-        case list():
-            return [_filled(each, number, cursor) for each in value]
-        case dict():
-            return {key: _filled(each, number, cursor) for key, each in value.items()}
-    return value
-
-
-def _fill(text: str, number: int, cursor: str | None, escape: Any) -> str:
-    """Fill placeholders in one pass, so that a cursor is never taken for a secret's name."""
-
-    def value(slot: re.Match[str]) -> str:
-        if slot[0] == '"{cursor}"':
-            return json.dumps(cursor)
-        known = {"{page}": str(number), "{cursor}": cursor or ""}
-        return str(escape(known[slot[0]] if slot[0] in known else expand_secrets(slot[0])))
-
-    return SLOT.sub(value, text)
-
-
-# The pages that a source lists, and the identity of a page.
-# --------------------------------------------------------------------------------------------------
-
-DATE = re.compile(r"(?<!\$)\{date\}")
-PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")
-CURSOR = re.compile(r"(?<!\$)\{cursor\}")
-CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=]+=\{cursor\}&?")
-WEB = ("http://", "https://")
-
-# How the crawl reached a page. A "guess" is a next page that nothing links to, so it may be past
-# the listing's end. A "remembered" page has no link either, but the last visit had it.
-Via = Literal["list", "sitemap", "next", "guess", "remembered", "link", "example"]
 
 
 @dataclass(slots=True)
@@ -98,8 +53,8 @@ class PageRequest:
     may_be_private: bool = True  # it may resolve to a private IP address
     path: Path | None = None  # of a saved file that exists
     template: str = ""  # the listed URL, if it or the body has {page} or {cursor}
-    listing: int = 0  # with `position`, where the page stands in the visit
-    position: int = 0
+    listing: int = 0  # the number of its listing, by which a visit's pages are sorted
+    position: int = 0  # among the pages of its listing; 0 for the first
     body: RequestBody | None = None  # to POST
     loads_more: bool = False  # have the browser click "load more" or scroll
     lastmod: datetime | None = None  # as its sitemap gives it
@@ -206,3 +161,45 @@ def listed_address(source: Source, entry: str) -> str:
     if not (address := web_address(expand_secrets(base) + mark + filled)):
         raise SourceError(f"{source.path}: {entry} is not a valid address. Mend or remove it.")
     return address
+
+
+def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody | None:
+    """Fill a page number, a cursor and secrets into a declared body, as JSON or a form."""
+    if declared is None:
+        return None
+    if not isinstance(declared, str):
+        text = json.dumps(_filled(declared, number, cursor))
+    elif declared.lstrip().startswith(("{", "[")):
+        text = _fill(declared, number, cursor, lambda value: json.dumps(value)[1:-1])
+    else:
+        form = _fill(declared, number, cursor, quote_plus)
+        return RequestBody(form.encode(), "application/x-www-form-urlencoded")
+    return RequestBody(text.encode(), "application/json")
+
+
+def _filled(value: Any, number: int, cursor: str | None) -> Any:
+    """Fill the placeholders in a JSON value. A value that is only a placeholder gets its type."""
+    match value:
+        case "{page}":
+            return number
+        case "{cursor}":
+            return cursor
+        case str():
+            return _fill(value, number, cursor, str)
+        case list():
+            return [_filled(each, number, cursor) for each in value]
+        case dict():
+            return {key: _filled(each, number, cursor) for key, each in value.items()}
+    return value
+
+
+def _fill(text: str, number: int, cursor: str | None, escape: Callable[[str], str]) -> str:
+    """Fill placeholders in one pass, so that a cursor is never taken for a secret's name."""
+
+    def value(slot: re.Match[str]) -> str:
+        if slot[0] == '"{cursor}"':
+            return json.dumps(cursor)
+        known = {"{page}": str(number), "{cursor}": cursor or ""}
+        return escape(known[slot[0]] if slot[0] in known else expand_secrets(slot[0]))
+
+    return SLOT.sub(value, text)

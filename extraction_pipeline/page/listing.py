@@ -1,112 +1,18 @@
-"""Follow a listing from page to page, and recognize a page that adds no rows."""
+"""Recognize a further page of a listing that adds no rows, and read the notice that it shows.
+
+Past their last page, sites show an empty list or repeat an earlier page. The crawler must notice
+that before any selector is learned, so this module compares the pages' lines of text. If page 3 has
+the menus of page 2 and only the new line "Nothing here", then it is "empty", and that line is its
+notice.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Any, Literal
 
-from selectolax.lexbor import LexborNode
-
-from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.page.content.regions import Region
-from extraction_pipeline.page.css import select
 from extraction_pipeline.page.page import Page
-from extraction_pipeline.page.pager.controls import (
-    PageAddress,
-    PageStep,
-    find_controls,
-    is_disabled,
-    with_page_number,
-)
-
-# Find the next page without the pager: by the source's selector, or by raising the page number.
-# --------------------------------------------------------------------------------------------------
-
-
-class NextLink(NamedTuple):
-    """Hold the next page's address, or say that only a script can reach that page."""
-
-    url: str | None = None
-    needs_script: bool = False  # there is a next page, but it has no URL
-
-
-def selected_next_link(
-    page: Page, selector: str, walked: Sequence[str], *, went_on: bool
-) -> NextLink:
-    """Find the next page by the source's own selector.
-
-    `walked` has the URLs of the listing's pages so far. `went_on` is True if the last visit found a
-    page after this one.
-    """
-    matches = select(page, selector)
-    enabled = [node for node in matches if not is_disabled(node)]
-    if links := [url for node in enabled if (url := _link_at(node, page))]:
-        return NextLink(_forward_link(page, links, walked))
-    if not enabled and (matches or not (went_on or page.tree.css_first("[rel~=next]"))):
-        return NextLink()
-    # The selector found no link. Try the pager, so that a redesign does not look like the end.
-    if page.pager.next_url:
-        return NextLink(page.pager.next_url)
-    is_scripted = any(map(_is_scripted, enabled))
-    return NextLink(needs_script=is_scripted or bool(not enabled and page.pager.button))
-
-
-def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | None:
-    """Choose among a selector's links, since "previous" often has the same markup as "next"."""
-    own = PageAddress.parse(page.final_url or page.url, page.lexicon)
-    behind = [PageAddress.parse(url, page.lexicon) for url in walked[-2:]]
-    addresses = {url: PageAddress.parse(url, page.lexicon) for url in links}
-    # An address with no number is page 0 or page 1, depending on where the site counts from.
-    onward = [own] if own.number is not None else addresses.values()
-    first = 1 if any(address.number == 2 for address in onward) else 0
-    behind += [address._replace(number=first) for address in behind if address.number is None]
-    unread = [url for url, address in addresses.items() if address not in behind]
-    if len(unread) > 1 and page.pager.next_url in unread:
-        return page.pager.next_url
-    # Some archives count down, so accept a lower page number if there is no other link.
-    onwards = [url for url in unread if own.step_to(addresses[url]) is not PageStep.BACK]
-    return next(iter(onwards or unread), None)
-
-
-def guess_next_url(page: Page) -> str | None:
-    """Guess the next address of a page with no pager, by raising its page number or offset."""
-    url = page.final_url or page.url
-    own = PageAddress.parse(url, page.lexicon)
-    if (own.number is None and own.offset is None) or any(find_controls(page.tree, page.lexicon)):
-        return None
-    count, main = page.pager.count, page.groups.main
-    if not main or (count and count.total in (count.last, count.shown)):
-        return None
-    if own.offset is None:
-        return with_page_number(url, (own.number or 0) + 1, page.lexicon)
-    further = own._replace(offset=own.offset + ((count and count.shown) or len(main.rows)))
-    changed = (
-        f"{url[: digits.start()]}{further.offset}{url[digits.end() :]}"
-        for digits in re.finditer(r"(?<==)[0-9]+", url)
-    )
-    return next(
-        (each for each in changed if PageAddress.parse(each, page.lexicon) == further), None
-    )
-
-
-def _is_scripted(node: LexborNode) -> bool:
-    attributes = node.attributes
-    has_script = "onclick" in attributes or (attributes.get("href") or "").startswith("javascript:")
-    names_a_page = any("page" in name and value for name, value in attributes.items())
-    return node.tag == "button" or has_script or names_a_page
-
-
-def _link_at(node: LexborNode, page: Page) -> str | None:
-    for element in (node, node.css_first("a[href]"), node.parent):
-        href = (element.attributes.get("href") or "").strip() if element else ""
-        if href and not href.startswith("#"):
-            url = resolve_url(href, page.locale.base_url or href)
-            return url if url and url.startswith(("http://", "https://")) else None
-    return None
-
-
-# Recognize a page that adds no rows to a listing, and what such a page says.
-# --------------------------------------------------------------------------------------------------
 
 NoRows = Literal["repeat", "empty"]
 
@@ -114,26 +20,21 @@ NoRows = Literal["repeat", "empty"]
 _PAGING_KEY = re.compile(r"prev|next|cursor|token|marker|continu|after|before|offset", re.I)
 _STATUS_KEY = re.compile(r"code|status|err", re.I)
 NOTICE_LINES = 3  # the most new lines that a "no more results" page is expected to have
-MAX_ALIKE_PAGES = 20
+MAX_ALIKE_PAGES = 20  # after this many pages that differ only in numbers, give up
 
 
 class SeenRows:
-    """Remember what a listing's pages showed, to notice one that is empty or a repeat.
-
-    Past their last page, sites answer 404, show an empty list, or repeat a page.
-    """
+    """Remember what a listing's pages showed, to notice one that is empty or a repeat."""
 
     def __init__(self) -> None:
-        # Hashes of what the pages so far have shown.
-        self._pages: set[int] = set()
-        self._lines: set[int] = set()
-        self._shapes: set[int] = set()
+        self._pages: set[int] = set()  # a hash of all the lines of each page
+        self._lines: set[int] = set()  # a hash of each line
+        self._shapes: set[int] = set()  # the same, with each number in the line replaced by 0
         self._pictures: set[str] = set()
-        self._places: set[str] = set()
-        self._row_places: set[str] = set()  # where several new lines stood on one page
+        self._places: set[str] = set()  # the markup around the lines, such as "h3.name li.card"
+        self._row_places: set[str] = set()  # those of the places that several lines of a page had
         self._had_data = False
-        self._alike = 0
-        self._is_at_start = True
+        self._alike = 0  # pages in a row whose few new lines differed only in their numbers
         self._first: tuple[Page, int, bool | None] | None = None
 
     @property
@@ -148,18 +49,17 @@ class SeenRows:
         source's data, and is None if that is not known.
         """
         # Put off reading the first page until there is a second, since many listings have only one.
-        if self._is_at_start:
-            self._is_at_start = False
+        if not self._pages and not self._first:
             self._first = (page, number, has_data)
             return None
-        if first := self._first:
+        if self._first:
+            self._record_page(*self._first)
             self._first = None
-            self._record_page(*first)
         return self._record_page(page, number, has_data)
 
     def _record_page(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
         lines = [
-            pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
+            each for each in _placed_lines(page) if not _is_about_paging(page, each[0], number)
         ]
         fresh = {line: place for line, place in lines if hash(line) not in self._lines}
         lack: NoRows | None = None
@@ -169,10 +69,11 @@ class SeenRows:
             lack = "empty"
         elif self._pages and self._repeats_its_list(page, fresh):
             lack = "repeat"
-        # The rows of a gallery differ only in their pictures.
-        if lack and (fresh or len(page.part(_pictures) - self._pictures) <= NOTICE_LINES):
+        # A page with no new text may still add rows: those of a gallery differ only in pictures.
+        pictures = _pictures(page)
+        if lack and (fresh or len(pictures - self._pictures) <= NOTICE_LINES):
             return lack
-        self._pictures |= page.part(_pictures)
+        self._pictures |= pictures
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
@@ -197,6 +98,7 @@ class SeenRows:
     def _is_empty(
         self, page: Page, fresh: dict[str, str], lines: int, has_data: bool | None
     ) -> bool:
+        """Return True if `fresh`, the new ones among a page's `lines`, are at most a notice."""
         if not fresh or any(map(page.lexicon["empty_notice"].search, list(fresh)[:NOTICE_LINES])):
             return True
         # A notice is a few new lines in an otherwise known page, and not where the items were.
@@ -255,20 +157,19 @@ def _pictures(page: Page) -> set[str]:
     return {each.attrs.get("src") or "" for each in images if page.regions.of(each) is Region.MAIN}
 
 
-def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
-    """Return each line, with a name for the kind of place in which it stands."""
+def _placed_lines(page: Page) -> list[tuple[str, str]]:
+    """Return each line in lower case, with the tags and classes of the two elements around it."""
     if page.kind != "html":
-        return ((line, "") for line in page.text.lower().splitlines())
-    return (
-        (
-            text.text.lower(),
-            " ".join(f"{e.tag}.{e.attribute('class')}" for e in text.element.upwards(2)),
-        )
-        for text in page.outline.texts
-    )
+        return [(line, "") for line in page.text.lower().splitlines()]
+    lines = []
+    for text in page.outline.texts:
+        place = " ".join(f"{e.tag}.{e.attribute('class')}" for e in text.element.upwards(2))
+        lines.append((text.text.lower(), place))
+    return lines
 
 
 def _is_about_paging(page: Page, line: str, number: int) -> bool:
+    """Return True for a line such as "Page 3", "3 of 9" or a bare number near the page's own."""
     if len(line) > 60:
         return False
     if line.isdecimal():

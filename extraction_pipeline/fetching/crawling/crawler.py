@@ -1,12 +1,16 @@
-"""Crawl a source once, or survey a site to tell what it holds before a source is written."""
+"""Crawl a source once: its listed pages and their further pages, and then the detail pages.
+
+The `pages` stage of a visit calls `crawl`. It gets a `Crawl`, which lists the archived pages and
+says whether any may be missing. A source with `whole_site` is handed to `whole_site.py`.
+"""
 
 import asyncio
-import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any
+
+import msgspec
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.values import clean_url
@@ -17,7 +21,8 @@ from extraction_pipeline.fetching.archiving import (
     has_own_pages,
     makes_incomplete,
 )
-from extraction_pipeline.fetching.crawling.listings import ListingTracker
+from extraction_pipeline.fetching.crawling.list_end import ListEndJudge, ListEndState
+from extraction_pipeline.fetching.crawling.listings import Listing, group_by_listing
 from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.crawling.whole_site import SiteCrawler
 from extraction_pipeline.fetching.event_loop import run_sync
@@ -26,10 +31,8 @@ from extraction_pipeline.fetching.pages import (
     DataTest,
     DetailPages,
     FetchedPage,
-    ItemSummary,
     PageProbe,
     Progress,
-    open_page,
 )
 from extraction_pipeline.fetching.session.fetcher import FetchedDocument
 from extraction_pipeline.fetching.session.session import FetchSession, open_session
@@ -41,12 +44,8 @@ from extraction_pipeline.fetching.targets import (
     sitemap_files,
     web_address,
 )
-from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
-
-# Crawl a source once: its listed pages and their further pages, then the detail pages.
-# --------------------------------------------------------------------------------------------------
 
 EVERY_LINK = DetailPages()
 
@@ -67,6 +66,7 @@ def crawl(
 ) -> Crawl:
     """Fetch and archive a source's pages. A page that fails is in the result, with its reason.
 
+    `previous` is the last visit's crawl, and `probe` asks the readers what a page shows.
     `examples` are pages that are fetched only to learn selectors from. `shard` is (index from 0,
     count). `progress` is called with the numbers of pages done and known. Raises PipelineError if
     the source or archive is unusable.
@@ -173,8 +173,11 @@ class Crawler:
         self._session, self._probe, self._progress = session, probe, progress
         self._source, self._frontier = session.source, session.frontier
         self._gaps: list[str] = []  # why records may be missing, other than a failed page
-        self._listings = ListingTracker(session, probe.has_data, self._gaps.append)
-        self._pages: list[tuple[int, FetchedPage]] = []
+        self._last = session.previous or Crawl()
+        self._last_listings = group_by_listing(self._last)
+        self._listings: dict[int, Listing] = {}  # those that wait for a further page
+        self._ends: dict[str, ListEndState] = {}  # by name, so that shards can be joined
+        self._pages: list[tuple[int, FetchedPage]] = []  # each after the number of its listing
         self._details: dict[str, PageRequest] = {}
         self._waiting, self._shard = 0, (0, 1)
         self._memory: dict[str, Any] = {}
@@ -211,8 +214,8 @@ class Crawler:
 
         An item that has left the sitemap is removed only once its own page is gone too.
         """
-        last, address_of = self._session.previous, self._session.client.access.address_of
-        if not last or last.memory.get("sitemaps") != self._memory["sitemaps"]:
+        last, address_of = self._last, self._session.client.access.address_of
+        if last.memory.get("sitemaps") != self._memory["sitemaps"]:
             return []  # the user has chosen other pages
         if not has_own_pages(self._source) or self._source.options.window:
             return []
@@ -253,7 +256,7 @@ class Crawler:
             self._gaps.append(f"Stopped at `max_pages: {limit}`; raise it to read the rest")
         failed = [page for page in pages if makes_incomplete(page, self._source)]
         gaps = describe_failures(failed) + self._gaps
-        return Crawl(pages, not gaps, gaps, self._memory | self._listings.memory)
+        return Crawl(pages, not gaps, gaps, self._memory | msgspec.to_builtins(self._ends))
 
     def _put(self, target: PageRequest, listing: int | None = None) -> None:
         if listing is not None:
@@ -279,8 +282,10 @@ class Crawler:
         self, target: PageRequest, fetched: FetchedDocument
     ) -> FetchedDocument | None:
         """Queue what a listed page leads to and return the page, or None if it is past the end."""
-        kept, further = await self._listings.advance(target, fetched)
+        listing = self._listings.pop(target.listing, None) or self._start_listing(target)
+        kept, further = await listing.advance(target, fetched)
         if further and self._frontier.is_new(further):
+            self._listings[target.listing] = listing
             self._put(further)
         if kept and kept.page.outcome == "ok" and self._source.options.follow:
             try:
@@ -290,6 +295,15 @@ class Crawler:
                 kept.page.outcome, kept.page.reason = "refused", str(error)
         return kept
 
+    def _start_listing(self, first: PageRequest) -> Listing:
+        name = f"listing {first.url}"
+        known = [p.url for p in self._last_listings.get(first.url, []) if p.outcome != "gone"]
+        end = ListEndJudge(msgspec.convert(self._last.memory.get(name), ListEndState | None), known)
+        listing = Listing(self._session, first, end, self._probe.has_data, self._gaps.append)
+        if listing.is_paged:
+            self._ends[name] = end.memory
+        return listing
+
     def _detail_pages(self, fetched: FetchedDocument) -> list[PageRequest]:
         document = self._session.fetcher.document(fetched)
         base, address_of = document.locale.base_url, self._session.client.access.address_of
@@ -298,70 +312,3 @@ class Crawler:
             PageRequest(clean_url(link), address_of(link), "link", "detail", fetched.private)
             for link in links
         ]
-
-
-# A short look at a whole site, to tell what it holds before a source is written.
-# --------------------------------------------------------------------------------------------------
-
-ITEM_KINDS = ("product", "job", "article", "document")
-ENOUGH_SAMPLES = 3
-
-
-@dataclass(frozen=True)
-class SiteSurvey:
-    """Describe the kind of items that a sample of a site's pages showed, and their addresses."""
-
-    kind: str | None
-    items: list[Page]  # those of that kind that were fetched
-    patterns: dict[str, int]  # of their addresses, each with how many such addresses were seen
-    sitemaps: list[str]
-    fetched: int
-    complete: bool  # the budget was enough for the whole site
-    problems: list[str]
-
-
-def survey_site(
-    source: Source,
-    settings: Settings,
-    kind_of: Callable[[Page], str],
-    *,
-    budget: int = 60,
-    progress: Progress | None = None,
-) -> SiteSurvey:
-    """Fetch at most `budget` pages, of as many kinds as the site has, and store nothing."""
-    kinds: dict[str, str] = {}
-    listed = listed_targets(source, date.today())
-    sitemaps = sitemap_files(source, date.today())
-
-    def read_item(page: Page) -> ItemSummary | None:
-        kinds[page.url] = kind_of(page)
-        return ItemSummary(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
-
-    async def walk(archive: Archive) -> tuple[SiteCrawler, Crawl]:
-        async with open_session(
-            source, settings, archive, listed + sitemaps, lambda *_: None
-        ) as session:
-            crawler = SiteCrawler(session, read_item, progress, sample=budget)
-            return crawler, await crawler.run(listed, sitemaps)
-
-    with tempfile.TemporaryDirectory() as scratch:
-        archive = Archive(scratch)
-        crawler, crawl = run_sync(walk(archive))
-        by_kind = defaultdict(list)
-        for page in crawl.pages:
-            by_kind[kinds.get(page.url, "")].append(page)
-        # Shops and job boards have articles too, but few blogs have products.
-        kind = next((each for each in ITEM_KINDS if len(by_kind[each]) >= ENOUGH_SAMPLES), None)
-        kind = kind or max(ITEM_KINDS, key=lambda each: len(by_kind[each]))
-        items = [open_page(page, archive, source) for page in by_kind[kind]]
-    queue = crawler.queue
-    found = Counter(queue.links[page.url].pattern for page in items)
-    return SiteSurvey(
-        kind if items else None,
-        items,
-        {each: queue.seen[each] if queue.holds_items(each) else n for each, n in found.items()},
-        crawler.sitemaps,
-        len(crawl.pages) + len(crawl.navigation),
-        crawl.complete,
-        crawl.problems,
-    )

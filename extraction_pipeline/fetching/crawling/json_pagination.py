@@ -1,4 +1,8 @@
-"""Find the next page of a JSON reply or a feed, by link, cursor, page number or offset."""
+"""Find the next page of a JSON reply or a feed, by link, cursor, page number or offset.
+
+The "envelope" of a reply is everything around its records. For `/api?limit=2`, the reply
+`{"items": [...], "next_page_token": "abc"}` leads to `/api?limit=2&page_token=abc`.
+"""
 
 import re
 from collections import deque
@@ -12,7 +16,7 @@ from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import feed_next, main_list, rows_at_path, search
 from extraction_pipeline.page.listing import NoRows
-from extraction_pipeline.page.pager.controls import PageAddress, with_page_number
+from extraction_pipeline.page.pager.addresses import PageAddress, counted_on
 from extraction_pipeline.sources.options import Pagination
 
 # Keys that APIs use for paging, in lower case and without separators, most reliable first.
@@ -53,7 +57,7 @@ class Envelope(dict[str, Any]):
     """Map normalized keys to the values around a reply's records. The outermost value wins."""
 
     def __init__(self) -> None:
-        self.spelling: dict[str, str] = {}
+        self.spelling: dict[str, str] = {}  # each normalized key as the reply writes it
 
 
 class JsonPaginator:
@@ -97,7 +101,7 @@ class JsonPaginator:
 
     def promises_more(self, page: Page) -> bool:
         """Return True if the reply, which has not ended the list, says that it goes on."""
-        envelope = _envelope(page)
+        envelope = page.part(_envelope)
         names_next = _first_value(envelope, NEXT) or _cursor_key(envelope)
         return bool(self._says_more(page) or self.page_count or names_next)
 
@@ -105,7 +109,9 @@ class JsonPaginator:
         """Return the reply's cursor, or None at the end of the list. Raises PageError."""
         path = self._options.cursor
         found = (
-            search(path, page.document) if path else _first_value(_envelope(page), list(CURSORS))
+            search(path, page.document)
+            if path
+            else _first_value(page.part(_envelope), list(CURSORS))
         )
         if isinstance(found, str | int) and found:
             return str(found)
@@ -116,7 +122,7 @@ class JsonPaginator:
         """Return the next page's address, and whether it is only a guess that there is one."""
         if page.format == "feed":
             return header_link or feed_next(page), False
-        envelope = _envelope(page)
+        envelope = page.part(_envelope)
         own = page.final_url or page.url
         path = self._options.next
         found = search(path, page.document) if path else header_link or _first_value(envelope, NEXT)
@@ -126,8 +132,8 @@ class JsonPaginator:
         if not path and (parameters := self._next_parameters(envelope)):
             return _with_parameters(own, parameters), False
         # Do not guess if the source gives a path, or if the reply has a "next" key that is empty.
-        is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
-        if not is_told and (link := self._incremented_url(page, envelope)):
+        must_not_guess = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
+        if not must_not_guess and (link := self._incremented_url(page, envelope)):
             return link, not self._says_more(page)
         self._check_end(page)
         return None, False
@@ -137,8 +143,8 @@ class JsonPaginator:
         if key := _cursor_key(envelope):
             return {_parameter_for(key, envelope): envelope[key]}
         if isinstance(token := envelope.get("offset"), str) and token and _as_count(token) is None:
-            return {"offset": token}
-        if isinstance(several := envelope.get("continue"), dict):
+            return {"offset": token}  # Airtable's offset is a cursor
+        if isinstance(several := envelope.get("continue"), dict):  # MediaWiki
             return {name: str(value) for name, value in several.items()}
         return {}
 
@@ -152,15 +158,12 @@ class JsonPaginator:
         last = _as_count(_first_value(envelope, LAST_PAGE))
         if number is not None and number == last == len(self._pages):
             return None
-        if address.number is not None:
-            return with_page_number(own, address.number + 1, page.lexicon)
-        if address.offset is not None:
-            others = {name for name, _ in address.query}
-            names = [name for name in query if name not in others and query[name].isdecimal()]
-            return _with_parameters(own, {names[0]: address.offset + self._last_rows})
+        if address.number is not None or address.offset is not None:
+            return counted_on(own, page.lexicon, rows=self._last_rows)
         following = _as_count(_first_value(envelope, NEXT))
-        is_short = self._says_more(page) or self.rows < (self.total or 0) or following
-        if is_short and number is None:
+        # The address has neither, so add the parameter that the reply or the page size suggests.
+        has_more = self._says_more(page) or self.rows < (self.total or 0) or following
+        if has_more and number is None:
             for key in OFFSETS:
                 if (offset := _as_count(envelope.get(key))) is not None:
                     return _with_parameters(own, {envelope.spelling[key]: offset + self._last_rows})
@@ -169,7 +172,7 @@ class JsonPaginator:
         for size, value in query.items() if number is None else ():
             if (partner := SIZES.get(normalize_key(size))) and _as_count(value) == self._last_rows:
                 return _with_parameters(own, {partner: 2 if partner == "page" else self._last_rows})
-        if is_short or (last or 0) > 1:
+        if has_more or (last or 0) > 1:
             return _with_parameters(own, {name: (1 if number is None else number) + 1})
         return None
 
@@ -183,15 +186,14 @@ class JsonPaginator:
         if path := self._options.more:
             found = search(path, page.document)
             return None if found is None else bool(found)
-        found = _first_value(_envelope(page), MORE)
+        found = _first_value(page.part(_envelope), MORE)
         return found if isinstance(found, bool) else None
 
     def _stated_total(self, page: Page) -> int | None:
         if isinstance(path := self._options.total, str):
             return _as_count(search(path, page.document))
-        envelope = _envelope(page)
-        # With a "next" or "limit" key, `count` is the total. Otherwise it often counts only this
-        # page.
+        envelope = page.part(_envelope)
+        # `count` is the total only beside "next" or "limit". Elsewhere it may count just this page.
         keys = [*TOTAL, "count"] if envelope.keys() & {"next", "limit"} else TOTAL
         total = _as_count(_first_value(envelope, keys)) if path else None
         return total if total and total > self._last_rows else None
@@ -199,7 +201,7 @@ class JsonPaginator:
 
 def cursor_parameter(page: Page) -> str | None:
     """Return the query parameter that usually takes the reply's cursor, if it has one."""
-    key = _cursor_key(envelope := _envelope(page))
+    key = _cursor_key(envelope := page.part(_envelope))
     return key and _parameter_for(key, envelope)
 
 
@@ -237,6 +239,7 @@ def normalize_key(key: str) -> str:
 def _envelope(page: Page) -> Envelope:
     """Collect the values around a reply's records, breadth first."""
     found = Envelope()
+    # Some APIs reply with a pair: first the envelope, and then the records.
     main_is_second = isinstance(page.document, list) and main_list(page.document[:3]) == "[1]"
     waiting = deque([page.document[0] if main_is_second else page.document])
     for _ in range(MAX_OBJECTS):

@@ -1,17 +1,17 @@
-"""Follow each listing of a visit to its end."""
+"""Follow one listing from page to page, until it ends or a page fails.
+
+A listing is a page that a source lists, with its further pages: `/shop`, `/shop?page=2` and so on.
+The crawler hands each fetched page to `Listing.advance`, and gets the next request back. If the
+listing seems shorter than on the last visit, the page that came next then is requested too.
+"""
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
-
-import msgspec
 
 from extraction_pipeline.errors import PipelineError, SourceError
+from extraction_pipeline.fetching.crawling.list_end import EndSign, ListEndJudge
 from extraction_pipeline.fetching.crawling.pagination import (
     DATA_FORMATS,
-    EndSign,
-    ListEndJudge,
-    ListEndState,
     Paginator,
     next_page_request,
 )
@@ -23,7 +23,8 @@ from extraction_pipeline.fetching.targets import PageRequest, is_numbered
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing import new_notices
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.page.pager.controls import PageAddress, stated_count, with_page_number
+from extraction_pipeline.page.pager.addresses import counted_on
+from extraction_pipeline.page.pager.counts import stated_count
 from extraction_pipeline.sources.options import Pagination
 
 NOTHING_NEW = "lists nothing new, and is not how this list usually ends; run again later"
@@ -31,6 +32,10 @@ CAPPED = (
     ", after {rows:,} records. The site may cap its lists, as Shopify does at 25,000 products; "
     "if so, list smaller parts of it, such as its collections"
 )
+
+
+# The page to keep, unless it lies past the end, and the request for the next page, if there is one.
+Step = tuple[FetchedDocument | None, PageRequest | None]
 
 
 def group_by_listing(crawl: Crawl) -> dict[str, list[FetchedPage]]:
@@ -45,53 +50,6 @@ def group_by_listing(crawl: Crawl) -> dict[str, list[FetchedPage]]:
     return listings
 
 
-class ListingTracker:
-    """Track all listings of one visit, and hand each page to its own listing."""
-
-    def __init__(
-        self, session: FetchSession, has_data: DataTest, report: Callable[[str], None]
-    ) -> None:
-        self._session, self._has_data, self._report = session, has_data, report
-        self._last = session.previous or Crawl()
-        self._last_pages = group_by_listing(self._last)
-        self._open: dict[int, Listing] = {}
-        self._ends: dict[str, ListEndJudge] = {}
-
-    @property
-    def memory(self) -> dict[str, Any]:
-        """Return what the next visit needs, keyed by listing so that shards can be joined."""
-        return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
-
-    async def advance(
-        self, target: PageRequest, fetched: FetchedDocument
-    ) -> tuple[FetchedDocument | None, PageRequest | None]:
-        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
-        listing = self._open.pop(target.listing, None) or self._start(target)
-        try:
-            kept, further = await listing.advance(target, fetched)
-        except SourceError:
-            raise
-        except PageError as error:
-            self._report(f"{target.url}: {error}")
-            return fetched, None
-        except PipelineError as error:
-            fetched.page.outcome, fetched.page.reason = "refused", str(error)
-            return fetched, None
-        if further:
-            self._open[target.listing] = listing
-        return kept, further
-
-    def _start(self, first: PageRequest) -> "Listing":
-        name = f"listing {first.url}"
-        pages = self._last_pages.get(first.url, [])
-        memory = msgspec.convert(self._last.memory.get(name), ListEndState | None)
-        end = ListEndJudge(memory, [page.url for page in pages if page.outcome != "gone"])
-        listing = Listing(self._session, first, end, self._has_data, self._report)
-        if listing.is_paged:
-            self._ends[name] = end
-        return listing
-
-
 class Listing:
     """Follow one listing, which is given its pages in turn."""
 
@@ -103,6 +61,7 @@ class Listing:
         has_data: DataTest,
         report: Callable[[str], None],
     ) -> None:
+        """Start at the `first` page. `report` is given each reason why rows may be missing."""
         self._session, self._has_data, self._report = session, has_data, report
         self._end = end
         self._options = options = session.source.options.paginate or Pagination()
@@ -111,16 +70,26 @@ class Listing:
         self.is_paged = bool(first.address and (first.template or options.auto or options.next))
         self._before: Page | None = None  # the last page that gave rows
         self._walked: set[str] = set()
-        self._hole = ""  # the URL of a page with no rows, if the last visit had more pages after it
+        # The URL of a page that looks like the end, while we try the last visit's page after it.
+        self._hole = ""
 
-    async def advance(
-        self, target: PageRequest, fetched: FetchedDocument
-    ) -> tuple[FetchedDocument | None, PageRequest | None]:
-        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
+    async def advance(self, target: PageRequest, fetched: FetchedDocument) -> Step:
+        """Take the listing's next page, and return what to keep and what to fetch."""
+        try:
+            return await self._advance(target, fetched)
+        except SourceError:
+            raise
+        except PageError as error:
+            self._report(f"{target.url}: {error}")
+        except PipelineError as error:
+            fetched.page.outcome, fetched.page.reason = "refused", str(error)
+        return fetched, None
+
+    async def _advance(self, target: PageRequest, fetched: FetchedDocument) -> Step:
         page = fetched.page
         self._walked.add(target.identity)
         if page.status == 304 and not target.position and self._was_one_page():
-            self._end.note_end(has_link=False)
+            self._end.note_end()
             return fetched, None
         if self.is_paged and (ending := await asyncio.to_thread(self._ending, target, fetched)):
             return await asyncio.to_thread(self._judge_end, target, fetched, ending)
@@ -143,7 +112,7 @@ class Listing:
         if not further and not self._is_numbered and not fetched.has_grown:
             further = await asyncio.to_thread(self._next_from_last_visit, target, fetched)
         if not further:
-            self._end.note_end(has_link=False)
+            self._end.note_end()
         return fetched, further
 
     def _was_one_page(self) -> bool:
@@ -166,33 +135,28 @@ class Listing:
 
     def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
         """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
-        is_named = self._options.next and target.via in ("list", "next") and not target.template
-        if is_named or document.format in DATA_FORMATS or shorten_long_tables(document).omitted:
+        # The readers are not needed if a selector's link led here, or if the rows are plain to see.
+        is_selected = self._options.next and target.via in ("list", "next") and not target.template
+        if is_selected or document.format in DATA_FORMATS or shorten_long_tables(document).omitted:
             return None
         has_data = self._has_data(document, "main")
         verdict = None if has_data else diagnose(document, has_records=has_data is None)
-        # The first page was readable, so a consent banner on a later one is not what hides the
-        # rows.
+        # The first page was readable, so it is not a consent banner that hides a later page's rows.
         if verdict and not (verdict == CONSENT_WALL and target.position):
             page.outcome, page.reason = verdict
         return has_data
 
-    def _judge_end(
-        self, target: PageRequest, fetched: FetchedDocument, ending: EndSign
-    ) -> tuple[FetchedDocument | None, PageRequest | None]:
+    def _judge_end(self, target: PageRequest, fetched: FetchedDocument, ending: EndSign) -> Step:
         """Decide whether a page without rows ends the listing or has failed."""
         before, position = self._before, target.position
         is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
-        if self._hole or target.via == "remembered":
-            is_linked = False
-            is_end = self._end.accepts_remembered(ending)
-        elif target.via == "next" and self._options.next and ending.kind == "missing":
-            is_end = False  # the link came from the user's own selector, so a 404 is a failure
+        if self._hole or (target.via == "remembered" and not is_linked):
+            is_end = self._end.accepts(ending, position, "remembered")
         elif is_linked:
-            is_data = before is not None and before.format in DATA_FORMATS
-            is_end = self._end.accepts_linked(ending, position, is_data=is_data)
+            may_end = not self._breaks_its_link(target, ending)
+            is_end = may_end and self._end.accepts(ending, position, "linked")
         else:
-            is_end = self._end.accepts_guessed(ending, position)
+            is_end = self._end.accepts(ending, position, "counted")
         if not is_end:
             page = fetched.page
             page.outcome = "failed" if page.outcome in ("ok", "gone") else page.outcome
@@ -205,11 +169,19 @@ class Listing:
         self._end.note_end(has_link=is_linked or bool(self._hole))
         return None, None
 
+    def _breaks_its_link(self, target: PageRequest, ending: EndSign) -> bool:
+        """Return True for an answer that is a failure even if the site always gives it."""
+        if ending.kind == "missing":  # the user's own selector found the link, so we trust the link
+            return target.via == "next" and bool(self._options.next)
+        # An API that repeats a page has ignored our cursor, and one with a notice reports an error.
+        is_api = self._before is not None and self._before.format in DATA_FORMATS
+        return is_api and (ending.kind == "repeat" or not ending.is_plain)
+
     def _next_request(self, target: PageRequest, fetched: FetchedDocument) -> PageRequest | None:
         """Return the request for the next page, unless there is none or it was already fetched."""
         self._before = document = self._session.fetcher.document(fetched)
-        known = self._end.known_page(target.position + 1)
-        further = self._paginator.after(target, document, fetched.next_link, known)
+        went_on = self._end.known_page(target.position + 1) is not None
+        further = self._paginator.after(target, document, fetched.next_link, went_on)
         if further and not further.template:
             further = self._with_access(further, fetched.private)
         return further if further and further.identity not in self._walked else None
@@ -230,10 +202,9 @@ class Listing:
         if known:
             return self._remembered(target, fetched.private)
         # The previous page had no pager either, and the list may have grown. Try the next number.
-        number = PageAddress.parse(target.address, document.lexicon).number
-        link = number and with_page_number(target.address, number + 1, document.lexicon)
-        further = next_page_request(target, link, "remembered") if link else None
-        return further and self._with_access(further, fetched.private)
+        if not (link := counted_on(target.address, document.lexicon)):
+            return None
+        return self._with_access(next_page_request(target, link, "remembered"), fetched.private)
 
     def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
         """Return the request for the page that came after this one on the last visit."""
@@ -266,8 +237,7 @@ class Listing:
             return fetched
         pager = await asyncio.to_thread(lambda: shorten_long_tables(document).page.pager)
         is_sure = bool(pager.button or (last and last.rendered))
-        # Infinite scroll cannot be seen in the markup, so try it whenever a one-page listing
-        # changes.
+        # Endless scroll leaves no sign in the markup, so try it when a one-page listing changes.
         is_tried = last is not None and last.digest == page.digest
         is_whole = pager.count is not None and pager.count.shown == pager.count.total
         may_scroll = not (target.position or is_tried or is_whole) and document.health.has_scripts
@@ -297,8 +267,7 @@ class Listing:
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
             if not is_paged and shorten_long_tables(document).page.pager.has_more:
-                # The source reads only this page of the list, so expect as many rows as it had
-                # before.
+                # The source reads only this page of the list, so expect the rows of one page.
                 last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)
                 page.total = min(page.total, usual) or None

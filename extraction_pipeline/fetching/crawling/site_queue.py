@@ -1,21 +1,17 @@
-"""Track a whole site's links: which to fetch next, and which no list names any more."""
+"""Decide which of a whole site's links to fetch next.
+
+Items come first, and then the pages nearest to them, so that an endless calendar comes last. A link
+is "doubtful" if it may only repeat another page, as `/kettles?colour=red` may. Its "doubts" name
+the reasons, here {"colour"}. Doubtful links wait until all else is done, and are then tried one at
+a time. Once SAMPLES links in a row with one doubt have led to no new item, the rest are skipped.
+"""
 
 import heapq
-from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections import Counter, deque
 from dataclasses import dataclass
-from typing import Any
 
-from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.health import has_menus_of
-from extraction_pipeline.fetching.pages import Crawl, FetchedPage
-from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.site_addresses import address_pattern
 from extraction_pipeline.fetching.targets import PageRequest
-from extraction_pipeline.page.listing import new_notices
-
-# Decide which of a whole site's addresses to fetch next.
-# --------------------------------------------------------------------------------------------------
 
 FIRST = -1  # a distance that sorts before every other link
 FEW = 0.5  # a URL pattern with at most this many pages per item is fetched in full
@@ -35,11 +31,7 @@ class SiteLink:
 
 
 class SiteQueue:
-    """Order links with items first and the nearest pages next, so that a crawler trap comes last.
-
-    A link is "doubtful" if it may only repeat another page, as a sort or filter link does. Those
-    wait until all else is done, since only then is it clear whether they add items.
-    """
+    """Hold the links that a crawl has found, and hand them out in order."""
 
     def __init__(self, *, by_turns: bool) -> None:
         """Start an empty queue. `by_turns` takes the patterns in turn, to sample the site."""
@@ -49,17 +41,16 @@ class SiteQueue:
         self._heap: list[tuple[int, int, str]] = []
         self._doubtful: deque[SiteLink] = deque()
         self._beside_items: deque[SiteLink] = deque()  # doubtful, and tried after all others
-        self._sample: SiteLink | None = None
-        self._item_surplus: Counter[str] = (
-            Counter()
-        )  # per URL pattern: item pages minus other pages
+        self._sample: SiteLink | None = None  # the doubtful link that is being tried
+        # For each URL pattern: the number of item pages, minus the number of other pages.
+        self._item_surplus: Counter[str] = Counter()
         self._most_items = 0  # the largest surplus; a sum might count an item twice
-        self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
+        self._fruitless: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
     def __len__(self) -> int:
         return len(self._heap)
 
-    def holds_items(self, pattern: str) -> bool:
+    def has_items(self, pattern: str) -> bool:
         """Return True if most fetched pages with this address pattern were items."""
         return self._item_surplus[pattern] > 0
 
@@ -84,7 +75,7 @@ class SiteQueue:
         link = SiteLink(request, address_pattern(request.url), distance, doubts, inherited)
         self.links[request.url] = link
         self.seen[link.pattern] += 1
-        if self.holds_items(link.pattern):
+        if self.has_items(link.pattern):
             link.distance, link.doubts = min(distance, 0), frozenset()
         if link.doubts and inherited:
             # Try the links found on a sampled page first, before its kind is given up.
@@ -117,10 +108,10 @@ class SiteQueue:
             link = waiting.popleft()
             if link.is_taken or not link.doubts:
                 continue
-            if self.holds_items(link.pattern):
+            if self.has_items(link.pattern):
                 self._push(link)
             elif self._is_one_of_few(link) or all(
-                self._barren[doubt] < SAMPLES for doubt in link.doubts
+                self._fruitless[doubt] < SAMPLES for doubt in link.doubts
             ):
                 self._push(link)
                 self._sample = link
@@ -139,65 +130,10 @@ class SiteQueue:
         """Record whether the last sample led to new items, for the links with the same doubts."""
         if self._sample and led_to_items:
             for doubt in self._sample.doubts | self._sample.inherited:
-                del self._barren[doubt]
+                del self._fruitless[doubt]
         elif self._sample:
-            self._barren.update(self._sample.doubts)
+            self._fruitless.update(self._sample.doubts)
 
     def _push(self, link: SiteLink) -> None:
         rank = self.seen[link.pattern] if self._by_turns else link.distance
         heapq.heappush(self._heap, (rank, len(self.links), link.request.url))
-
-
-# Track which items a site's lists link to, and find those that none links to any more.
-# --------------------------------------------------------------------------------------------------
-
-SITEMAPS = "sitemaps"  # they count as one list
-
-
-class SiteLists:
-    """Collect the addresses that a site's sitemaps and category pages name during one crawl."""
-
-    def __init__(self, fetcher: Fetcher, pages: Mapping[str, FetchedPage], last: Crawl) -> None:
-        """`pages` is filled as the crawl goes on."""
-        self.entries: defaultdict[str, set[str]] = defaultdict(set)  # by the list's address
-        self.listed: set[str] = set()  # the entries, and the other addresses of their items
-        self._fetcher, self._pages, self._last = fetcher, pages, last.memory
-
-    def memory(self, items: set[str], known: set[str]) -> dict[str, Any]:
-        """Return each list's entries, and the `known` items that no list links to any more.
-
-        `items` are this visit's item URLs, and `known` the last visit's. A list that has lost most
-        of its items and shows a new notice may be broken, so its missing items do not count as
-        unlisted. This blocks.
-        """
-        entries = {url: named & items for url, named in self.entries.items()}
-        unlisted = (known & items) - self.listed
-        doubted: dict[str, set[str]] = {}
-        for url, before in self._last.get("entries", {}).items():
-            lost = unlisted.intersection(before)
-            if 2 * len(lost) > len(before) and self._may_hide_items(url):
-                entries[url] = entries.get(url, set()) | lost
-                doubted[url] = lost
-        return {
-            "entries": {url: sorted(named) for url, named in entries.items() if named},
-            "doubted lists": sorted(doubted),
-            "unlisted": sorted(unlisted.difference(*doubted.values())),
-        }
-
-    def _may_hide_items(self, url: str) -> bool:
-        page = self._pages.get(url)
-        last = self._fetcher.last_copy(url)
-        if page is None or page.outcome == "gone":
-            return url == SITEMAPS
-        if (page.outcome, page.kind) != ("ok", "html"):
-            return True
-        if not last or (last.outcome, last.kind) != ("ok", "html"):
-            return False  # its last failure was obvious, and it has recovered
-        try:
-            now, before = (self._fetcher.document(FetchedDocument(each)) for each in (page, last))
-            if url in self._last.get("doubted lists", ()):
-                # The list has recovered once the notice from the last visit is gone.
-                return not new_notices(before, now)
-            return bool(new_notices(now, before)) or not has_menus_of(now, before)
-        except PipelineError:
-            return True

@@ -36,7 +36,10 @@ async def sitemap_targets(
     pattern: str | None,
     report: Callable[[str], None],
 ) -> AsyncIterator[PageRequest]:
-    """Yield the pages that the sitemaps list, and report whatever may have hidden some."""
+    """Yield the pages that the sitemaps list, and call `report` if some may be missing.
+
+    `pattern` is a regular expression that a page's address must contain, if it is given.
+    """
     waiting = deque(listed)
     seen = {target.address for target in listed}
     matched = False

@@ -1,6 +1,9 @@
 """Find the items of a whole site, through its sitemaps, feeds, menus and categories.
 
-The last visit's items are always fetched again, so a link that is missed removes no record.
+An "item" is a page on which the source's readers find a record, such as a product's page. Given
+`https://shop.example`, the crawl returns the product pages in `Crawl.pages` and all others in
+`Crawl.navigation`. The last visit's items are always fetched again, so a link that is missed
+removes no record.
 """
 
 import asyncio
@@ -14,25 +17,17 @@ from yarl import URL
 from extraction_pipeline.common.values import clean_url, resolve_url
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import describe_failures, makes_incomplete
-from extraction_pipeline.fetching.crawling.site_items import DuplicateSkipper, ItemReader, SiteItems
-from extraction_pipeline.fetching.crawling.site_queue import (
-    FIRST,
-    SITEMAPS,
-    SiteLink,
-    SiteLists,
-    SiteQueue,
-)
+from extraction_pipeline.fetching.crawling.duplicate_links import DuplicateSkipper
+from extraction_pipeline.fetching.crawling.site_items import ItemReader, SiteItems
+from extraction_pipeline.fetching.crawling.site_lists import SITEMAPS, SiteLists
+from extraction_pipeline.fetching.crawling.site_queue import FIRST, SiteLink, SiteQueue
 from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, PageProbe, Progress
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.session.fetcher import FetchedDocument
 from extraction_pipeline.fetching.session.session import FetchSession
-from extraction_pipeline.fetching.site_addresses import (
-    SiteScope,
-    address_pattern,
-    is_root,
-)
+from extraction_pipeline.fetching.site_addresses import SiteScope, address_pattern, is_root
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
 
@@ -47,12 +42,11 @@ class SitePage:
     is_item: bool | None = False  # None: an item only if other pages with its URL pattern are
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
-    buying: set[str] = field(default_factory=set)
+    buying: set[str] = field(default_factory=set)  # the links that say "Buy now"
     template: tuple[str, ...] = ()
     canonical: str | None = None
     next_url: str | None = None
-    has_button: bool = False
-    row_links: list[str] = field(default_factory=list)  # of its list, if that has a button
+    needs_click: bool = False  # it has a "load more" button, and the sitemaps lack its rows
 
 
 class SiteCrawler:
@@ -76,13 +70,14 @@ class SiteCrawler:
         self._items_lead_on = self._documents or session.source.table.many
         exclude = options.whole_site.exclude if options.whole_site else None
         self._scope = SiteScope(exclude, self._lexicon, documents=self._documents)
-        self._budget = self._left = sample or options.max_pages
+        self._budget = self._pages_left = sample or options.max_pages
         self._last = last = session.previous or Crawl()
         known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
         known += last.memory.get("unvisited", ())
         self._known = {url for url in known if re.search(options.url_pattern or "", url)}
         self._pages: dict[str, FetchedPage] = {}
-        self._items: dict[str, bool | None] = {}  # includes duplicate URLs until `_drop_copies`
+        # The `is_item` of each item's page. It includes duplicate URLs until `_drop_copies`.
+        self._items: dict[str, bool | None] = {}
         self._lists = SiteLists(session.fetcher, self._pages, last)
         self._found = 0  # counts new items, and items that a list links to for the first time
         self._starts: set[str] = set()
@@ -90,11 +85,11 @@ class SiteCrawler:
         self._site_items = SiteItems(
             session.source, self._open, read_item, self._known, self._stored_names
         )
-        self._shortcuts = DuplicateSkipper(self.queue, self._site_items, self._request)
+        self._duplicates = DuplicateSkipper(self.queue, self._site_items, self._request)
         self._copies: dict[str, str] = {}  # surplus addresses, each with the one that is kept
         self._examples: list[FetchedPage] = []
-        self._gaps: list[str] = []
-        self._notes: list[str] = []
+        self._gaps: list[str] = []  # problems that make the visit incomplete
+        self._notes: list[str] = []  # problems that are only reported
         self._is_out_of_budget = False
 
     async def teach(self, examples: list[PageRequest], probe: PageProbe) -> None:
@@ -110,14 +105,14 @@ class SiteCrawler:
         """Crawl from the start pages, the sitemaps and the known items, and return the result."""
         private = await self._start(starts, sitemaps)
         for url in sorted(self._known):
-            if self._scope.holds(url):
+            if self._scope.includes(url):
                 self.queue.put(self._request(url, private), 0)
         await self._drain()
         while not self._is_out_of_budget and self.queue.release_doubtful():
             before = self._found
             await self._drain()
             self.queue.judge_sample(self._found > before)
-        self._shortcuts.review(self._items.keys() - self._known)
+        self._duplicates.review(self._items.keys() - self._known)
         await self._drain()
         await asyncio.to_thread(self._drop_copies)
         return await asyncio.to_thread(self._result)
@@ -150,7 +145,8 @@ class SiteCrawler:
         await self._read_sitemaps(listed, self._gaps.append)
         for origin, is_private in origins.items():
             declared = await client.declared_sitemaps(origin, is_private)
-            await self._read_sitemaps([self._request(u, is_private) for u in declared], self._doubt)
+            files = [self._request(url, is_private) for url in declared]
+            await self._read_sitemaps(files, self._report_problem)
             for path in USUAL_SITEMAPS:
                 if not self.sitemaps:
                     guess = self._request(str(origin.with_path(path)), is_private)
@@ -172,7 +168,8 @@ class SiteCrawler:
                     return
 
     def _offer_listed(self, address: str, private: bool) -> PageRequest | None:
-        if not self._scope.holds(address):
+        """Queue an entry of a sitemap or a feed if it is in scope, and return its request."""
+        if not self._scope.includes(address):
             return None
         request = self._request(address, private)
         self._lists.listed.add(request.url)
@@ -180,7 +177,7 @@ class SiteCrawler:
         self.queue.put(request, 1)
         return request
 
-    def _doubt(self, problem: str) -> None:
+    def _report_problem(self, problem: str) -> None:
         """Report a problem, which makes the visit incomplete unless the last visit had it too."""
         (self._notes if problem in self._last.problems else self._gaps).append(problem)
 
@@ -202,13 +199,13 @@ class SiteCrawler:
             await asyncio.gather(*running, return_exceptions=True)
 
     def _take(self) -> SiteLink | None:
-        link = None if self._is_out_of_budget else self._shortcuts.take(self._known)
+        link = None if self._is_out_of_budget else self._duplicates.take(self._known)
         return link if link and self._spend() else None
 
     def _spend(self) -> bool:
         """Take one page from the budget, and return False if none was left."""
-        self._is_out_of_budget |= self._left == 0
-        self._left = max(0, self._left - 1)
+        self._is_out_of_budget |= self._pages_left == 0
+        self._pages_left = max(0, self._pages_left - 1)
         return not self._is_out_of_budget
 
     async def _visit(self, link: SiteLink) -> None:
@@ -218,7 +215,7 @@ class SiteCrawler:
         """Record a fetched page as an item or as navigation, and queue its links."""
         url, page = link.request.url, fetched.page
         found = await asyncio.to_thread(self._read, link, fetched)
-        if found.has_button and not self._are_in_sitemaps(found.row_links):
+        if found.needs_click:
             fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
             found = await asyncio.to_thread(self._read, link, fetched)
             page = fetched.page
@@ -231,19 +228,25 @@ class SiteCrawler:
         elif page.outcome == "ok":
             self.queue.note(link, is_item=False)
             self._site_items.add_other_page(url, found.template)
-        self._shortcuts.note_answer(url)
+        self._duplicates.note_answer(url)
         self._follow(link, found, fetched.private)
         if self._progress:
-            self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
+            self._progress(
+                len(self._pages), len(self._pages) + min(len(self.queue), self._pages_left)
+            )
 
-    def _are_in_sitemaps(self, links: list[str]) -> bool:
-        """Return True if the sitemaps have half of a list's links, so its button is skipped."""
+    def _sitemaps_have_rows(self, page: Page) -> bool:
+        """Return True if the sitemaps have the links of at least half of a list's rows."""
         named = self._lists.entries[SITEMAPS]
-        return bool(named) and 2 * sum(clean_url(link) in named for link in links) >= len(links)
+        rows = page.groups.main.rows if page.groups.main else []
+        hrefs = [row.links[0].attribute("href") for row in rows if row.links]
+        urls = [clean_url(resolve_url(href, page.locale.base_url) or "") for href in hrefs]
+        return bool(named) and 2 * sum(url in named for url in urls) >= len(urls)
 
     def _add_item(self, link: SiteLink, found: SitePage, canonical: str, private: bool) -> None:
+        """Record an item's page, and queue the address that it calls canonical."""
         url = link.request.url
-        original = self._request(canonical, private) if self._scope.holds(canonical) else None
+        original = self._request(canonical, private) if self._scope.includes(canonical) else None
         self._items[url] = found.is_item
         is_new = self._site_items.add(url, found.template, original.url if original else None)
         self._scope.add_item(url)
@@ -255,7 +258,7 @@ class SiteCrawler:
             self._lists.listed.add(original.url)
             self.queue.put(original, FIRST)
         elif not original and url not in self._known:
-            self._shortcuts.try_bare_address(link)
+            self._duplicates.try_bare_address(link)
 
     def _open(self, url: str) -> Page:
         return self._session.fetcher.document(FetchedDocument(self._pages[url]))
@@ -281,10 +284,10 @@ class SiteCrawler:
             found.template, found.canonical = document.template, links.canonical
             if not found.is_item or self._session.source.table.many:
                 pager = document.pager
-                found.next_url, found.has_button = pager.next_url, bool(pager.button)
-                found.row_links = _row_links(document) if pager.button else []
+                found.next_url = pager.next_url
+                found.needs_click = bool(pager.button) and not self._sitemaps_have_rows(document)
                 # On a start page or an item's URL, treat an error notice or a wall as a failure.
-                was_there = url in self._starts or self.queue.holds_items(link.pattern)
+                was_there = url in self._starts or self.queue.has_items(link.pattern)
                 if was_there and not found.is_item and (verdict := diagnose(document)):
                     raise PageError(*verdict)
         except PipelineError as error:
@@ -303,27 +306,25 @@ class SiteCrawler:
         return item.is_whole or None
 
     def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
+        """Queue a page's links and its next page. Unless it is an item, record it as a list."""
         is_leaf = bool(found.is_item) and not self._items_lead_on
-        leads_to_items = is_fruitful = False
+        leads_to_items = has_new_items = False
         for address in found.links:
             # "Buy now" may lead to the item's page, or may put the item in a cart.
-            if address in found.buying and not self.queue.holds_items(address_pattern(address)):
+            if address in found.buying and not self.queue.has_items(address_pattern(address)):
                 continue
             known = self.queue.links.get(address)
             if not known or (known.doubts and not is_leaf):
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
                 url = known.request.url
-                is_like_items = self.queue.holds_items(known.pattern)
+                is_like_items = self.queue.has_items(known.pattern)
                 self._lists.entries[link.request.url].add(url)
                 if self._is_first_listing(url):
-                    is_fruitful |= is_like_items
+                    has_new_items |= is_like_items
                 leads_to_items |= is_like_items
-        if (
-            found.next_url
-            and (not link.doubts or is_fruitful)
-            and self._scope.holds(found.next_url)
-        ):
+        is_worth_paging = has_new_items or not link.doubts
+        if found.next_url and is_worth_paging and self._scope.includes(found.next_url):
             distance = link.distance + (0 if leads_to_items else 1)
             self.queue.put(self._request(found.next_url, private), distance)
 
@@ -333,7 +334,7 @@ class SiteCrawler:
             return False
         addresses = self._site_items.addresses
         same = {url, *addresses.related(url)}
-        linked = same.union(*(self._shortcuts.stand_ins.get(each, ()) for each in same))
+        linked = same.union(*(self._duplicates.stand_ins.get(each, ()) for each in same))
         is_first = self._lists.listed.isdisjoint(linked)
         self._lists.listed |= same
         self._found += is_first and not self._items.keys().isdisjoint(same)
@@ -343,7 +344,7 @@ class SiteCrawler:
         self, address: str, parent: SiteLink, private: bool, from_item: bool, nofollow: bool
     ) -> SiteLink | None:
         """Queue a link if it is in scope and may show something new, and return its entry."""
-        if not self._scope.holds(address):
+        if not self._scope.includes(address):
             return None
         request = self._request(address, private)
         if (doubts := self._scope.doubts(request.url)) is None:
@@ -357,22 +358,20 @@ class SiteCrawler:
 
     def _drop_copies(self) -> None:
         """Leave each item under one address. This blocks."""
-        self._copies = {
-            copy: kept
-            for copy, kept in self._site_items.copies().items()
-            if copy not in self._starts or self._site_items.is_canonical(kept)
+        for copy, kept in self._site_items.copies().items():
+            is_start = copy in self._starts and not self._site_items.is_canonical(kept)
             # Keep a stored item whose page now shows another name, since that page may be broken.
-            if not self._site_items.is_renamed(copy)
-        }
-        stand_ins = self._shortcuts.stand_ins
+            if not is_start and not self._site_items.is_renamed(copy):
+                self._copies[copy] = kept
+        stand_ins = self._duplicates.stand_ins
         # Drop guessed URLs that nothing confirms. They may have returned the site's default page.
-        strays = self._shortcuts.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
-        self._lists.listed |= {
-            url for url in stand_ins if not self._lists.listed.isdisjoint(stand_ins[url])
-        }
-        self._lists.listed |= {
-            kept for copy, kept in self._copies.items() if copy in self._lists.listed
-        }
+        strays = (
+            self._duplicates.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
+        )
+        # An item counts as listed if a list links to any of its addresses.
+        listed = self._lists.listed
+        listed |= {url for url, replaced in stand_ins.items() if not listed.isdisjoint(replaced)}
+        listed |= {kept for copy, kept in self._copies.items() if copy in listed}
         for url in self._copies.keys() | strays:
             self._items.pop(url, None)
 
@@ -383,13 +382,15 @@ class SiteCrawler:
         failed_before = {page.url for page in self._last.navigation if page.outcome != "ok"}
         for url, page in sorted(self._pages.items()):
             pattern = links[url].pattern
-            is_likely = sure[pattern] > 0 and self.queue.holds_items(pattern)
+            is_likely = sure[pattern] > 0 and self.queue.has_items(pattern)
             is_item = url in self._items and (self._items[url] or is_likely)
             is_kept = is_item or (url in self._known and url not in self._copies)
             (crawl.pages if is_kept else crawl.navigation).append(page)
-            # Ignore the failure of a guessed URL, or of a page that failed last time and has no
-            # record of a complete copy.
-            is_news = (page.ends or url not in failed_before) and url not in self._shortcuts.guesses
+            # Ignore the failure of a guessed URL, or of a page that failed last time too and has
+            # never been fetched whole.
+            is_news = (
+                page.ends or url not in failed_before
+            ) and url not in self._duplicates.guesses
             if url in self._starts:
                 has_failed = page.outcome != "ok"
             elif is_kept:
@@ -431,10 +432,3 @@ class SiteCrawler:
         access = self._session.client.access
         url = access.secrets.hide(clean_url(address))
         return PageRequest(url, access.address_of(address), "link", may_be_private=private)
-
-
-def _row_links(page: Page) -> list[str]:
-    """Return the first link of each row of the page's main list."""
-    rows = page.groups.main.rows if page.groups.main else []
-    hrefs = (row.links[0].attribute("href") for row in rows if row.links)
-    return [url for href in hrefs if (url := resolve_url(href, page.locale.base_url))]

@@ -1,13 +1,14 @@
-"""Choose the link to a list's next page.
+"""Choose the link to a list's next page. Crawlers ask `page.pager`.
 
-Each control that may lead on is scored by its words, its address and its place. The best one is the
-link to the next page, if it reaches the minimum.
+Each control that may lead on is scored by its words, its address and its place. On `/shop?page=2`,
+`<a href="?page=3">Next</a>` in the main content scores 3 + 5 + 1. The best one is the link to the
+next page, if it reaches MINIMUM_SCORE.
 """
 
 import re
-from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple, Protocol
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
@@ -17,32 +18,21 @@ from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.regions import Region
 from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.groups import GroupFinder
+from extraction_pipeline.page.pager.addresses import PageAddress, PageStep, counted_on
 from extraction_pipeline.page.pager.controls import (
     ControlKind,
-    PageAddress,
     PageNumber,
-    PageStep,
-    StatedCount,
     find_controls,
     is_disabled,
     is_in_pager,
-    may_be_paged,
-    names_page,
     self_and_ancestors,
-    stated_count,
-    with_page_number,
 )
+from extraction_pipeline.page.pager.counts import StatedCount, stated_count
 
 _ADDRESS_ATTRIBUTES = (
-    "href",
-    "data-href",
-    "data-url",
-    "data-next",
-    "data-next-url",
-    "data-next-page",
-    "hx-get",
-    "value",
+    "href data-href data-url data-next data-next-url data-next-page hx-get".split()
 )
+# The address in `onclick="location.href='?page=2'"`.
 _SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
 # `?p=12` is a page number, or in WordPress the id of a post.
 _BARE_NUMBER = re.compile(r"[?&]p=[0-9]")
@@ -58,7 +48,6 @@ WORDING_WEIGHTS = {
     ControlKind.SHOW_MORE: 2,
     ControlKind.NUMBER_AFTER_CURRENT: 3,
     ControlKind.SIGN: 1,
-    ControlKind.UNKNOWN: -3,
 }
 # The examples are links on the page `/shop?page=2`, except where another page is given.
 STEP_WEIGHTS = {
@@ -73,8 +62,8 @@ FEATURE_WEIGHTS = {
     "in_main_content": 1,
     "beside_a_list": 3,
     "below_own_path": 1,
-    # Sizes, steps of a form and days are numbered too, but not in a pager or beside a next link.
-    "page_number": 5,
+    # A number counts as a page's only in a pager, since sizes and days are numbered too.
+    "number_in_pager": 5,
     "number_adds_parameter": -1,
     "may_skip_to_last_page": -5,
     "may_be_a_post": -5,
@@ -108,11 +97,12 @@ class Pager:
     @cached_property
     def next_url(self) -> str | None:
         """Return the next page's absolute address, or None."""
-        links = [*self._links, *self._successors]
-        # Try the obvious links first. That avoids finding the main list and scanning every link.
+        links = [each for each in (*self._links, *self._successors) if each.url]
+        links = [each for each in links if each.step in STEP_WEIGHTS]
+        # Finding the main list is slow, so first see whether a link wins without that evidence.
         url = self._best(links, has_list=False)
-        if not url and (links := [*links, *self._by_address_alone()]):
-            url = self._best(links, has_list=self._lists_things)
+        if links and not url and self._lists_things():
+            url = self._best(links, has_list=True)
         # Last pages often link to an empty page, so stop if the stated count says this is the end.
         count = self.count if url and (self._own.number or self._own.offset) else None
         return None if count and (count.first or 0) > 1 and count.last == count.total else url
@@ -127,15 +117,13 @@ class Pager:
             for link in self._links
             if link.wording in (ControlKind.NEXT_PAGE, ControlKind.LOAD_MORE)
             or "data-page" in link.node.attrs
+            or link.node.attrs.get("name") == "page"  # a form's button
             or is_in_pager(link.node)
         ]
-        # Look for a control that has no address and does not lead back. Its step is ELSEWHERE.
-        for link in [*scripted, *filter(self._is_page_number, self._successors)]:
-            if (
-                link.step is PageStep.ELSEWHERE
-                and not link.url
-                and self._belongs_to_main_list(link.node)
-            ):
+        numbers = [link for link in self._successors if _is_number_in_pager(link)]
+        for link in (*scripted, *numbers):
+            is_unaddressed = not link.url and link.step is not PageStep.BACK
+            if is_unaddressed and self._belongs_to_main_list(link.node):
                 return None if self.is_last else link.node
         return None
 
@@ -152,71 +140,40 @@ class Pager:
     @property
     def is_last(self) -> bool:
         """Return True if the page's count or its run of page numbers says that no page follows."""
-        if self.count and self.count.total in (self.count.last, self.count.shown):
+        if self.count and self.count.reaches_the_end:
             return True
         ends = [max(run, key=lambda each: each.number) for run in self._runs]
         return bool(ends) and not self._successors and all(end.is_marked for end in ends)
 
     def _best(self, links: list[PagerLink], *, has_list: bool) -> str | None:
-        onwards = [link for link in links if link.url and link.step in STEP_WEIGHTS]
-        scores = [self._score(link, has_list) for link in onwards]
+        scores = [self._score(link, has_list) for link in links]
         best = max(scores, default=0)
-        return onwards[scores.index(best)].url if best >= MINIMUM_SCORE else None
+        return links[scores.index(best)].url if best >= MINIMUM_SCORE else None
 
     def _score(self, link: PagerLink, has_list: bool) -> int:
-        features = self._features(link, has_list)
-        score = WORDING_WEIGHTS[link.wording] + STEP_WEIGHTS[link.step]
-        return score + sum(FEATURE_WEIGHTS[name] for name, holds in features.items() if holds)
-
-    def _features(self, link: PagerLink, has_list: bool) -> dict[str, bool]:
-        url = link.url or ""
-        step = link.step
-        wording = link.wording
-        in_pager = is_in_pager(link.node)
-        in_main = self._belongs_to_main_list(link.node)
+        node, wording, url, step = link.node, link.wording, link.url or "", link.step
+        in_pager, in_main = is_in_pager(node), self._belongs_to_main_list(node)
+        is_counted_number = wording is ControlKind.NUMBER_AFTER_CURRENT and step is PageStep.COUNTED
         is_below = urlsplit(url).path.lower().startswith(f"{self._own.path}/")
-        is_number = wording is ControlKind.NUMBER_AFTER_CURRENT
-        adds_parameter = url.count("=") > self._own_url.count("=")
         is_far_arrow = wording is ControlKind.SIGN and step is PageStep.LATER
-        is_bare = bool(_BARE_NUMBER.search(url) and _BARE_NUMBER.search(self._own_url))
+        is_bare = _BARE_NUMBER.search(url) and _BARE_NUMBER.search(self._own_url)
         is_vague = wording in (ControlKind.SIGN, ControlKind.NEXT) and not (in_pager or self._runs)
-        return {
+        features = {
             "in_pager": in_pager,
             "in_main_content": in_main,
             "beside_a_list": in_main and has_list,
             "below_own_path": step is PageStep.ELSEWHERE and is_below,
-            "page_number": is_number and self._is_page_number(link),
-            "number_adds_parameter": is_number and step is PageStep.COUNTED and adds_parameter,
-            "may_skip_to_last_page": is_far_arrow and bool(self._runs or "»" in link.node.text()),
+            "number_in_pager": _is_number_in_pager(link),
+            # As in "Columns: 1 2 3", with links such as `?columns=2`.
+            "number_adds_parameter": is_counted_number
+            and url.count("=") > self._own_url.count("="),
+            "may_skip_to_last_page": is_far_arrow and (self._runs or "»" in node.text()),
             "may_be_a_post": is_bare and is_vague,
             "may_page_another_list": step is PageStep.NUMBERED and wording in _UNSPECIFIC,
         }
+        score = WORDING_WEIGHTS[wording] + STEP_WEIGHTS[step]
+        return score + sum(FEATURE_WEIGHTS[name] for name, applies in features.items() if applies)
 
-    def _is_page_number(self, link: PagerLink) -> bool:
-        has_next = bool(link.url) and any(other.url == link.url for other in self._links)
-        is_marked = link.wording is ControlKind.NUMBER_AFTER_CURRENT
-        return is_marked and (has_next or is_in_pager(link.node))
-
-    def _by_address_alone(self) -> Iterator[PagerLink]:
-        """Yield the links, in any words, to this list's next number or nearest later offset."""
-        own = self._own
-        lexicon = self._page.lexicon
-        found = []
-        for node in self._page.tree.css("a[href], option[value]"):
-            href = node.attrs.get("href") or node.attrs.get("value") or ""
-            if not may_be_paged(href, lexicon) or not (url := self._address_of(node)):
-                continue
-            other = PageAddress.parse(url, lexicon)
-            is_next = other == own._replace(number=(own.number or 1) + 1)
-            # The path, the query and the page number are the same, and only the offset is higher.
-            is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
-            if (is_next or is_later) and not is_disabled(node):
-                link = PagerLink(node, ControlKind.UNKNOWN, url, PageStep.NEXT)
-                found.append((other.offset or 0, link))
-        nearest = min((offset for offset, _ in found), default=0)
-        return (link for offset, link in found if offset == nearest)
-
-    @cached_property
     def _lists_things(self) -> bool:
         main = self._page.groups.main
         return main is not None and len(main.rows) >= _LISTING_ROWS and main.share >= _LISTING_SHARE
@@ -236,16 +193,11 @@ class Pager:
 
     @cached_property
     def _links(self) -> list[PagerLink]:
+        """Return the enabled controls whose words or markup say that they lead on."""
         links = [self._link(node, words) for node, words in self._worded if not is_disabled(node)]
-        # Blog software declares a second page for every home page, even one that lists nothing.
+        # Blog software puts <link rel="next"> on every home page, even on one that lists nothing.
         is_home = not self._own.path and not self._own.query and not self._own.number
-        declared = {link.url for link in links if link.node.tag == "link"}
-        is_shown = self._runs or any(
-            link.node.tag != "link"
-            and (link.url in declared or link.wording is ControlKind.LOAD_MORE)
-            for link in links
-        )
-        return [link for link in links if link.node.tag != "link" or is_shown or not is_home]
+        return [link for link in links if link.node.tag != "link" or self._runs or not is_home]
 
     @cached_property
     def _successors(self) -> list[PagerLink]:
@@ -267,15 +219,14 @@ class Pager:
         return link if link.step in STEP_WEIGHTS else None
 
     def _link(self, node: LexborNode, wording: ControlKind) -> PagerLink:
-        url = self._address_of(node) or self._address_by_number(node) or self._address_by_form(node)
-        if not url:
-            number = node.attrs.get("data-page") or ""
-            is_back = (
-                number.isdecimal() and len(number) < 8 and int(number) < (self._own.number or 1)
-            )
-            # Here ELSEWHERE means that the destination is unknown.
-            return PagerLink(node, wording, None, PageStep.BACK if is_back else PageStep.ELSEWHERE)
-        step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
+        written = node.attrs.get("data-page") or ""
+        number = int(written) if written.isdecimal() and len(written) < 8 else None
+        url = self._address_of(node) or (None if number is None else self._address_of_page(number))
+        if url:
+            step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
+        else:
+            is_back = number is not None and number < (self._own.number or 1)
+            step = PageStep.BACK if is_back else PageStep.ELSEWHERE
         return PagerLink(node, wording, url, step)
 
     def _address_of(self, node: LexborNode) -> str | None:
@@ -283,8 +234,6 @@ class Pager:
         if scripted := _SCRIPTED_ADDRESS.search(attributes.get("onclick") or ""):
             attributes.setdefault("data-href", scripted[1])
         for name in _ADDRESS_ATTRIBUTES:
-            if name == "value" and node.tag != "option":
-                continue
             href = (attributes.get(name) or "").strip()
             if href and not href.startswith("#") and (name == "href" or "/" in href or "?" in href):
                 url = resolve_url(href, self._page.locale.base_url)
@@ -292,38 +241,15 @@ class Pager:
                     return url
         return None
 
-    def _address_by_number(self, node: LexborNode) -> str | None:
-        """Build an address for `data-page`, if a known address shows where the number goes."""
-        number = node.attrs.get("data-page") or ""
-        if not number.isdecimal() or len(number) > 7:
-            return None
-        return self._numbered_url and with_page_number(
-            self._numbered_url, int(number), self._page.lexicon
-        )
-
-    def _address_by_form(self, node: LexborNode) -> str | None:
-        """Build an address for a button or a radio button that sends a page's number."""
-        field: LexborNode | None = node
-        while node.tag == "label" and field is not None and field.tag != "input":
-            field = field.prev
-        attributes = field.attributes if field else {}
-        name, number = attributes.get("name") or "", attributes.get("value") or ""
-        if not (number.isdecimal() and names_page(name.lower(), self._page.lexicon)):
-            return None
-        if any(
-            (each.attrs.get("method") or "").lower() == "post" for each in self_and_ancestors(node)
-        ):
-            return None
-        own = urlsplit(self._own_url)
-        query = [pair for pair in parse_qsl(own.query, keep_blank_values=True) if pair[0] != name]
-        url = own._replace(query=urlencode([*query, (name, number)]), fragment="").geturl()
-        return url if own.netloc else None
-
-    @cached_property
-    def _numbered_url(self) -> str | None:
+    def _address_of_page(self, number: int) -> str | None:
+        """Build the address of a page by its number, if a known address shows where that goes."""
         neighbours = (self._address_of(each.node) for run in self._runs for each in run)
-        for url in filter(None, (self._own_url, *neighbours)):
-            address = PageAddress.parse(url, self._page.lexicon)
-            if address.number is not None and address.path == self._own.path:
-                return url
+        for url in filter(None, chain([self._own_url], neighbours)):
+            known = PageAddress.parse(url, self._page.lexicon)
+            if known.number is not None and known.path == self._own.path:
+                return counted_on(url, self._page.lexicon, pages=number - known.number)
         return None
+
+
+def _is_number_in_pager(link: PagerLink) -> bool:
+    return link.wording is ControlKind.NUMBER_AFTER_CURRENT and is_in_pager(link.node)

@@ -64,6 +64,15 @@ def test_a_page_that_lost_its_pager_is_no_end(site, visit, paginate):
     assert site.paths == ["/list", "/list?page=2"]
 
 
+def test_an_error_that_once_ended_a_list_does_not_become_its_usual_end(site, visit):
+    pages = {"/list": listing("A", after=to(2)), "/list?page=2": listing("B")}
+    for _ in range(2):
+        site.pages = pages
+        assert visit(f"{site.url}/list", **AUTO).complete
+        site.pages = {"/list": listing("A"), "/list?page=2": Answer(status=500)}
+        assert [visit(f"{site.url}/list", **AUTO).complete for _ in range(2)] == [False, True]
+
+
 def test_a_list_that_grows_while_it_has_no_pagers_is_counted_on(site, visit):
     site.pages = {"/list?page=1": listing("A", after=to(2)), "/list?page=2": listing("B")}
     visit(f"{site.url}/list?page=1", records="many", paginate={"next": "a[rel=next]"})
