@@ -22,7 +22,7 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.page.css import validate_css
 from extraction_pipeline.page.listing import NoRows, SeenRows
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.page.pager.next_links import guess_next_url, selected_next_link
+from extraction_pipeline.page.next_links import guess_next_url, selected_next_link
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.options import Pagination
 
