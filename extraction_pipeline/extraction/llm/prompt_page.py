@@ -4,14 +4,15 @@ A long URL costs many tokens, and a model may miscopy it. So the model sees `[Ke
 `restore` puts the real URL back into its reply.
 """
 
+import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from propcache import cached_property
 
 from extraction_pipeline.common.lexicon import LEXICON
-from extraction_pipeline.extraction.llm.grounding.mentions import as_html
 from extraction_pipeline.markdown import Block, ConversionOptions, document_blocks
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.dom.elements import letters_and_digits
@@ -105,6 +106,27 @@ class PromptPage:
         if len(url) <= LONGEST_URL:
             return link[0]
         return f"]({self._names.setdefault(url, f'link:{len(self._names) + 1}')})"
+
+
+def as_html(page: Page) -> Page:
+    """Return the page as HTML, converting Markdown and plain text, so that it can be searched."""
+    if page.kind == "html":
+        return page
+    if page.kind == "text":
+        return page_of_lines(page, page.text.splitlines())
+    from markdown_it import MarkdownIt  # a run with no model starts without it
+
+    return _html_page(page, MarkdownIt("js-default", {"breaks": True}).render(page.text))
+
+
+def page_of_lines(page: Page, lines: Iterable[str]) -> Page:
+    """Return a page with one paragraph for each line, in the language of `page`."""
+    return _html_page(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
+
+
+def _html_page(page: Page, body: str) -> Page:
+    markup = f"<html lang='{html.escape(page.locale.language)}'><body>{body}"
+    return replace(page, body=markup.encode(errors="replace"), encoding="utf-8", kind="html")
 
 
 def without_targets(markdown: str) -> str:

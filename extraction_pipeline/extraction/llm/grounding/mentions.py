@@ -5,12 +5,10 @@ offsets into `TextIndex.letters`, which is the page's text reduced to letters an
 "Mug $5, Jug $5" the price 5.00 has two mentions, at the offsets 3 and 7 of "mug5jug5".
 """
 
-import html
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -18,6 +16,7 @@ from urllib.parse import unquote
 from propcache import cached_property
 
 from extraction_pipeline.common.values import fold
+from extraction_pipeline.extraction.llm.prompt_page import as_html
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.dom.elements import (
     BLOCK_TAGS,
@@ -238,24 +237,3 @@ def _is_in_markdown(found: Occurrence) -> bool:
     if found.attribute == "href":
         return found.shown in re.split("[/?&=#]", unquote(found.text))
     return found.attribute in ("alt", "title", "value")
-
-
-def as_html(page: Page) -> Page:
-    """Return the page as HTML, converting Markdown and plain text."""
-    if page.kind == "html":
-        return page
-    if page.kind == "text":
-        return of_lines(page, page.text.splitlines())
-    from markdown_it import MarkdownIt  # a run with no model starts without it
-
-    return _html_page(page, MarkdownIt("js-default", {"breaks": True}).render(page.text))
-
-
-def of_lines(page: Page, lines: Iterable[str]) -> Page:
-    """Return a page with one paragraph for each line, in the language of `page`."""
-    return _html_page(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
-
-
-def _html_page(page: Page, body: str) -> Page:
-    markup = f"<html lang='{html.escape(page.locale.language)}'><body>{body}"
-    return replace(page, body=markup.encode(errors="replace"), encoding="utf-8", kind="html")

@@ -27,7 +27,7 @@ from extraction_pipeline.extraction.llm.grounding.bounds import (
     RecordBounds,
     identity_field,
 )
-from extraction_pipeline.extraction.llm.grounding.mentions import Mention, Mentions, Scope, of_lines
+from extraction_pipeline.extraction.llm.grounding.mentions import Mention, Mentions, Scope
 from extraction_pipeline.extraction.llm.grounding.previous import PreviousRecords
 from extraction_pipeline.extraction.llm.grounding.values import (
     GroundedValue,
@@ -35,7 +35,7 @@ from extraction_pipeline.extraction.llm.grounding.values import (
     leaves,
     values_by_column,
 )
-from extraction_pipeline.extraction.llm.prompt_page import PromptPage
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage, page_of_lines
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, currency_column
@@ -175,7 +175,7 @@ class RecordBuilder:
         """Return True if it is only the end of a record that the chunk before held whole."""
         if self._identity is None or draft.values.get(self._identity) is not None:
             return False
-        overlap = Mentions(of_lines(self._page, "\n".join(draft.overlap).splitlines()))
+        overlap = Mentions(page_of_lines(self._page, "\n".join(draft.overlap).splitlines()))
         return all(
             overlap.find(wanted.field, value)
             for name, spec in self._schema.fields.items()

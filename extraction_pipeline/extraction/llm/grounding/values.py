@@ -23,9 +23,12 @@ from extraction_pipeline.extraction.llm.grounding.mentions import (
     Mention,
     Mentions,
     Scope,
-    of_lines,
 )
-from extraction_pipeline.extraction.llm.prompt_page import PromptPage, without_targets
+from extraction_pipeline.extraction.llm.prompt_page import (
+    PromptPage,
+    page_of_lines,
+    without_targets,
+)
 from extraction_pipeline.extraction.ranking import (
     describe_objection,
     rank,
@@ -249,23 +252,23 @@ class Grounding:
             path = unquote(f"{parts.path}?{parts.query}")
             lines += [parts.hostname or ""] if re.search("[a-z]", parts.hostname or "") else []
             lines += [path, re.sub(r"[-_+]", " ", path)]
-        return Mentions(of_lines(self.page, lines))
+        return Mentions(page_of_lines(self.page, lines))
 
     @cached_property
     def _context(self) -> Mentions:
-        return Mentions(of_lines(self.page, map(str, self.page.context.values())))
+        return Mentions(page_of_lines(self.page, map(str, self.page.context.values())))
 
     @cached_property
     def _facts(self) -> Mentions:
         """Return the page's schema.org data, as the model saw it."""
         lines = facts_block(self.page).replace("\\", "").split("\n", 1)[-1]
-        return Mentions(of_lines(self.page, re.split(r"\n|; ", lines)))
+        return Mentions(page_of_lines(self.page, re.split(r"\n|; ", lines)))
 
     @cached_property
     def _declared_prices(self) -> Mentions:
         facts = facts_block(self.page)
         sums = _DECLARED_PRICE.findall(facts) + _DECLARED_SALARY.findall(facts)
-        return Mentions(of_lines(self.page, sums))
+        return Mentions(page_of_lines(self.page, sums))
 
 
 def leaves(
