@@ -1,4 +1,11 @@
-"""Give Python programs `extract`, `fetch` and `inspect_page`, which work on one page."""
+"""Give Python programs the functions that work on one page, with no Dagster and no database.
+
+    page = fetch("https://shop.example/kettle")   # by the pipeline's own fetcher
+    extract(page, "product").data["price"]        # by the same readers as a visit
+    inspect_page(page.text, url=page.url).kind    # with no schema and no model
+
+`fetch` and `extract` each have an asynchronous form.
+"""
 
 import asyncio
 import os
@@ -17,7 +24,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records import Record, Rejection
+from extraction_pipeline.common.records import LlmCall, Reading, Record, Rejection
 from extraction_pipeline.errors import ExtractionError, FetchError, SourceError
 from extraction_pipeline.extraction import context_record, with_context
 from extraction_pipeline.extraction.lists import PageKind, page_kind, read_list
@@ -33,7 +40,7 @@ from extraction_pipeline.fetching.targets import PageRequest, request_body, web_
 from extraction_pipeline.markdown import Markup, markup_bytes
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.sanitizing import Decoded, sanitize_canonical
+from extraction_pipeline.sanitizing import Decoded, python_values, sanitize_canonical
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import (
     Declared,
@@ -48,10 +55,15 @@ from extraction_pipeline.sources.options import FetchOptions, LlmOptions, Markdo
 from extraction_pipeline.sources.user_classes import is_tabular, record_encoding
 from extraction_pipeline.sources.yaml_file import explain, suggestion
 
-# `fetch`: get one page with the pipeline's own fetcher, plain or rendered.
-# --------------------------------------------------------------------------------------------------
+EXTRACTIONS_AT_ONCE = 64
 
 Arguments = ParamSpec("Arguments")
+Options = TypeVar("Options", bound=BaseModel)
+
+# `extract_async` runs here. The event loop's own pool is small, and a caller's client needs it to
+# look up hosts.
+_workers = ThreadPoolExecutor(EXTRACTIONS_AT_ONCE, "extract")
+_task: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,8 @@ async def fetch_async(
 def _blocking(
     function: Callable[Arguments, Coroutine[Any, Any, FetchResult]],
 ) -> Callable[Arguments, FetchResult]:
+    """Return a plain function with the same signature, which waits for the coroutine."""
+
     @wraps(function, assigned=["__module__", "__doc__"])
     def fetch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> FetchResult:
         return run_sync(function(*args, **kwargs))
@@ -115,24 +129,8 @@ fetch = _blocking(fetch_async)
 
 def _source(given: dict[str, Any]) -> Source:
     """Return a source that has nothing but these options, for the fetcher to read them from."""
-    try:
-        options = FetchOptions.model_validate(given)
-    except ValidationError as error:
-        raise SourceError(explain(error, FetchOptions)) from None
-    file = SourceFile.model_construct(fetch=options)
+    file = SourceFile.model_construct(fetch=_options(FetchOptions, given))
     return Source("fetch", Path("fetch"), file, {"main": schema_of("document")})
-
-
-# `extract`: one page to records, by the same readers as a visit.
-# --------------------------------------------------------------------------------------------------
-
-EXTRACTIONS_AT_ONCE = 64
-
-Block = TypeVar("Block", bound=BaseModel)
-
-# Not the loop's own pool: it is small, and a caller's client needs it to look up hosts.
-_workers = ThreadPoolExecutor(EXTRACTIONS_AT_ONCE, "extract")
-_task: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
 @dataclass(frozen=True)
@@ -204,35 +202,40 @@ def extract(
     )
     if trouble := judge_content(page):
         raise ExtractionError(f"No record was extracted: {trouble[1]}.")
-    options = (
-        _options(LlmOptions, {} if llm is None else llm),
-        _options(MarkdownOptions, markdown or {}),
-    )
-    kept = None if cache is None else Cache(cache, declared, url)
-    with tempfile.TemporaryDirectory() if kept is None else nullcontext(kept.folder) as folder:
-        settings = options[0].applied_to(Settings.from_env(folder))
+    llm_options = _options(LlmOptions, {} if llm is None else llm)
+    markdown_options = _options(MarkdownOptions, markdown or {})
+    store = None if cache is None else Cache(cache, declared, url)
+    with nullcontext(store.folder) if store else tempfile.TemporaryDirectory() as folder:
+        settings = llm_options.applied_to(Settings.from_env(folder))
         extractor = None
-        if options[0].enabled and (chosen := _chosen_model(settings, model, model_url, client)):
-            archive = kept.archive if kept else None
-            run = uuid.uuid4().hex
-            extractor = LlmExtractor(settings, archive, "extract", *options, run, chosen)
-        if kept is None:
-            reading = read_alone(page, declared, extractor)
+        if llm_options.enabled and (chosen := _chosen_model(settings, model, model_url, client)):
+            archive, run = store.archive if store else None, uuid.uuid4().hex
+            extractor = LlmExtractor(
+                settings, archive, "extract", llm_options, markdown_options, run, chosen
+            )
+        if store:
+            reading = read_with_cache(page, declared, extractor, store)
         else:
-            reading = read_with_cache(page, declared, extractor, kept)
-
+            reading = read_alone(page, declared, extractor)
     calls = [call for call in extractor.calls if not call.cached] if extractor else []
+    return _extracted(reading, declared, decoded, calls, many=many)
+
+
+def _extracted(
+    reading: Reading, schema: Schema, decoded: Decoded | None, calls: list[LlmCall], *, many: bool
+) -> Extracted:
+    """Validate a reading's records, and add their evidence and the cost of the model's calls."""
     if not reading.records and not (many and reading.whole):
         raise _no_record(reading.problem, reading.rejections)
-    records = with_context(declared, reading.records, context_record(declared), [])
+    records = with_context(schema, reading.records, context_record(schema), [])
     values = [record.values for record in records]
-    data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
+    data, dropped = sanitize_canonical(schema, values if many else values[0], reading.url, decoded)
     # If a preset's rows were all rejected, the page is of another kind, so raise. With the caller's
     # own schema, such rows are only reported as rejections.
-    if many and declared.preset and values and not data:
+    if many and schema.preset and values and not data:
         raise _no_record(reading.problem, dropped)
-    lost = {rejection.path for rejection in dropped}
-    evidence = [each.evidence for number, each in enumerate(records) if f"[{number}]" not in lost]
+    dropped_paths = {rejection.path for rejection in dropped}
+    evidence = [each.evidence for n, each in enumerate(records) if f"[{n}]" not in dropped_paths]
     costs = [call.cost for call in calls if call.input_tokens]
     return Extracted(
         data=data,
@@ -254,6 +257,8 @@ def _no_record(problem: str | None, rejections: list[Rejection]) -> ExtractionEr
 def _awaitable(
     function: Callable[Arguments, Extracted],
 ) -> Callable[Arguments, Coroutine[Any, Any, Extracted]]:
+    """Return a coroutine function with the same signature, which runs in a worker thread."""
+
     async def extract_async(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Extracted:
         """Run `extract` off the event loop. `client` may be asynchronous."""
         task = Task(asyncio.get_running_loop(), threading.Event())
@@ -287,15 +292,11 @@ def _chosen_model(
     return (lambda: replace(Model.from_settings(settings), task=task)) if settings.model else None
 
 
-def _options(kind: type[Block], given: Mapping[str, Any] | bool) -> Block:
+def _options(kind: type[Options], given: Mapping[str, Any] | bool) -> Options:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
         raise SourceError(explain(error, kind)) from None
-
-
-# `inspect_page`: what a page is, what it lists and where it goes on, with no schema or model.
-# --------------------------------------------------------------------------------------------------
 
 
 @dataclass(frozen=True)
@@ -312,9 +313,8 @@ def inspect_page(content: str | bytes, *, url: str) -> Inspection:
 
     The records are the page's main list, with typed values under inferred names.
     """
-    is_text = isinstance(content, str)
-    body = content.encode(errors="replace") if isinstance(content, str) else content
-    page = Page(body, url, encoding="utf-8" if is_text else None)
+    body, encoding = markup_bytes(content)
+    page = Page(body, url, encoding=encoding)
     if page.format != "html":
         return _inspect_data(page)
     kind = page_kind(page)
@@ -333,14 +333,7 @@ def _inspect_data(page: Page) -> Inspection:
 
 
 def _typed(records: list[Record], fields: Mapping[str, Field]) -> list[dict[str, Any]]:
-    def typed(name: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return [typed(name, each) for each in value]
-        return (
-            fields[name].datatype.to_python(value)
-            if name in fields and value is not None
-            else value
-        )
-
+    """Return each record's values as Python objects, with None in each column that it lacks."""
     names = Schema(fields).columns
-    return [{name: typed(name, each.values.get(name)) for name in names} for each in records]
+    rows = ({name: record.values.get(name) for name in names} for record in records)
+    return [python_values(fields, row) for row in rows]

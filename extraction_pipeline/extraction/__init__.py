@@ -1,5 +1,6 @@
 """Turn pages into records, each by the cheapest reader that can be trusted."""
 
+from extraction_pipeline.extraction.auditing import audit
 from extraction_pipeline.extraction.combining import (
     combine,
     context_record,
@@ -8,7 +9,7 @@ from extraction_pipeline.extraction.combining import (
     with_details,
 )
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
-from extraction_pipeline.extraction.model_pass import ModelPass, audit
+from extraction_pipeline.extraction.model_pass import ModelPass
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
 

@@ -1,24 +1,23 @@
-"""Have the model read a few pages, teach the selectors, and audit what they read."""
+"""Have the model read the pages that presets and selectors could not, and learn from its answers.
 
-import random
+The `llm_records` step and `extract` run a `ModelPass`. Given 500 pages of one new template, it asks
+the model about the first page, learns selectors from the answer, and reads the other 499 by those.
+Only if the selectors cannot take over does it send more pages, in growing batches.
+"""
+
 import re
 import zlib
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Reading, Record, Rejection
-from extraction_pipeline.common.values import FieldType, fold
+from extraction_pipeline.common.records import Reading
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import (
-    columns_of,
     combine,
-    pair_records,
-    without_values,
 )
 from extraction_pipeline.extraction.llm import Answers, Briefing, LlmExtractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
@@ -26,9 +25,6 @@ from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
-
-# Ask the model about a few pages, learn selectors from its answers, and repeat for the rest.
-# --------------------------------------------------------------------------------------------------
 
 # If the model finds no value for a field on this many pages, we stop sending pages for it.
 LOOKS_FOR_A_FIELD = 3
@@ -40,7 +36,7 @@ LARGEST_BATCH = 64
 PAGES_AT_ONCE = 4
 # Pages that share this much of their kinds of elements have one template.
 SAME_LAYOUT = 0.6
-MOST_LAYOUTS = 8
+MOST_LAYOUTS = 8  # remembered for each field, as ones in which no selector was found
 
 
 class ModelPass:
@@ -58,18 +54,24 @@ class ModelPass:
         markdown: Mapping[str, list[Block]] | None = None,
         earlier: Answers | None = None,
     ) -> None:
+        """Prepare to complete `readings`, which has each page's reading by URL.
+
+        `briefing` tells the model of the last visit. With `teaches`, its answers are used to learn
+        selectors. `markdown` has the pages that are already converted, and `earlier` has the
+        model's stored answers, with which only the changed part of a page is sent.
+        """
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
-        self.answers: dict[str, Reading] = {}
+        self.answers: dict[str, Reading] = {}  # the model's own readings, by URL
         self.audited: set[str] = set()
         self.stopped = ""  # why the model can be asked no more
-        self.taught = False
+        self.taught = False  # selectors were learned in this pass
         self._briefing, self._teaches = briefing, teaches
         self._markdown = markdown or {}
         self._earlier = earlier
         # What the model said before, of the parts of each page that are unchanged.
         self._recalled: dict[str, Reading] = {}
-        self._misses: Counter[str] = Counter()
-        self._seen: set[str] = set()
+        self._misses: Counter[str] = Counter()  # by field, the answers that lack it
+        self._seen: set[str] = set()  # the fields that some answer has
         self._may_ask_for_selectors = True
 
     def run(self) -> None:
@@ -139,8 +141,10 @@ class ModelPass:
             self.readings[url] = completed
 
     def _look_again_if_due(self) -> None:
+        """Ask again, every few visits, for the fields that the model did not find."""
         usual = self.reader.usual
-        usual.visits_without_looking += bool(usual.unseen and self.pages.urls)
+        if usual.unseen and self.pages.urls:
+            usual.visits_without_looking += 1
         if usual.visits_without_looking >= VISITS_BETWEEN_LOOKS:
             usual.unseen.clear()
             usual.visits_without_looking = 0
@@ -162,11 +166,13 @@ class ModelPass:
         self._give_up_on(LOOKS_FOR_A_FIELD)
 
     def _give_up_on(self, misses: int) -> None:
+        """Stop asking for the fields that no answer has, and that this many answers lack."""
         unseen = self.reader.usual.unseen
         unseen |= {name for name, count in self._misses.items() if count >= misses}
         unseen -= self._seen
 
     def _learn_from(self, batch: list[str]) -> bool:
+        """Learn selectors from the answers for these pages. Return True if any was learned."""
         learnable = self._seen - self.reader.model_only - self.reader.from_context
         teachers = [
             url
@@ -201,11 +207,11 @@ class ModelPass:
         except ModelUnavailable as error:
             self.stopped = str(error)
             return False
+        # Note the layouts in which the model's selectors did not work, so as not to ask again.
         for name, url in asked.items():
             page = self.pages.open(url)
-            if page and name not in fields_with_values(
-                self.reader.read_without_learning(page, self.pages)
-            ):
+            reading = page and self.reader.read_without_learning(page, self.pages)
+            if reading and name not in fields_with_values(reading):
                 unlearnable[name] = [*unlearnable.get(name, ()), self._layout(url)][-MOST_LAYOUTS:]
         return is_repaired
 
@@ -258,118 +264,3 @@ def fields_with_values(reading: Reading) -> set[str]:
         for name, value in record.values.items()
         if value not in (None, [])
     }
-
-
-# Have the model check a sample of what presets and selectors read, to catch misread values.
-# --------------------------------------------------------------------------------------------------
-
-# One answer can be the model's own slip, so it takes two in a row to replace a selector.
-DOUBTS_TO_RELEARN = 2
-FURTHER_AUDITS = 3  # beyond the sample, while a field is in doubt
-VISITS_AFTER_FAILURE = 7  # visits to skip auditing after the model was unavailable
-PAGES_GROUPED = 20  # pages per visit that are checked for a template not yet audited
-TEMPLATES_REMEMBERED = 5000
-DISPUTED = "an audit by the model read another value; it is checked again before it is trusted"
-
-
-def audit(model: ModelPass, share: float, seed: str) -> None:
-    """Audit one page of each new template, and a share of the pages that selectors read."""
-    usual = model.reader.usual
-    fast = [u for u in model.pages.urls if u not in model.answers and model.readings[u].records]
-    if not (share and model.reader.asked.fields.keys() - model.reader.model_only):
-        return
-    if usual.audit_pause and not usual.doubts:
-        usual.audit_pause -= bool(fast)
-        return
-    random.Random(seed).shuffle(fast)
-    for template, urls in _new_templates(model, [*model.answers, *fast]).items():
-        # Skip the audit if the model has just read a page of this template.
-        if model.answers.keys().isdisjoint(urls):
-            _audit_pages(model, urls, 1, fast)
-        if not model.stopped:
-            usual.audited = [*usual.audited, template][-TEMPLATES_REMEMBERED:]
-    if not (model.reader.has_preset or model.taught):
-        usual.audits_owed += share * len(fast)
-    _audit_pages(model, fast, max(0, int(usual.audits_owed) - len(model.audited)), fast)
-    usual.audits_owed %= 1
-    usual.audit_pause = VISITS_AFTER_FAILURE if model.stopped else 0
-
-
-def _new_templates(model: ModelPass, urls: list[str]) -> dict[int, list[str]]:
-    """Group the first few pages by template, and return the templates that were never audited."""
-    found: dict[int, list[str]] = {}
-    for url in urls[:PAGES_GROUPED]:
-        page = model.pages.open(url)
-        if page and not model.reader.reads_by_path(page):
-            found.setdefault(zlib.crc32(repr(page.template).encode()), []).append(url)
-    return {each: found[each] for each in found if each not in model.reader.usual.audited}
-
-
-def _audit_pages(model: ModelPass, urls: list[str], count: int, fast: list[str]) -> None:
-    """Audit so many pages, and a few more while a field is in doubt."""
-    waiting = [url for url in urls if url not in model.audited]
-    for number, url in enumerate(waiting[: count + FURTHER_AUDITS]):
-        if model.stopped or (number >= count and not model.reader.usual.doubts):
-            return
-        model.audited.add(url)
-        if _audit_page(model, url):
-            model.read_again(fast)
-
-
-def _audit_page(model: ModelPass, url: str) -> bool:
-    """Compare a page's reading with the model's, and withhold the values that they dispute.
-
-    Return True if selectors were learned anew instead.
-    """
-    reader = model.reader
-    reading = model.readings[url]
-    answer = model.ask(url, audit=True)
-    reading.records = list(reading.records)  # an edit to a packed record would be lost
-    doubts = reader.usual.doubts
-    if answer.records:
-        disputes = _disputes(model, reading, answer)
-        doubts = reader.usual.doubts = {name: doubts.get(name, 0) + 1 for name in disputes}
-    else:  # the model gave no answer, so the earlier doubts stand
-        disputes = {name: [r for r in reading.records if name in r.values] for name in doubts}
-    confirmed = {name for name, count in doubts.items() if count >= DOUBTS_TO_RELEARN}
-    appeared = fields_with_values(answer) & reading.unread.keys()
-    if answer.records and (confirmed or appeared) and (page := model.pages.open(url)):
-        lessons = [without_values(record, set(disputes) - confirmed) for record in answer.records]
-        if reader.learn(page, lessons, model.pages, confirmed):
-            reader.usual.unseen -= appeared
-            reader.usual.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
-            return True
-    for name, records in disputes.items():
-        reading.unread[name] = DISPUTED
-        for record in records:
-            reading.rejections.append(Rejection(url, name, str(record.values[name]), DISPUTED))
-            for column in columns_of(reader.schema, name):
-                record.values.pop(column, None)
-    return False
-
-
-def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, list[Record]]:
-    """Return, by field, the records whose value the model contradicts."""
-    schema = model.reader.schema
-    disputes: dict[str, list[Record]] = {}
-    for record, audited in pair_records(schema, reading.records, answer.records):
-        for name, theirs in audited.values.items() if audited else ():
-            spec = schema.fields.get(name)
-            # A page has several images and URLs, so a different choice is not a preset's error.
-            if spec and model.reader.has_preset and spec.datatype.is_address:
-                continue
-            if spec and _contradict(record.values.get(name), theirs, spec.datatype):
-                disputes.setdefault(name, []).append(record)
-    return disputes
-
-
-def _contradict(ours: Any, theirs: Any, datatype: FieldType) -> bool:
-    """Return True if two values conflict. A null does not, nor does a part of a text or list."""
-    if ours is None or theirs is None:
-        return False
-    if isinstance(ours, list) and isinstance(theirs, list):
-        pairs = [(one, other) for one in ours for other in theirs]
-        return bool(pairs) and all(_contradict(one, other, datatype) for one, other in pairs)
-    if datatype.is_text:
-        return fold(ours) not in fold(theirs) and fold(theirs) not in fold(ours)
-    return bool(ours != theirs)

@@ -1,4 +1,10 @@
-"""Read one page outside a visit, by itself or with what earlier calls have learned."""
+"""Read one page for `extract`, by itself or with what earlier calls have learned.
+
+With `extract(..., cache=PATH)`, the first page of a site goes to the model, and the selectors that
+are learned from its answer are saved at PATH. Later calls, in any thread or process, read by those
+selectors and repair them. While one call is learning, the others wait for it rather than all asking
+the model.
+"""
 
 import hashlib
 import os
@@ -27,10 +33,13 @@ from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Example, Schema
 
-# Keep what `extract` learns in a folder that many threads and processes share.
-# --------------------------------------------------------------------------------------------------
-
 T = TypeVar("T")
+# After this many answers that taught nothing, calls no longer wait for one another to learn.
+MOST_USELESS_ANSWERS = 2
+# If the model did not find a field, ask again on the first FIRST_SEARCHES pages with new markup,
+# and after that on one such page in SEARCHED_ONE_IN.
+FIRST_SEARCHES, SEARCHED_ONE_IN = 3, 25
+NOT_FOUND = "the model found no such value on other pages of this site, so it was not asked"
 
 
 class SiteState(Struct):
@@ -40,9 +49,9 @@ class SiteState(Struct):
     examples: list[dict[str, Any]] = []  # those already learned from
     # Digests of the markup on the pages where the model did not find some field.
     searched: set[int] = set()
-    searches: int = 0
+    searches: int = 0  # how many such pages there were
     # How many of the model's answers in a row taught nothing.
-    barren_answers: int = 0
+    useless_answers: int = 0
 
 
 class PageState(Struct):
@@ -105,17 +114,6 @@ def _digest(*parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:32]
 
 
-# Read one page outside a visit, by itself or with what earlier calls have learned.
-# --------------------------------------------------------------------------------------------------
-
-# After this many answers that taught nothing, calls no longer wait for one another to learn.
-MOST_BARREN_ANSWERS = 2
-# If the model did not find a field, ask again on the first FIRST_SEARCHES pages with new markup,
-# and after that on one such page in SEARCHED_ONE_IN.
-FIRST_SEARCHES, SEARCHED_ONE_IN = 3, 25
-NOT_FOUND = "the model found no such value on other pages of this site, so it was not asked"
-
-
 def read_alone(page: Page, schema: Schema, extractor: LlmExtractor | None) -> Reading:
     """Read a page with nothing learned, and ask the model, if there is one, for the rest."""
     pages = PageSet.of(page)
@@ -140,6 +138,7 @@ def read_with_cache(
                 cache.save_site(attempt.site)
                 return reading
     reading = attempt.finish(extractor)
+    # If another call has saved its state meanwhile, ours is dropped, and can be learned again.
     if attempt.is_worth_saving:
         with cache.lock():
             if cache.site() == attempt.before:
@@ -157,8 +156,8 @@ class _Attempt:
         self.site = site = deepcopy(self.before)
         # A caller may pass the same examples with every page, though only one page shows them.
         stored = [Example(**example) for example in site.examples]
-        taught = [_spelled(example) for example in stored]
-        self._examples = [each for each in schema.examples if _spelled(each) not in taught]
+        taught = [_values_as_json(example) for example in stored]
+        self._examples = [each for each in schema.examples if _values_as_json(each) not in taught]
         schema = replace(schema, examples=(*stored, *self._examples))
         self._pages = PageSet.of(page, {page.url: self._known.records})
         self._reader = Reader(schema, "main", site.learned)
@@ -172,7 +171,7 @@ class _Attempt:
         settled = reader.usual.unseen | reader.model_only | reader.usual.unlearnable.keys()
         has_gaps = not reading.whole or bool(reading.unread.keys() - settled)
         is_learnable = bool(reader.schema.fields.keys() - reader.model_only)
-        return has_gaps and is_learnable and self.site.barren_answers < MOST_BARREN_ANSWERS
+        return has_gaps and is_learnable and self.site.useless_answers < MOST_USELESS_ANSWERS
 
     @property
     def is_worth_saving(self) -> bool:
@@ -192,7 +191,7 @@ class _Attempt:
             )
             model.run()
             if model.answers and model.answers[url].records:
-                site.barren_answers = 0 if model.taught else site.barren_answers + 1
+                site.useless_answers = 0 if model.taught else site.useless_answers + 1
                 self._note_search()
         reading = self._readings[url]
         if reading.whole:
@@ -215,10 +214,11 @@ class _Attempt:
             unseen.clear()
 
     def _note_search(self) -> None:
+        """Remember this page's markup if it is new, and the model did not find some field."""
         if self._reader.usual.unseen and not (kinds := layout_of(self._page)) <= self.site.searched:
             self.site.searched |= kinds
             self.site.searches += 1
 
 
-def _spelled(example: Example) -> object:
+def _values_as_json(example: Example) -> object:
     return example.model_dump(mode="json")["values"]

@@ -1,4 +1,8 @@
-"""Read JSON as models write it: fenced, wrapped in prose, misquoted or cut short."""
+"""Read JSON as models write it: fenced, wrapped in prose, misquoted or cut short.
+
+The json-repair library mends the syntax. But it would accept a cut-off number, so the unfinished
+end is removed first: `{"name": "Mug", "price": 12` gives only the name, as the price may be 129.
+"""
 
 import json
 import re
@@ -36,7 +40,7 @@ class Repaired(NamedTuple):
 
     value: Any
     cut_short: bool = False
-    lost: str = ""  # the unfinished end, which was left out
+    unfinished: str = ""  # the end of the text, which was left out
 
 
 def repair_json(text: str) -> Any:

@@ -1,4 +1,9 @@
-"""Parse and validate raw records, dropping only the smallest part that is invalid."""
+"""Parse and validate raw records by their fields, dropping only the smallest invalid part.
+
+From `{"price": "1.299,00 €", "stock": "many"}` on a German page comes the price "1299.00" with the
+currency EUR, and a rejection for `stock`. Such parsed values are called canonical. If a required
+field is invalid, its whole object is dropped.
+"""
 
 import dataclasses
 import re
@@ -20,10 +25,7 @@ from extraction_pipeline.common.values import (
 )
 from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
 
-# Record which values were dropped, and why.
-# --------------------------------------------------------------------------------------------------
-
-MAX_SHOWN = 200
+MAX_SHOWN = 200  # characters of a value in a message
 
 _brief = reprlib.Repr()
 _brief.maxdict = _brief.maxlist = 12
@@ -59,18 +61,12 @@ def child_path(path: str, step: str | int) -> str:
     return f"{path}.{step}" if path else step
 
 
-# Parse and validate raw records, dropping only the smallest part that is invalid.
-# --------------------------------------------------------------------------------------------------
-
-
 def sanitize_records(
     schema: Schema, raw: list[Any], locale: Locale, url: str
 ) -> tuple[list[Values], list[Rejection]]:
     """Return the raw records in canonical form, and what was dropped from them.
 
     An invalid optional field is left out, and null stays null.
-
-    Canonical form is how values are stored, whatever the page's language and number format.
     """
     cleaner = Cleaner(Drops(url), locale)
     records = []
@@ -196,18 +192,12 @@ class Checker(Cleaner):
 
 
 def _joint_currency(currencies: list[str | None]) -> str | None:
-    """Return the most exact currency, such as "CAD" over "$".
-
-    Raise InvalidValue if they conflict.
-    """
+    """Return the most exact currency, such as "CAD" over "$". Raise InvalidValue on a conflict."""
     exact = max(filter(None, currencies), key=str.isupper, default=None)
     if not all(same_currency(exact, currency) for currency in currencies):
         raise InvalidValue("names different currencies")
     return exact
 
-
-# Detect text that stands where a value should be, such as `{{ title }}` or `undefined`.
-# --------------------------------------------------------------------------------------------------
 
 # A longer text, such as an article, may well quote a template.
 LONGEST = 200

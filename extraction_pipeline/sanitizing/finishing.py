@@ -1,4 +1,9 @@
-"""Validate, key and deduplicate a visit's records, however they were extracted."""
+"""Validate, key and deduplicate a visit's records, however they were extracted.
+
+The `sanitized_records` step calls `finish_records`. A key stays the same from visit to visit and is
+easy to type: with `key: [sku, size]`, the values "K-129" and "XL" give "k-129 | xl". Records with
+one key are merged if they agree, and are otherwise rejected without counting as removed.
+"""
 
 import json
 import re
@@ -23,128 +28,8 @@ from extraction_pipeline.sanitizing.cleaning import Checker, Drops, shown
 from extraction_pipeline.sanitizing.user_classes import validated_values
 from extraction_pipeline.sources import Field, Schema, check_constraints, has_constraints
 
-# Build a record's key, which stays the same from visit to visit and is easy to type.
-# --------------------------------------------------------------------------------------------------
-
 SEPARATOR = " | "
 _PLAIN_CODE = re.compile(r"[A-Za-z0-9_./-]*")
-
-
-def record_key(schema: Schema, record: Record) -> str | None:
-    """Return the record's key, or None if a required part or every part is missing.
-
-    If the schema names no key fields, the key is the page's cleaned URL.
-    """
-    if not schema.key:
-        return clean_url(record.url, schema.lexicon)
-    if len(schema.key) == 1:
-        field = schema.fields[schema.key[0]]
-        return _key_text(field, record.values.get(schema.key[0])) or None
-    parts = []
-    for name in schema.key:
-        field = schema.fields[name]
-        part = _key_text(field, record.values.get(name))
-        if not part and field.required:
-            return None
-        parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
-    while parts and not parts[-1]:
-        parts.pop()
-    return SEPARATOR.join(parts) or None
-
-
-def keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
-    """Give keys of their own to records whose codes, such as aB3x and Ab3X, differ only in case.
-
-    Return no records unless that tells them all apart.
-    """
-    codes = [
-        " ".join(text for name in schema.key if is_opaque_code(text := str(each.values.get(name))))
-        for each in records
-    ]
-    if len(set(codes)) < len(records):
-        return []
-    pairs = zip(records, codes, strict=True)
-    return [replace(each, key=f"{each.key} ({code})" if code else each.key) for each, code in pairs]
-
-
-def _key_text(field: Field, value: Any) -> str:
-    """Return the normalized text that stands for a value in a key."""
-    if isinstance(value, str):
-        return str(field.datatype.identity(value))
-    if value is None:
-        return ""
-    if isinstance(value, list):
-        return json.dumps(sorted(_key_text(field, item) for item in value), ensure_ascii=False)
-    if type(value) is int:
-        return str(value)
-    return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")
-
-
-# Merge records that share a key, or report that the key does not tell items apart.
-# --------------------------------------------------------------------------------------------------
-
-
-def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
-    """Merge the records' values into one record, whatever their order.
-
-    Raise InvalidValue if they conflict.
-    """
-    merged = Record(records[0].url, {}, key=records[0].key)
-    merged.traits = next((each.traits for each in records if each.traits), None)
-    links = _links_that_may_differ(schema, records)
-    for record in sorted(
-        records, key=lambda each: [_shortest_link_key(each, name) for name in links]
-    ):
-        for name, value in record.values.items():
-            if name in links and merged.values.get(name):
-                continue
-            held = merged.values.get(name)
-            if held is None or _outranks(schema, name, value, held):
-                merged.values[name] = value
-                if evidence := record.evidence.get(name):
-                    elsewhere = not evidence.url and record.url != merged.url
-                    merged.evidence[name] = (
-                        replace(evidence, url=record.url) if elsewhere else evidence
-                    )
-    return merged
-
-
-def _links_that_may_differ(schema: Schema, records: list[Record]) -> list[str]:
-    """Return the link fields that may differ without a conflict.
-
-    Links may differ if every record is from a different page, since each category page can link to
-    the same item by its own URL.
-    """
-    if len({record.url for record in records}) < len(records):
-        return []
-    return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
-
-
-def _shortest_link_key(record: Record, name: str) -> tuple[int, str]:
-    link = str(record.values.get(name) or "")
-    return len(link), link
-
-
-def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
-    """Return True if `value` should replace `held`. Raise InvalidValue if they conflict."""
-    if value is None or value == held:
-        return False
-    field = schema.fields.get(name)
-    if field is None:
-        if same_currency(value, held):
-            return bool(value.isupper())  # "CAD" says more than "$"
-    elif name in schema.key or (
-        field.datatype.is_text and not field.many and fold(value) == fold(held)
-    ):
-        return bool(value < held)  # pick by sort order, so that the records' order does not matter
-    raise InvalidValue(
-        f"records with this key differ in `{name}` ({shown(held)} and {shown(value)}); "
-        "add a field that tells them apart to `key`, or a part of the address to `keep_parameters`"
-    )
-
-
-# Validate, key and deduplicate a visit's records, however they were extracted.
-# --------------------------------------------------------------------------------------------------
 
 
 class Finished(NamedTuple):
@@ -172,9 +57,9 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
     unkeyed = [record.values for record, key in zip(refused, keys, strict=True) if not key]
     for key, group in repeated.items():
         try:
-            by_key[key] = merge_duplicates(schema, group)
+            by_key[key] = _merge_duplicates(schema, group)
         except InvalidValue as error:
-            if apart := keyed_by_case(schema, group):
+            if apart := _keyed_by_case(schema, group):
                 del by_key[key]
                 by_key |= {record.key: record for record in apart}
                 continue
@@ -206,6 +91,115 @@ def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
     if len(keys) == len(packed) and "" not in keys:
         packed.finished_for = schema.fingerprint
     return packed
+
+
+def record_key(schema: Schema, record: Record) -> str | None:
+    """Return the record's key, or None if a required part or every part is missing.
+
+    If the schema names no key fields, the key is the page's cleaned URL.
+    """
+    if not schema.key:
+        return clean_url(record.url, schema.lexicon)
+    if len(schema.key) == 1:
+        field = schema.fields[schema.key[0]]
+        return _key_text(field, record.values.get(schema.key[0])) or None
+    parts = []
+    for name in schema.key:
+        field = schema.fields[name]
+        part = _key_text(field, record.values.get(name))
+        if not part and field.required:
+            return None
+        parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
+    while parts and not parts[-1]:
+        parts.pop()
+    return SEPARATOR.join(parts) or None
+
+
+def _keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
+    """Give keys of their own to records whose codes, such as aB3x and Ab3X, differ only in case.
+
+    Return no records unless that tells them all apart.
+    """
+    codes = [
+        " ".join(text for name in schema.key if is_opaque_code(text := str(each.values.get(name))))
+        for each in records
+    ]
+    if len(set(codes)) < len(records):
+        return []
+    pairs = zip(records, codes, strict=True)
+    return [replace(each, key=f"{each.key} ({code})" if code else each.key) for each, code in pairs]
+
+
+def _key_text(field: Field, value: Any) -> str:
+    """Return the normalized text that stands for a value in a key."""
+    if isinstance(value, str):
+        return str(field.datatype.identity(value))
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        return json.dumps(sorted(_key_text(field, item) for item in value), ensure_ascii=False)
+    if type(value) is int:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")
+
+
+def _merge_duplicates(schema: Schema, records: list[Record]) -> Record:
+    """Merge the records' values into one record, whatever their order.
+
+    Raise InvalidValue if they conflict.
+    """
+    merged = Record(records[0].url, {}, key=records[0].key)
+    merged.traits = next((each.traits for each in records if each.traits), None)
+    links = _links_that_may_differ(schema, records)
+    for record in sorted(
+        records, key=lambda each: [_shortest_link_key(each, name) for name in links]
+    ):
+        for name, value in record.values.items():
+            if name in links and merged.values.get(name):
+                continue
+            kept = merged.values.get(name)
+            if kept is None or _outranks(schema, name, value, kept):
+                merged.values[name] = value
+                if evidence := record.evidence.get(name):
+                    elsewhere = not evidence.url and record.url != merged.url
+                    merged.evidence[name] = (
+                        replace(evidence, url=record.url) if elsewhere else evidence
+                    )
+    return merged
+
+
+def _links_that_may_differ(schema: Schema, records: list[Record]) -> list[str]:
+    """Return the link fields that may differ without a conflict.
+
+    Links may differ if every record is from a different page, since each category page can link to
+    the same item by its own URL.
+    """
+    if len({record.url for record in records}) < len(records):
+        return []
+    return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
+
+
+def _shortest_link_key(record: Record, name: str) -> tuple[int, str]:
+    link = str(record.values.get(name) or "")
+    return len(link), link
+
+
+def _outranks(schema: Schema, name: str, value: Any, kept: Any) -> bool:
+    """Return True if `value` should replace `kept`. Raise InvalidValue if they conflict."""
+    if value is None or value == kept:
+        return False
+    field = schema.fields.get(name)
+    if field is None:
+        if same_currency(value, kept):
+            return bool(value.isupper())  # "CAD" says more than "$"
+    elif name in schema.key or (
+        field.datatype.is_text and not field.many and fold(value) == fold(kept)
+    ):
+        return bool(value < kept)  # pick by sort order, so that the records' order does not matter
+    raise InvalidValue(
+        f"records with this key differ in `{name}` ({shown(kept)} and {shown(value)}); "
+        "add a field that tells them apart to `key`, or a part of the address to `keep_parameters`"
+    )
 
 
 def _keys_of(schema: Schema, records: list[Record]) -> list[str]:

@@ -1,4 +1,9 @@
-"""Provide `sanitize`, which validates data that users bring themselves."""
+"""Provide `sanitize`, which validates data that users bring themselves, such as a model's JSON.
+
+`sanitize({"price": "price", "stock": "integer"}, '{"price": "$5", "stock": "many"')` keeps the
+price and reports the stock as dropped. `extract` ends with `sanitize_canonical`, which returns its
+records in the same form.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,8 +17,8 @@ from extraction_pipeline.common.values import InvalidValue, Locale, ParsedValue
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.sanitizing.broken_json import read_json
 from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner, Drops, child_path
+from extraction_pipeline.sanitizing.recovery import Recovery
 from extraction_pipeline.sanitizing.user_classes import (
-    Recovery,
     by_field_names,
     instance_of,
     python_values,
@@ -32,7 +37,10 @@ class Sanitized(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """Pair a class that is not tabular with the function that decodes field values for it."""
+    """Hold a class that fields cannot express directly, and what converts their values for it.
+
+    See `Encoding` in `sources/user_classes.py`.
+    """
 
     model: type[BaseModel]
     decode: Callable[[Any], Any]
@@ -100,14 +108,14 @@ def _decoded(raw: str | bytes, drops: Drops) -> Any:
     except UnicodeDecodeError:
         raise ExtractionError("The JSON is not UTF-8. Decode it, and pass the text.") from None
     if repaired.cut_short:
-        drops.add("", repaired.lost, "the JSON is cut short, so its end is missing")
+        drops.add("", repaired.unfinished, "the JSON is cut short, so its end is missing")
     return repaired.value
 
 
 def _sanitized(
     build: Callable[[object, str], Any], raw: object, drops: Drops, *, is_one: bool = False
 ) -> Sanitized:
-    """Build one record or a list.
+    """Build one record or a list. `is_one` says that even a list is one record, of a root model.
 
     An invalid list item is dropped, but an invalid single record raises ExtractionError.
     """

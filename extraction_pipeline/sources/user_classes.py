@@ -1,10 +1,16 @@
-"""Convert the user's own Pydantic class to fields."""
+"""Convert the user's own Pydantic class to the fields that all readers work with.
+
+`price: Decimal | None` becomes an optional field of the type "decimal". A class whose members all
+convert like that is called tabular, and a source file can use no other. `extract` takes any class:
+`record_encoding` expresses a map, a tuple or a union by lists and objects, and converts them back.
+"""
 
 import dataclasses
 import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import MISSING
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -30,9 +36,6 @@ from extraction_pipeline.common.values import FIELD_TYPES
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.sources.schema import NUMERIC_BOUNDS, Field, TypeName
 
-# Import the user's own Pydantic class, and convert it to fields.
-# --------------------------------------------------------------------------------------------------
-
 # Subclasses come before their bases.
 SCALARS: tuple[tuple[type | tuple[type, ...], TypeName], ...] = (
     (bool, "boolean"),
@@ -45,6 +48,9 @@ SCALARS: tuple[tuple[type | tuple[type, ...], TypeName], ...] = (
 )
 COLLECTIONS = (list, set, frozenset, tuple, Sequence)
 TEXT_BOUNDS = ("min_length", "max_length", "pattern")
+RECURSION = 3  # how many levels of a class that contains itself are asked of a model
+
+Structure = Literal["scalar", "list", "tuple", "map", "record", "union", "wrapper"]
 
 T = TypeVar("T")
 DERIVED = "derived"
@@ -108,7 +114,7 @@ def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> 
     return Field.model_validate(general | declared)
 
 
-def union_members(annotation: Any) -> tuple[Any, ...]:
+def _union_members(annotation: Any) -> tuple[Any, ...]:
     """Return the members of a union, or () for any other annotation."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
 
@@ -120,7 +126,7 @@ def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
     if origin is Annotated:
         inner, nullable, metadata = _unwrap(arguments[0])
         return inner, nullable, [*metadata, *arguments[1:]]
-    if union_members(annotation):
+    if _union_members(annotation):
         members = [member for member in arguments if member is not NoneType]
         # Take the widest type of a union. The user's class still validates the value later.
         widest = next((kind for kind in (str, Decimal, float) if kind in members), members[0])
@@ -164,14 +170,6 @@ def _flattened(metadata: Sequence[Any]) -> Iterator[Any]:
         yield from item.metadata if isinstance(item, FieldInfo) else [item]
 
 
-# Take type annotations apart, and encode as fields the classes that do not fit a table.
-# --------------------------------------------------------------------------------------------------
-
-RECURSION = 3  # how many levels of a class that contains itself are asked of a model
-
-Structure = Literal["scalar", "list", "tuple", "map", "record", "union", "wrapper"]
-
-
 class Layer(NamedTuple):
     """Describe the outermost layer of an annotation."""
 
@@ -186,7 +184,7 @@ def layer_of(annotation: Any) -> Layer:
     parts = get_args(annotation)
     if kind is Annotated:
         return Layer("wrapper", parts[:1])
-    if members := union_members(annotation):
+    if members := _union_members(annotation):
         return Layer("union", members)
     if not inspect.isclass(kind):  # perhaps a `type` statement's alias, or a NewType
         inner = getattr(kind, "__value__", None) or getattr(kind, "__supertype__", None)
@@ -214,8 +212,7 @@ def _is_scalar(kind: type) -> bool:
 def _members(kind: Any) -> dict[str, FieldInfo]:
     optional = {*getattr(kind, "__optional_keys__", ()), *getattr(kind, "_field_defaults", ())}
     for each in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
-        # The field has a default or a default factory.
-        if not each.default is each.default_factory is dataclasses.MISSING:
+        if each.default is not MISSING or each.default_factory is not MISSING:
             optional.add(each.name)
     return {
         name: FieldInfo.from_annotated_attribute(hint, None if name in optional else ...)
@@ -224,7 +221,10 @@ def _members(kind: Any) -> dict[str, FieldInfo]:
 
 
 def is_tabular(annotation: Any, within: tuple[Any, ...] = (), *, listed: bool = False) -> bool:
-    """Return True if the annotation uses only what a source's fields can declare."""
+    """Return True if the annotation uses only what a source's fields can declare.
+
+    `within` has the enclosing classes, and `listed` says that the annotation is a list's item.
+    """
     structure, parts, members = layer_of(annotation)
     if structure == "record":
         inner = (info.annotation for info in members.values())
