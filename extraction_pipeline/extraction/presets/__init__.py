@@ -2,10 +2,10 @@
 
 from extraction_pipeline.extraction.presets.article import is_article
 from extraction_pipeline.extraction.presets.document import is_prose
+from extraction_pipeline.extraction.presets.headings import is_site_name
 from extraction_pipeline.extraction.presets.job import is_job
 from extraction_pipeline.extraction.presets.product.identifiers import is_row_number
 from extraction_pipeline.extraction.presets.reading import PresetReader, read_preset
-from extraction_pipeline.extraction.presets.text import is_site_name
 
 __all__ = [
     "PresetReader",

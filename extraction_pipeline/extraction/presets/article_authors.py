@@ -1,4 +1,8 @@
-"""Find an article's authors, by weighing its byline against what its markup declares."""
+"""Find an article's authors, by weighing its byline against what its markup declares.
+
+A "cue" is a phrase that announces an author, such as "by". The line "Written by Ann Lee" outranks
+the author "admin" in the page's schema.org data. "Photo by Bo Ray" gives no author.
+"""
 
 import re
 from collections import Counter
@@ -6,103 +10,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from extraction_pipeline.common.values import FIELD_TYPES, Locale, clean_text, fold
+from extraction_pipeline.common.values import FIELD_TYPES, clean_text, fold
 from extraction_pipeline.extraction.presets.findings import Finding
+from extraction_pipeline.extraction.presets.headings import is_site_name, link_around
+from extraction_pipeline.extraction.presets.person_names import person_names_in
 from extraction_pipeline.extraction.presets.text import (
     TextBody,
     VisibleLine,
     is_body_line,
-    is_site_name,
-    link_around,
     markup_path,
 )
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.dom.outline import HEADINGS
 
-# Read people's names from a byline.
-# --------------------------------------------------------------------------------------------------
-
-MAX_NAME_WORDS = 5
-
-# Where the names end: at punctuation such as "|", at a number, or at a label such as "Photo:".
-_END = re.compile(r"[|·•/\\–—»›()\[\]@;©\"“”„、。，]| - |(?<!\S)(?:\d|[^\s:：]*[:：])")
-_WORD = re.compile(r"[^\s,]+|,|\n")
-# Initials and short titles, such as "J.", "J.-P." or "Prof.".
-_ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
-
-
-def person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
-    """Return the names that a text starts with. A newline marks where markup splits the text.
-
-    Pass `any_case` if markup says that a name starts here, so that a handle such as "admin" counts.
-    """
-    text = text.lstrip(" \n:：/／=＝@-–—")
-    if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):
-        text = text[: date.start]
-    tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]
-    second = tokens[min(1, len(tokens) - 1)]
-    # A lower-case first word counts as a user name only if no other word of a name follows.
-    is_handle = any_case and (
-        second in ",\n" or bool(locale.lexicon["not_a_name"].fullmatch(second))
-    )
-    names: list[str] = []
-    words: list[str] = []
-    joiner = ""
-    for word in tokens:
-        is_joiner = word == "," or bool(locale.lexicon["and"].fullmatch(word))
-        is_start = not names and not words
-        if word != "\n" and not is_joiner and _is_name_word(word, locale, is_handle and is_start):
-            if names and not joiner:
-                break
-            words.append(word)
-            continue
-        if words:
-            name = _name(words, locale)
-            # After a comma, one word or a role is a remark: "Ann Lee, CNN", "Ann Lee, Editor".
-            is_remark = bool(names) and joiner == "," and " " not in name
-            if not name or is_remark or (names and _is_role(f"{name} {word}", locale)):
-                break
-            names.append(name)
-            words, joiner = [], ""
-        if is_joiner:
-            joiner = word
-        elif word != "\n":
-            break
-    return names
-
-
-def _is_name_word(word: str, locale: Locale, any_case: bool) -> bool:
-    if locale.lexicon["name_particle"].fullmatch(word):
-        return True
-    if not word[0].isalpha() or locale.lexicon["not_a_name"].fullmatch(word.lower().rstrip(".")):
-        return False
-    return any_case or not word.islower()
-
-
-def _name(words: list[str], locale: Locale) -> str:
-    """Join words into a name, up to a sentence's full stop. Return "" if there are too many."""
-    for number, word in enumerate(words, 1):
-        if word.endswith(".") and not (_ABBREVIATION.fullmatch(word) and words[number:]):
-            words = [*words[: number - 1], word if len(word) == 2 else word[:-1]]
-            break
-    while words and locale.lexicon["name_particle"].fullmatch(words[-1]):
-        words = words[:-1]
-    return " ".join(words) if len(words) <= MAX_NAME_WORDS else ""
-
-
-def _is_role(text: str, locale: Locale) -> bool:
-    return bool(locale.lexicon["occupation"].search(text.lower()))
-
-
-# Find an article's authors, by weighing its byline against what its markup declares.
-# --------------------------------------------------------------------------------------------------
-
 _META_TAGS = (
     *("author", "article:author", "dc.creator", "dcterms.creator", "citation_author"),
     *("parsely-author", "sailthru.author"),
 )
-_CUES = ("written_by", "by")
+_CUES = ("written_by", "by")  # concepts of the lexicon, which are also ranking features
 # A name with no cue or author markup counts only within this many lines of the headline.
 _REACH = 12
 
@@ -175,21 +101,18 @@ def _byline_candidates(body: TextBody, line: VisibleLine) -> Iterator[Candidate[
     """Yield a candidate for each place in a line where names may be a byline."""
     if is_body_line(line) and len(line.parts) < 4:
         return
-    page, read_up_to = body.page, 0
+    page = body.page
     for offset, cue in _name_offsets(body, line):
-        if offset < read_up_to:
-            continue
         element = line.element_at(offset)
         marks = _author_markup_features(page, element)
         text = _text_with_breaks(line, offset)
-        is_told = bool(cue) or any(marks.values())
-        if not is_told and not _may_be_a_bare_name(body, line, element):
+        is_announced = bool(cue) or any(marks.values())
+        if not is_announced and not _may_be_a_bare_name(body, line, element):
             continue
-        any_case = is_told and (offset in line.offsets or cue == "written_by")
+        any_case = is_announced and (offset in line.offsets or cue == "written_by")
         names = person_names_in(text, page.locale, any_case=any_case)
-        if not names or (not is_told and not _is_full_name(names[0], text)):
+        if not names or (not is_announced and not _is_full_name(names[0], text)):
             continue
-        read_up_to = line.text.find(names[-1], offset) + 1
         is_headline = body.headline and body.headline.holds(element)
         if is_headline or _credits_another(body, line, offset):
             continue
@@ -244,11 +167,13 @@ def _author_markup_features(page: Page, element: Element) -> dict[str, float]:
 
 
 def _may_be_a_bare_name(body: TextBody, line: VisibleLine, element: Element) -> bool:
+    """Return True for plain text near the headline, where a name may stand with no cue."""
     is_plain = all(each.tag not in ("a", "button", *HEADINGS) for each in element.upwards(3))
     return is_plain and abs(line.number - body.top) <= _REACH and not is_body_line(line)
 
 
 def _is_full_name(name: str, text: str) -> bool:
+    """Return True if a name has two or three words, and is all that its text node says."""
     return 2 <= len(name.split()) <= 3 and text.partition("\n")[0].rstrip(" ,|·•-") == name
 
 
@@ -259,6 +184,7 @@ def _credits_another(body: TextBody, line: VisibleLine, offset: int) -> bool:
 
 
 def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) -> bool:
+    """Return True if a name stands in a sentence, as in "the lots were graded by Ann Lee"."""
     if cue == "by" and is_body_line(line) and len(line.text[:offset].split()) > 1:
         return True
     return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4

@@ -14,6 +14,7 @@ PROSE_SHARE = 0.5
 SHORTEST_PROSE = 300  # characters
 SHORTEST_SENTENCE = 50
 
+# A fenced block of code, and a heading, in Markdown.
 _CODE = re.compile(r"^ *(`{3,})\n.*?^ *\1$", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^#{1,6} +(.+)", re.MULTILINE)
 _SENTENCE_END = re.compile(r"\w[.!?:;。](?:\s|$)|。")

@@ -1,4 +1,9 @@
-"""Represent what a preset finds on a page, before it is fitted to a schema."""
+"""Represent what a preset finds on a page, before it is fitted to a schema.
+
+A preset returns `Findings` for each record, such as {"price": Finding("24.90", ...), "brand": None,
+"sku": Abstention("The page says both 'A1' and 'B2'")}. The functions here make findings from
+declared values, from rankings, and from the schema.org items that a page is about.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +15,9 @@ from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
 from extraction_pipeline.page.structured_data import text_of
 from extraction_pipeline.sources import Field
 
-# Represent what a preset finds on a page, before it is fitted to a schema.
-# --------------------------------------------------------------------------------------------------
-
 PRICE = Field(type="price")
 URL = Field(type="url")
-TRAITS = "record traits"  # among findings, the one that becomes `Record.traits`
+TRAITS = "record traits"  # the key, among findings, of the one that becomes `Record.traits`
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,7 @@ class Abstention:
 
 Answer = Finding | Abstention | None  # None: the page has no such value
 Findings = dict[str, Answer]
+Described = tuple[Findings, bool]  # a schema.org item's fields, and whether it is in a list
 
 
 class Unrecognized(Exception):
@@ -91,12 +94,6 @@ def page_address(page: Page) -> Finding | None:
     return first_finding(canonical, own or None)
 
 
-# Pick the schema.org items that a page is about, for the article and job presets.
-# --------------------------------------------------------------------------------------------------
-
-Described = tuple[Findings, bool]  # an item's fields, and whether it is an entry of a list
-
-
 def records_of_items(found: list[Described], kind: str) -> list[Findings]:
     """Return one record for each thing described. Raises Unrecognized if there is none."""
     records = _merged([findings for findings, _ in found], "title", "url", "company", "location")
@@ -116,8 +113,8 @@ def main_item(found: list[Described], page: Page, kind: str) -> Findings | None:
     titles = list(page.titles)
     if heading := page.tree.css_first("h1"):
         titles.append(heading.text())
-    best = max(records, key=lambda record: title_similarity(_value(record, "title"), titles))
-    if title_similarity(_value(best, "title"), titles) < SAME_NAME:
+    best = max(records, key=lambda record: title_similarity(value_of(record, "title"), titles))
+    if title_similarity(value_of(best, "title"), titles) < SAME_NAME:
         raise Unrecognized(f"The page lists {len(records)} {kind}s. Set `records: many`.")
     return best
 
@@ -137,12 +134,13 @@ def _merged(described: list[Findings], *names: str) -> list[Findings]:
     """Merge the descriptions of one thing. JSON-LD comes first, and microdata fills its gaps."""
     merged: dict[tuple[str, ...], Findings] = {}
     for findings in described:
-        if _value(findings, "title"):
-            known = merged.setdefault(tuple(_value(findings, name) for name in names), findings)
+        if value_of(findings, "title"):
+            known = merged.setdefault(tuple(value_of(findings, name) for name in names), findings)
             known.update({name: findings[name] for name in known if known[name] is None})
     return list(merged.values())
 
 
-def _value(findings: Findings, name: str) -> str:
+def value_of(findings: Findings, name: str) -> str:
+    """Return a field's value as text, or "" if none was found."""
     answer = findings.get(name)
     return str(answer.value) if isinstance(answer, Finding) else ""

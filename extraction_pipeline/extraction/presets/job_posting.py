@@ -1,70 +1,41 @@
-"""Find the parts of a visible job posting: its title, employer, sections and short facts."""
+"""Find the parts of a visible job posting: its title, its sections and its short facts.
+
+The job preset reads each field from these parts. Under the title "Tea Taster", the line "Brew Co ·
+York · Full-time" gives three facts, which make up the posting's "summary". Lines such as "Your
+tasks" and "Requirements" head its sections.
+"""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import available_timezones
 
 from propcache import cached_property
 
-from extraction_pipeline.common.values import Locale, fold
+from extraction_pipeline.common.values import Locale
 from extraction_pipeline.common.values.locales import cldr_locale
-from extraction_pipeline.extraction.presets.findings import Answer, Finding, finding_from_ranking
+from extraction_pipeline.extraction.presets.findings import Finding
+from extraction_pipeline.extraction.presets.headings import heading_features, text_in
 from extraction_pipeline.extraction.presets.text import (
-    TITLE_SEPARATOR,
     TextBody,
     VisibleLine,
     VisibleLines,
     is_body_line,
-    is_site_name,
-    link_around,
-    linked_path,
-    own_paths,
-    text_in,
 )
-from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank
+from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
 from extraction_pipeline.page import Element, Page, Region
 from extraction_pipeline.page.content.titles import title_similarity
 
-# Tell whether a text names a place, by the countries and large cities of the Unicode CLDR.
-# --------------------------------------------------------------------------------------------------
-
-_PARTS = re.compile(r"[,/;()&]| - |\d+")
-_TOWN_AND_STATE = re.compile(r"[A-Z][\w .'-]+, [A-Z]{2,3}\b(?: \d{5})?")
-
-
-def is_place(text: str, locale: Locale) -> bool:
-    """Return True if a part of the text is a known place, or it looks like "Austin, TX"."""
-    known = _places("en") | _places(locale.primary_language)
-    parts = [part.strip().casefold() for part in _PARTS.split(text)]
-    is_known = any(part in known or locale.lexicon["place"].fullmatch(part) for part in parts)
-    return is_known or bool(_TOWN_AND_STATE.fullmatch(text))
-
-
-@lru_cache(maxsize=32)
-def _places(language: str) -> frozenset[str]:
-    if not (names := cldr_locale(language)):
-        return frozenset()
-    cities = (
-        names.time_zones.get(zone, {}).get("city") or zone.rpartition("/")[2].replace("_", " ")
-        for zone in available_timezones()
-        if "/" in zone and not zone.startswith(("Etc", "US", "Canada"))
-    )
-    return frozenset(name.casefold() for name in (*names.territories.values(), *cities))
-
-
-# Find the parts of a visible job posting: its title, its sections and its short facts.
-# --------------------------------------------------------------------------------------------------
-
 MAX_FACT_LENGTH = 80
 EMPLOYMENT_TYPES = ("contractor", "full_time", "intern", "part_time", "temporary")
-WORKING_TERMS = (*EMPLOYMENT_TYPES, "remote", "on_site")
 _ABOVE, _BELOW = 4, 20  # lines above and below the title that are searched for facts
-_SEPARATOR = re.compile(r" ?[·•|] ?| [–—](?: |$)")
+_SEPARATOR = re.compile(r" ?[·•|] ?| [–—](?: |$)")  # between the facts of one line
 # A leading bullet or emoji, as in "📍 Berlin".
 _SIGNS_FIRST = re.compile(r"^\W+ ")
+# What separates the parts of a location, as in "Lisbon / Berlin" and "Nantes (44)".
+_PARTS = re.compile(r"[,/;()&]| - |\d+")
+_TOWN_AND_STATE = re.compile(r"[A-Z][\w .'-]+, [A-Z]{2,3}\b(?: \d{5})?")
 
 
 class Fact(NamedTuple):
@@ -125,14 +96,12 @@ class Posting:
 
     def is_boilerplate(self, text: str) -> bool:
         """Return True for a text that any posting has, such as a section heading or "Apply"."""
-        lower, lexicon = text.lower(), self.page.lexicon
-        return any(
-            lexicon[each].match(lower) for each in ("job_boilerplate", "job_section", "apply")
+        return bool(
+            self.page.lexicon["job_boilerplate", "job_section", "apply"].match(text.lower())
         )
 
     def _titles(self) -> Iterator[Candidate[Finding]]:
-        page, own = self.page, own_paths(self.page)
-        outline = page.outline
+        page, outline = self.page, self.page.outline
         end = self.sections[-1].number if self.sections else None
         above_facts = {line.element for line in self.lines.all[:end] if self._is_above_facts(line)}
         labelled = {
@@ -145,22 +114,15 @@ class Posting:
             text = labelled.get(element) or text_in(page, element)
             if not 0 < len(text) <= 2 * MAX_FACT_LENGTH or self.is_boilerplate(text):
                 continue
-            around = list(element.upwards(2, element.size))
-            path = linked_path(page, element)
+            around = element.upwards(levels=2, size=element.size)
             features = {
-                "h1": element.tag == "h1",
-                "h2": element.tag == "h2",
-                "like_title": title_similarity(text, page.titles),
+                **heading_features(page, element, text, page.titles),
                 "unlike_title": bool(page.titles) and not title_similarity(text, page.titles),
-                "department": bool(page.lexicon["department"].fullmatch(text.lower()))
-                or any(each.is_named("department_markup") for each in around),
+                "department": bool(page.lexicon["department"].fullmatch(text.lower())),
                 "labelled": element in labelled,
                 "named_title": any(each.is_named("job_title_markup") for each in around),
                 "above_facts": any(element.holds(each) for each in above_facts),
                 "after_sections": end is not None and self.lines.of(element).number > end,
-                "links_elsewhere": path is not None and path not in own,
-                "site_name": is_site_name(page, text) or element.is_named("site_name_markup"),
-                **page_features(page, element.node),
             }
             yield Candidate(text, features, Finding(text, text, "the heading"), element.node)
 
@@ -179,8 +141,8 @@ def facts_in(line: VisibleLine) -> list[Fact]:
     facts: list[Fact] = []
     for part in line.parts:
         for number, text in enumerate(_SEPARATOR.split(part.text)):
-            is_sequel = facts and (facts[-1].text.endswith((",", "/", "(")) or text[:1] in ",/)")
-            if text and is_sequel and not number:
+            continues = facts and (facts[-1].text.endswith((",", "/", "(")) or text[:1] in ",/)")
+            if text and continues and not number:
                 joined = facts[-1].text + ("" if part.touches else " ") + text
                 facts[-1] = Fact(joined, facts[-1].element)
             elif text:
@@ -191,109 +153,22 @@ def facts_in(line: VisibleLine) -> list[Fact]:
     return [fact for fact in trimmed if 1 < len(fact.text) <= MAX_FACT_LENGTH]
 
 
-# Find a posting's employer. No one sign names it on every site, so several signs vote.
-# --------------------------------------------------------------------------------------------------
-
-_MAX_WORDS = 7
-_ASIDE = re.compile(r" ?\([^)]*\)")
-_LOGO = re.compile(r"(?i)^logo\b\W*|\W*\blogo$")
-
-Mention = tuple[str, str]  # a feature, and the name
+def is_place(text: str, locale: Locale) -> bool:
+    """Return True if a part of the text is a known place, or it looks like "Austin, TX"."""
+    known = _places("en") | _places(locale.primary_language)
+    parts = [part.strip().casefold() for part in _PARTS.split(text)]
+    is_known = any(part in known or locale.lexicon["place"].fullmatch(part) for part in parts)
+    return is_known or bool(_TOWN_AND_STATE.fullmatch(text))
 
 
-def read_employer(posting: Posting) -> Answer:
-    """Return the name that the page's labels, links, titles and text support best."""
-    mentions = [
-        (feature, name)
-        for feature, text in (
-            *_names_on_page(posting),
-            *_in_titles(posting),
-            *_names_in_phrases(posting),
-        )
-        if _may_be_a_name(posting, name := text.strip(" ?!:,"))
-    ]
-    text = "\n".join(line.text for line in posting.body.prose)
-    candidates: dict[str, Candidate[Finding]] = {}
-    for feature, name in mentions:
-        # Merge "Acme" and "Acme Ltd". Keep the first spelling, as the surest evidence comes first.
-        words = f"{fold(name)} ".replace(",", "")
-        key = next((k for k in candidates if k.startswith(words) or words.startswith(k)), words)
-        if key not in candidates:
-            features = {
-                "legal_form": bool(posting.page.lexicon["legal_form"].search(name.lower())),
-                "recurs": text.count(name.split()[0]) > 1,
-            }
-            candidates[key] = Candidate(key, features, Finding(name, name, "the posting"))
-        candidates[key].features = {**candidates[key].features, feature: True}
-    return finding_from_ranking(rank(candidates.values(), "employer"))
-
-
-def _names_on_page(posting: Posting) -> Iterator[Mention]:
-    """Yield the names in labelled facts, in the summary and in links to company pages."""
-    lexicon, body = posting.page.lexicon, posting.body
-    yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
-    for fact in posting.summary:
-        around = list(fact.element.upwards(4, 2))
-        link = link_around(fact.element)
-        at = lexicon["at_company"].match(fact.text)
-        name = fact.text[at.end() :] if at else fact.text
-        if any(each.is_named("location_markup") for each in around):
-            continue
-        if any(each.is_named("company_markup") for each in around):
-            yield "named_company", name
-        if link and lexicon["company_path"].search(link.attribute("href")):
-            yield "company_link", name
-        if at or lexicon["legal_form"].search(name.lower()):
-            yield "in_summary", name
-    # "Acme — York, England"
-    for fact, following in pairwise(posting.summary):
-        is_together = posting.lines.of(fact.element) is posting.lines.of(following.element)
-        if is_together and is_place(following.text, posting.page.locale):
-            yield "in_summary", fact.text
-    for link in posting.page.outline.by_kind["link"]:
-        is_above = link.size and posting.lines.of(link).number < body.top and body.is_own(link)
-        if is_above and lexicon["company_path"].search(link.attribute("href")):
-            yield "company_link", posting.page.outline.texts[link.start].text
-
-
-def _in_titles(posting: Posting) -> Iterator[Mention]:
-    """Yield the names in the page's titles, its site name and its logo."""
-    page, best = posting.page, posting.titles.best
-    for title in page.titles if best else ():
-        before, found, after = title.partition(best.value if best else "")
-        rest = TITLE_SEPARATOR.split(f" {after.strip()}")
-        if at := re.match(r" ?@", rest[0]) or page.lexicon["at_company"].match(rest[0], 1):
-            yield "after_title", rest[0][at.end() :]
-        elif found:
-            yield from (("in_title", each) for each in (*TITLE_SEPARATOR.split(before), *rest[1:]))
-    yield "site_name", page.data.meta.get("og:site_name", "")
-    for image in page.outline.by_kind["image"][:3]:
-        if "logo" in f"{image.names} {image.attribute('alt').lower()}":
-            yield "logo", _LOGO.sub("", image.attribute("alt"))
-
-
-def _names_in_phrases(posting: Posting) -> Iterator[Mention]:
-    """Yield the names in phrases such as "About Acme", "At Acme, we" and "Acme is a"."""
-    lexicon = posting.page.lexicon
-    for line in posting.lines.all[posting.body.top :]:
-        start = _ASIDE.sub("", line.text[: 2 * MAX_FACT_LENGTH])
-        lower, found = start.lower(), []
-        if (at := lexicon["at_company"].match(lower)) and "," in start:
-            found.append(("introduced", start[at.end() :].partition(",")[0]))
-        elif verb := lexicon["company_is"].search(lower):
-            found.append(("introduced", start[: verb.start()]))
-        if (about := lexicon["about_company"].match(lower)) and len(line.text) <= MAX_FACT_LENGTH:
-            found.append(("has_section", start[about.end() :]))
-        if found and posting.body.is_own(line.element):
-            yield from found
-
-
-def _may_be_a_name(posting: Posting, name: str) -> bool:
-    words, best = name.split(), posting.titles.best
-    # Reject a text that is empty, too long, or mostly lower-case words.
-    if not 0 < len(words) <= _MAX_WORDS or 2 * sum(map(str.islower, words)) > len(words):
-        return False
-    is_title = best is not None and fold(best.value) in fold(name)
-    if any(posting.page.lexicon[each].search(name.lower()) for each in WORKING_TERMS):
-        return False
-    return not (is_title or posting.is_boilerplate(name) or is_place(name, posting.page.locale))
+@lru_cache(maxsize=32)
+def _places(language: str) -> frozenset[str]:
+    """Return the countries and large cities that the Unicode CLDR names in a language."""
+    if not (names := cldr_locale(language)):
+        return frozenset()
+    cities = (
+        names.time_zones.get(zone, {}).get("city") or zone.rpartition("/")[2].replace("_", " ")
+        for zone in available_timezones()
+        if "/" in zone and not zone.startswith(("Etc", "US", "Canada"))
+    )
+    return frozenset(name.casefold() for name in (*names.territories.values(), *cities))

@@ -1,21 +1,23 @@
-"""Read the running text of a page, for the article and job presets."""
+"""Read a page as lines of running text, for the article and job presets.
 
-import re
+`VisibleLines` joins `By <a>Ann Lee</a>, <time>3 May</time>` into the one line "By Ann Lee, 3 May".
+`TextBody` finds the paragraphs under a headline. Its `placement` describes where any element stands
+in relation to them, so that a date beside the headline outranks one in a reader's comment.
+"""
+
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import groupby
-from urllib.parse import urlsplit
 
 from propcache import cached_property
 
-from extraction_pipeline.common.values import resolve_url
+from extraction_pipeline.extraction.presets.headings import linked_path, own_paths
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.page import Element, Page, Region, Text
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.dom.elements import link_target
 
-# Split the visible page into lines, for the presets that read running text.
-# --------------------------------------------------------------------------------------------------
+MAX_BYLINE_LENGTH = 160  # a longer line is prose; in UTF-8 bytes, so Chinese needs fewer signs
+_NEAR = 8  # the distance in lines at which `_nearness` is 0.5
 
 
 @dataclass(slots=True, eq=False)
@@ -71,51 +73,6 @@ class VisibleLines:
         return self.all[line.number + 1].text if line.number + 1 < len(self.all) else ""
 
 
-def text_in(page: Page, element: Element) -> str:
-    """Return an element's visible text on one line."""
-    texts = page.outline.texts[element.start : element.end]
-    return "".join(text.text if text.touches else f" {text.text}" for text in texts).strip()
-
-
-def link_around(element: Element) -> Element | None:
-    """Return the link that an element is, or is closely nested in."""
-    return next((each for each in element.upwards(4) if each.tag == "a"), None)
-
-
-def linked_path(page: Page, heading: Element) -> str | None:
-    """Return where a heading leads, as `path_of` writes it, if most of it is a link."""
-    links = [*filter(None, [link_around(heading)]), *page.outline.links_in(heading)]
-    for link in links:
-        is_most = link.holds(heading) or 2 * len(text_in(page, link)) > len(text_in(page, heading))
-        if is_most and (target := link_target(link.node)):
-            return path_of(resolve_url(target, page.locale.base_url) or target)
-    return None
-
-
-def own_paths(page: Page) -> set[str]:
-    """Return the paths of the page's own URLs: requested, final and canonical."""
-    canonical = page.tree.css_first("link[rel=canonical]")
-    addresses = (page.url, page.final_url, canonical and canonical.attrs.get("href"))
-    return {path_of(address) for address in addresses if address}
-
-
-def path_of(address: str) -> str:
-    """Return an address without its host, which is empty for a home page."""
-    try:
-        parts = urlsplit(address)
-    except ValueError:
-        return address
-    path = parts.path.removesuffix("index.html").removesuffix("index.php").strip("/")
-    return path or parts.query
-
-
-# Locate the text of an article or a job posting, and describe where a value stands in it.
-# --------------------------------------------------------------------------------------------------
-
-MAX_BYLINE_LENGTH = 160  # bytes, which count scripts without spaces fairly; a longer line is prose
-_NEAR = 8  # the distance in lines at which `_nearness` is 0.5
-
-
 class TextBody:
     """Locate the body of an article or a posting, starting from its headline."""
 
@@ -138,7 +95,7 @@ class TextBody:
 
     @cached_property
     def container(self) -> Element | None:
-        """Return the element that markup marks as this one article."""
+        """Return the <article> or similar element around the headline, if there is one."""
         around = self.headline.upwards() if self.headline else ()
         return next(filter(_is_entry, around), None)
 
@@ -170,7 +127,7 @@ class TextBody:
             "in_comments": self._is_in_a_comment(element),
             **page_features(self.page, element.node),
         }
-        # An article's own header and footer often have the same markup as the site's ("furniture").
+        # An article's own header and footer often have the same markup as the site's.
         if in_article or 0 <= distance <= _NEAR / 2:
             features["in_furniture"] = False
         if 0 <= distance <= _NEAR / 2:
@@ -196,11 +153,9 @@ class TextBody:
         """Return True for a quotation or a picture's caption, but not for any small print."""
         if element.tag in ("figcaption", "blockquote"):
             return True
-        outline = self.page.outline
-        frame = element.parent or element
-        is_apart = not (self.headline and frame.holds(self.headline))
-        is_pictured = bool(outline.inside(frame if is_apart else element, "image", 1))
-        return element.is_named("caption_markup") and (is_pictured or is_apart)
+        # Beside the headline, a class such as "caption" only asks for small print.
+        is_beside_headline = self.headline and (element.parent or element).holds(self.headline)
+        return element.is_named("caption_markup") and not is_beside_headline
 
     def _is_main(self, element: Element) -> bool:
         return self.page.regions.of(element.node) is Region.MAIN
@@ -217,8 +172,7 @@ class TextBody:
     @cached_property
     def _teasers(self) -> set[int]:
         """Return the indexes of the cards around headings that link to other pages."""
-        page = self.page
-        own = own_paths(self.page)
+        page, own = self.page, own_paths(self.page)
         found = set()
         for heading in page.outline.by_kind["heading"]:
             path = None if heading is self.headline else linked_path(page, heading)
@@ -241,7 +195,7 @@ def is_body_line(line: VisibleLine) -> bool:
 
 
 def markup_path(element: Element) -> list[tuple[str, str]]:
-    """Return the tags and first names of an element and its parents, which a template repeats."""
+    """Return the tag and first class word of an element and two parents, to compare elements."""
     return [(each.tag, each.names.partition(" ")[0]) for each in element.upwards(3)]
 
 
@@ -251,42 +205,3 @@ def _nearness(distance: int) -> float:
 
 def _is_entry(element: Element) -> bool:
     return element.tag == "article" or "hentry" in element.names
-
-
-# Recognize the name of the site itself, which pages add to their titles.
-# --------------------------------------------------------------------------------------------------
-
-TITLE_SEPARATOR = re.compile(r" (?:[-–—|•·»«/]|::) | ?｜ ?")
-_HOST = re.compile(r"//(?:www\.)?([^/:?#]+)")
-
-
-def is_site_name(page: Page, text: str) -> bool:
-    """Return True if a text is the site's name, whatever its case and punctuation."""
-    return _letters(text) in page.part(_site_names)
-
-
-def without_site_name(page: Page, title: str) -> str:
-    """Return a title without the site's name at its start or end."""
-    marks = list(TITLE_SEPARATOR.finditer(title))
-    for mark in (*marks[-2:], *marks[:1]):
-        before, after = title[: mark.start()], title[mark.end() :]
-        if is_site_name(page, after):
-            return before
-        if is_site_name(page, before):
-            return after
-    return title
-
-
-def _site_names(page: Page) -> set[str]:
-    """Collect the site's names from a meta tag, the host and any heading that links home."""
-    host = _HOST.search(page.final_url or page.url)
-    labels = host[1].split(".") if host else []
-    names = [page.data.meta.get("og:site_name", ""), "".join(labels), *labels[:-1]]
-    if own_paths(page) != {""}:
-        headings = page.outline.by_kind["heading"]
-        names += [text_in(page, each) for each in headings if linked_path(page, each) == ""]
-    return set(map(_letters, names)) - {""}
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))

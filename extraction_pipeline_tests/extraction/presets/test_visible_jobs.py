@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline.common.values import Locale
-from extraction_pipeline.extraction.presets.job import read_pay
+from extraction_pipeline.extraction.presets.job_pay import read_pay
 from extraction_pipeline_tests.extraction.presets.pages import json_ld
 from extraction_pipeline_tests.extraction.presets.posts import read_as
 
