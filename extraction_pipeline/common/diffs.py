@@ -1,6 +1,8 @@
 """Find what differs inside a list, an object or a long text.
 
-The change log, alerts and the report all take the parts of a change from `changed_parts`.
+If the list `tags` goes from ["new", "steel"] to ["new", "steel", "sale"], its one changed part is
+{"path": "tags[2]", "old": None, "new": "sale"}. The change log, alerts and the report all take the
+parts of a change from `changed_parts`.
 """
 
 import re

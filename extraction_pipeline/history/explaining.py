@@ -1,12 +1,11 @@
 """Find the evidence behind a record's values, for the `explain` command.
 
-It is looked up in the visits' files, newest first, so that confirming a value costs no write.
+For the price 24.90, that is the last visit that read it, the page, and the text "€24,90". It is
+looked up in the visits' files, newest first, so that confirming a value costs no write.
 """
 
-from __future__ import annotations
-
 from datetime import UTC
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,11 +14,8 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import scalar
+from extraction_pipeline.history.sql import Connection, scalar
 from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 UNCONFIRMED = dict.fromkeys(("url", "confirmed_at", "method", "snippet", "note"))
 _STATES = "FROM internal.states WHERE source = $1 AND aspect = 'record'"
@@ -74,17 +70,19 @@ def record_history(db: Connection, source: str, key: str) -> RecordHistory:
     )
 
 
-def explain(files: SnapshotFiles, life: RecordHistory) -> list[Row]:
+def explain(files: SnapshotFiles, history: RecordHistory) -> list[Row]:
     """Return a row for each field: its value, and the evidence of the last visit that read it."""
-    columns = life.snapshots[0][1].declared
-    rows = {name: {"field": name, "value": life.values.get(name)} | UNCONFIRMED for name in columns}
+    columns = history.snapshots[0][1].declared
+    rows = {
+        name: {"field": name, "value": history.values.get(name)} | UNCONFIRMED for name in columns
+    }
     sought = set(columns)
-    for stored, layout in life.snapshots:
+    for stored, layout in history.snapshots:
         sought.intersection_update(layout.columns)
         # Looking further only for empty fields would often mean reading every visit's file.
-        if sought.isdisjoint(life.values):
+        if sought.isdisjoint(history.values):
             break
-        if record := _find(files, stored, layout, life):
+        if record := _find(files, stored, layout, history):
             for name in sought.intersection(record.values):
                 rows[name] |= _confirmation(stored, record, name, columns[name].field)
                 sought.remove(name)
@@ -92,22 +90,23 @@ def explain(files: SnapshotFiles, life: RecordHistory) -> list[Row]:
 
 
 def _find(
-    files: SnapshotFiles, stored: StoredSnapshot, layout: TableLayout, life: RecordHistory
+    files: SnapshotFiles, stored: StoredSnapshot, layout: TableLayout, history: RecordHistory
 ) -> Record | None:
     """Find the record in a visit's file, where its address may differ from the stored one."""
-    link = life.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
-    keys = life.keys | {link} if link else life.keys
+    link = history.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
+    keys = history.keys | {link} if link else history.keys
     name = layout.name_column or ""
     namesake = None
     for record in files.find(stored.records_file, keys):
         if record.key in keys:
             return record
-        if layout.is_keyed_by_address and record.values.get(name) == life.values.get(name):
+        if layout.is_keyed_by_address and record.values.get(name) == history.values.get(name):
             namesake = record
     return namesake
 
 
 def _confirmation(stored: StoredSnapshot, record: Record, column: str, field: str) -> Row:
+    """Return when and how a visit read a column. A currency has the evidence of its `field`."""
     row: Row = {"url": record.url, "confirmed_at": stored.observed_at.replace(tzinfo=UTC)}
     if evidence := record.evidence.get(column) or record.evidence.get(field):
         row |= {"method": evidence.method, "snippet": evidence.snippet, "note": evidence.note}

@@ -1,19 +1,13 @@
-"""Write query results as Parquet."""
-
-from __future__ import annotations
+"""Write a source's records or changes as Parquet, for `Warehouse` and the `export` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.sql import identifier, literal, scalar
+from extraction_pipeline.history.sql import Connection, identifier, literal, scalar
 from extraction_pipeline.history.tables import views
 from extraction_pipeline.history.tables.catalog import Catalog
 from extraction_pipeline.history.tables.queries import Query
 from extraction_pipeline.history.tables.views import decimal_places_of
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 
 def typed_records_query(db: Connection, source: str, position: str) -> Query:

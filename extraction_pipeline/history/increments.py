@@ -1,16 +1,15 @@
 """Work out what a copy of one source in another database lacks.
 
-The copy keeps a `SyncMark`. While the history up to that mark is as it was, only the records that
-were touched since then are read. After an undo, a backfill or a restore, they are all read again.
+The `sync` command stores a `SyncMark` in the other database, which says how far that copy has come.
+`read_increment` takes the last mark, and returns the records and changes that came after it. If an
+undo, a backfill or a restore has changed the history before the mark, it returns everything.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,15 +17,12 @@ from extraction_pipeline.history.database.database import Database
 from extraction_pipeline.history.database.files import connection
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import END_OF_TIME, fetch_batches, identifier, rows
+from extraction_pipeline.history.sql import END_OF_TIME, Connection, fetch_batches, identifier, rows
 from extraction_pipeline.history.tables import views
 from extraction_pipeline.history.tables.catalog import Catalog
 from extraction_pipeline.history.tables.last_seen import MARKED
 from extraction_pipeline.history.tables.views import decimal_places_of
 from extraction_pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 FEED_UP_TO = """
     SELECT count(*), max(sequence), arg_max(concat_ws(' ', visit, key, field), sequence)
@@ -79,10 +75,10 @@ class Increment:
 
     db: Connection
     mark: SyncMark
-    last_visit: datetime | None  # good or failed
+    last_visit: datetime | None  # the time of the last visit, even if it failed
     fields: dict[str, Column]
-    replaces_records: bool
-    replaces_changes: bool
+    replaces_records: bool  # the copy must delete all its records first
+    replaces_changes: bool  # the copy must delete all its changes first
 
     def record_columns(self) -> dict[str, str]:
         """Return the name and DuckDB type of each column: the fields, then the pipeline's own."""
@@ -116,7 +112,10 @@ class Increment:
 
 @contextmanager
 def read_increment(settings: Settings, source: str, last: SyncMark | None) -> Iterator[Increment]:
-    """Read what a copy at the mark `last` lacks. A slow database holds up no visit."""
+    """Read what a copy at the mark `last` lacks.
+
+    The warehouse is unlocked before this yields, so a slow database does not delay any visit.
+    """
     with connection() as db:
         with Database(settings).reading(db):
             increment = _copy_increment(db, source, last)
@@ -169,7 +168,11 @@ def _copy_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
 def _copy_records(
     db: Connection, source: str, records: str, key_column: int, failing_after: datetime | None
 ) -> None:
-    """Give each record the time when it was last read, unless that was in the last visit."""
+    """Fill the temporary table `records` from the query `records`, and add `unread_since`.
+
+    That is when a record was last read, or null if the last visit read it. `failing_after` is the
+    time of the last good visit, if the visits since then have failed.
+    """
     key = identifier(db.execute(f"FROM ({records}) LIMIT 0").description[key_column][0])
     db.execute(
         f"""

@@ -1,4 +1,9 @@
-"""Describe a table as history stores it: enough to type its columns and to detect edits."""
+"""Describe a source's table in the form that is stored with each visit.
+
+`layout_of` turns a schema with the field `price` into the columns `price` and `price_currency`.
+Each has its type and a digest of its declaration. That is enough to type the views, and to see
+which fields the user edited between two visits, even after the source's file is deleted.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +20,10 @@ if TYPE_CHECKING:
     from extraction_pipeline.common.values import FieldType
     from extraction_pipeline.sources import Field, Schema
 
-# Constraints are left out: they can drop a value, but never alter one.
+# The keys of a field that decide its value. Constraints can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
-SETTLES_CURRENCY = ("currency", "country", "language")  # of a source's context
+# The keys of a source's `context` that decide which currency a sign such as "$" means.
+SETTLES_CURRENCY = ("currency", "country", "language")
 NAMES = ("name", "title")
 CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 
@@ -29,11 +35,11 @@ class Column(Struct, omit_defaults=True):
     field: str  # the declared field; for a currency, its price
     declaration: str  # a digest that changes when the same page could give another value
     many: bool = False
-    columns: dict[str, Column] = {}  # of an object
+    columns: dict[str, Column] = {}  # an object's inner columns
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
     listed: bool = False  # its values come from the source's list of addresses, not from a page
     names_product: bool = False  # the `compare_by` column: equal values mean the same product
-    key: list[str] = []  # of a list of objects: the fields that identify an item
+    key: list[str] = []  # for a list of objects, the fields that identify an item
 
     @property
     def fields(self) -> dict[str, Column]:
@@ -48,7 +54,7 @@ class Column(Struct, omit_defaults=True):
 
 @cache
 def _field_type(name: str) -> FieldType:
-    from extraction_pipeline.common.values import FIELD_TYPES  # readers start without it
+    from extraction_pipeline.common.values import FIELD_TYPES  # Read-only commands skip this.
 
     return FIELD_TYPES[name]
 
@@ -70,7 +76,7 @@ class TableLayout(Struct, dict=True):
     def name_column(self) -> str | None:
         """Return the column that names a record: `name`, `title`, or else the first text."""
         texts = self._scalar_fields("is_text")
-        return next(iter([name for name in NAMES if name in texts] or texts), None)
+        return next((name for name in (*NAMES, *texts) if name in texts), None)
 
     @cached_property
     def price_column(self) -> str | None:
@@ -151,7 +157,12 @@ def digest_of(value: object) -> str:
 def _columns_of(
     name: str, spec: Field, origin: object = None, settling: object = None
 ) -> dict[str, Column]:
-    from extraction_pipeline.sources import currency_column  # readers do without pydantic
+    """Return a field's column, and for money also that of its currency.
+
+    `origin` has the source's settings that affect the field's value, and `settling` those that
+    affect its currency. They only go into the digests.
+    """
+    from extraction_pipeline.sources import currency_column  # Read-only commands skip Pydantic.
 
     declaration = digest_of((spec.model_dump(include=DECIDES_VALUE, exclude_defaults=True), origin))
     inner: dict[str, Column] = {}

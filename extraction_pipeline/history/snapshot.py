@@ -1,4 +1,8 @@
-"""Define what a visit passes to the warehouse, and what the warehouse returns."""
+"""Define what a visit passes to the warehouse, and what the warehouse returns.
+
+The stage `sanitized_records` makes a `VisitOutcome`. The stage `record_changes` adds the source's
+settings to it, which gives a `Snapshot`, and `Warehouse.commit` answers with a `Commit`.
+"""
 
 from __future__ import annotations
 
@@ -28,16 +32,19 @@ class HoldSettings(Struct, frozen=True):
 
     factor: float = 10  # a price that rises or falls by this factor is held
     visits: int = 1  # further visits that must show the value before it is stored
-    exempt: tuple[str, ...] = ()
+    exempt: tuple[str, ...] = ()  # the fields whose changes are never held
     most: int | None = None  # a visit that would hold more changes than this fails
 
 
 class Rereading(Struct):
-    """Hold the previous visit's records as a new release or an edited definition reads them."""
+    """Hold the previous visit's records as a new release or an edited definition reads them.
+
+    Whatever differs from the stored records then comes from the upgrade or the edit.
+    """
 
     cause: Literal["definition", "upgrade"]
     records: list[Record]
-    merged: dict[str, dict[str, str]]  # as in Snapshot
+    merged: dict[str, dict[str, str]]  # as in VisitOutcome
     complete: bool
 
     def __post_init__(self) -> None:
@@ -73,45 +80,53 @@ class ListedPages(Struct):
     first_read: list[str] | None  # the URLs that the visit before had not read; None if unknown
 
 
-class Snapshot(Struct, kw_only=True):
-    """Hold everything that one visit found."""
+class VisitOutcome(Struct):
+    """Hold a visit's sanitized records, and say how far they can be trusted."""
+
+    status: Status = "complete"
+    message: str = ""  # why the visit is not complete, or a note for the user
+    records: list[Record] = []  # each has a key of its own
+    # The keys of records that are on the pages but could not be used, so must not be removed.
+    held_keys: set[str] = set()
+    unkeyed: list[Values] = []  # records that are on the pages, but whose key could not be read
+    gone_pages: list[str] = []  # the URLs of item pages that two fetches found to be gone
+    window: bool = False  # the pages show only the newest records, so none is removed
+    redirects: dict[str, str] = {}  # by URL, where a page redirects to, if that is new
+    # By a record's key, the key and URL of each duplicate that was merged into it.
+    merged: dict[str, dict[str, str]] = {}
+    rereading: Rereading | None = None  # only after an upgrade or an edit of the source
+    listed: ListedPages | None = None  # only if all of the source's pages come from `url_lists`
+    unread_links: dict[str, str] = {}  # by URL in those lists, why it gave no record or no price
+    unread: dict[str, str] = {}  # by field, why it was not extracted
+    # The number of pages under "all", "failed", and each `PageResult.step`, such as "unchanged".
+    pages: dict[str, int] = {}
+    repairs: list[Repair] = []
+    rejections: list[Rejection] = []
+    llm_calls: list[LlmCall] = []
+
+    def __post_init__(self) -> None:
+        self.records = from_stored_form(self.records)
+
+
+class Snapshot(VisitOutcome, kw_only=True):
+    """Hold a visit's outcome, with the source's settings that decide how it is stored."""
 
     source: str  # the source's name
     visit: str  # the visit's id: unique, and the same on a replay
     observed_at: datetime
     schema: Schema
     definition: str = ""  # `Source.definition`, a digest of the settings that decide what is read
-    status: Status = "complete"
-    message: str = ""
-    live: bool = True  # false for a backfill, a replay or an import
-    records: list[Record] = []  # keyed, and unique
-    held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
-    unkeyed: list[Values] = []  # on the pages, but without a key that could be read
-    gone_pages: list[str] = []  # URLs no longer on the site: their records count as missing
-    can_look_again: bool = False  # if so, other missing records raise SecondLookNeeded
-    confirm_removal: int = 1
-    holding: HoldSettings | None = None  # None: every change is stored at once
-    window: bool = False  # the pages show only the newest records, so none is removed
-    redirects: dict[str, str] = {}  # the targets of redirects that changed since the last visit
-    # By a record's key, the keys and addresses of the duplicates that were merged into it.
-    merged: dict[str, dict[str, str]] = {}
-    merges_addresses: bool = False
-    rereading: Rereading | None = None
-    correction: bool = False  # the pages of the visit before, read as the user corrected them
-    overlapping: bool = False  # it was asked for before the visit before it had ended
-    listed: ListedPages | None = None
-    unread_links: dict[str, str] = {}  # by listed URL, why it gave no record or no price
-    pages: int = 0
-    failed_pages: int = 0
-    fast_pages: int = 0
-    model_pages: int = 0
-    unchanged_pages: int = 0
-    unread: dict[str, str] = {}  # by field, why it was not extracted
-    repairs: list[Repair] = []
-    rejections: list[Rejection] = []
-    llm_calls: list[LlmCall] = []
-    selectors: dict[str, Any] | None = None  # None when the visit learned nothing
-    memory: dict[str, Any] = {}  # given back by `Warehouse.previous`
+    live: bool = True  # False for a backfill, a replay or an import
+    can_look_again: bool = (
+        False  # a missing record raises SecondLookNeeded, unless its page is gone
+    )
+    confirm_removal: int = 1  # how many visits must miss a record before it is removed
+    holding: HoldSettings | None = None  # None if every change is stored at once
+    merges_addresses: bool = False  # the source's `merge_addresses`
+    correction: bool = False  # it reads the last visit's pages again, as the user corrected them
+    overlapping: bool = False  # it was requested before the previous visit had ended
+    selectors: dict[str, Any] | None = None  # None if the visit learned nothing
+    memory: dict[str, Any] = {}  # for the next visit, which gets it from `Warehouse.previous`
 
 
 class Commit(Struct, kw_only=True):
@@ -120,14 +135,14 @@ class Commit(Struct, kw_only=True):
     status: Status
     message: str
     version: int = 0  # its place among the source's usable snapshots; 0 if it failed
-    records: int = 0  # in the table after it, whether or not this visit saw them
+    records: int = 0  # the size of the table after it, with the records that it did not see
     added: int = 0
-    changed: int = 0  # fields, not records
+    changed: int = 0  # this counts fields, not records
     removed: int = 0
     held_removals: int = 0  # missing records whose removal awaits confirmation
-    held_changes: int = 0  # that are held after it, if it is the newest
+    held_changes: int = 0  # the changes that are held after it; 0 unless it is the newest
     held: list[Row] = []  # the first of those
-    sample: list[Row] = []  # the first of its changes
+    changes: list[Row] = []  # the first of its changes
 
 
 class PreviousSnapshot(Struct, kw_only=True):

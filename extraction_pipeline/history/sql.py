@@ -4,18 +4,21 @@ Times are stored in UTC, without a zone. Snapshots are ordered by their "positio
 time and the visit's id as one text, such as "2026-01-31T08:00:00.000000 visit-7".
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
 from extraction_pipeline.history.snapshot import Row
 
+# Importing DuckDB takes a tenth of a second, so this package imports it only when it is used.
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
+    import duckdb
+
+    Connection: TypeAlias = duckdb.DuckDBPyConnection
+else:
+    Connection = Any
 
 TIME_WIDTH = len("2026-01-31T00:00:00.000000")
 END_OF_TIME = "9999-99"  # a position after all others

@@ -1,4 +1,8 @@
-"""Count a period's changes and look up their evidence, for `status` and the report."""
+"""Answer what `status`, `changes` and the report ask about many changes at once.
+
+`count_changes` gives the figures behind a sentence such as "3 changes: 1 added, 2 changed."
+`changes_with_readings` and `repair_samples` find what the pages showed at each change or repair.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,9 +19,6 @@ from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.tables.queries import Query, period_query
 from extraction_pipeline.history.warehouse import Warehouse
-
-# Count a period's changes, in the same way for `changes`, `status` and the report.
-# --------------------------------------------------------------------------------------------------
 
 KINDS = ("added", "changed", "removed")
 # The wording for logged changes that the site did not cause.
@@ -80,9 +81,6 @@ def sum_counts(counts: Iterable[ChangeCounts]) -> ChangeCounts:
         total.origins += each.origins
     return total
 
-
-# Look up what the pages showed at many changes and repairs at once, for the report.
-# --------------------------------------------------------------------------------------------------
 
 LOG = """
     SELECT source, records_file, key, kind, field, old, new, changes.observed_at, cause

@@ -3,26 +3,20 @@
 Replaying a record's changes from its addition on must give exactly its stored values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.history.diffing.updates import is_same_value
 from extraction_pipeline.history.sql import (
+    Connection,
     fetch_batches,
     scalar,
 )
 from extraction_pipeline.history.tables.catalog import Catalog
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
 
 # Each record's changes in their order, and then its stored values, if it has any.
 LOG = """

@@ -1,4 +1,13 @@
-"""Provide `Warehouse`, the interface for storing and querying the history of all sources."""
+"""Provide `Warehouse`, the interface for storing and querying the history of all sources.
+
+    warehouse = Warehouse(settings)
+    warehouse.commit(snapshot)  # diff one visit, and store its changes
+    warehouse.publish()         # update extractions.duckdb, which users query
+    list(warehouse.changes("shop"))
+
+Each method takes the lock, opens the file, and leaves the work to another module. The modules that
+write are imported only when needed, so that read-only commands start quickly.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +40,7 @@ from extraction_pipeline.history.snapshot import (
 )
 from extraction_pipeline.history.sql import (
     END_OF_TIME,
+    Connection,
     fetch_batches,
     position_after,
     position_of,
@@ -43,8 +53,6 @@ from extraction_pipeline.history.tables.queries import Query
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
     from extraction_pipeline.history.comparison import Comparison
     from extraction_pipeline.history.writing.rewriting import Rewriter
 
@@ -68,13 +76,11 @@ class Warehouse:
 
     def commit(self, snapshot: Snapshot) -> Commit:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
-        from extraction_pipeline.history.writing.committing import (
-            Committer,  # readers start without it
-        )
+        from extraction_pipeline.history.writing.committing import Committer
 
         try:
-            with self._rewriting(snapshot.source) as log:
-                return Committer(log, snapshot).commit()
+            with self._rewriting(snapshot.source) as writer:
+                return Committer(writer, snapshot).commit()
         except TooManyHolds as error:
             return self.commit(replace(snapshot, status="failed", message=str(error)))
 
@@ -84,8 +90,8 @@ class Warehouse:
         """Accept or drop the held changes of these keys and fields, or all. Return how many."""
         from extraction_pipeline.history.writing.editing import settle_holds
 
-        with self._rewriting(source) as log:
-            return settle_holds(log, ruling, set(keys), fields)
+        with self._rewriting(source) as writer:
+            return settle_holds(writer, ruling, set(keys), fields)
 
     def log_llm_calls(self, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
         """Add calls that were made about a visit after it was committed."""
@@ -101,8 +107,8 @@ class Warehouse:
         """Take these visits out, and file the `retimed` ones under other times."""
         from extraction_pipeline.history.writing.editing import undo_visits
 
-        with self._rewriting(source) as log:
-            undo_visits(log, visits, retimed)
+        with self._rewriting(source) as writer:
+            undo_visits(writer, visits, retimed)
 
     def rename(self, old: str, new: str) -> None:
         """Move a source's history to a new name.
@@ -111,16 +117,16 @@ class Warehouse:
         """
         from extraction_pipeline.history.writing.editing import move_history
 
-        with self._rewriting(new) as log:
+        with self._rewriting(new) as writer:
             self._database.head_file(old).unlink(missing_ok=True)
-            move_history(log, old)
+            move_history(writer, old)
 
     def rebuild(self, source: str) -> None:
-        """Work the table and its log out anew from the visits' files."""
+        """Work out the table and its change log again from the visits' files."""
         from extraction_pipeline.history.writing.editing import rebuild
 
-        with self._rewriting(source) as log:
-            rebuild(log)
+        with self._rewriting(source) as writer:
+            rebuild(writer)
 
     def compact(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Store as differences the visits before a day that are stored whole. Return how many."""
@@ -130,8 +136,8 @@ class Warehouse:
             snapshots = Catalog(db, source).since("")
         visits = stored_whole(SnapshotFiles(self._archive, source), snapshots, first_kept)
         for visit in () if dry_run else visits:
-            with self._rewriting(source) as log:  # one at a time, so that runs need not wait long
-                store_as_difference(log, visit)
+            with self._rewriting(source) as writer:  # One at a time, so that runs need not wait.
+                store_as_difference(writer, visit)
         return len(visits)
 
     def sweep(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
@@ -139,7 +145,7 @@ class Warehouse:
         from extraction_pipeline.history.writing.pruning import unneeded_files
 
         files = SnapshotFiles(self._archive, source)
-        with self._reading() as db:  # blocks commits, whose new files would look unneeded
+        with self._reading() as db:  # This blocks commits, whose new files would look unneeded.
             names = unneeded_files(files, Catalog(db, source).since(""), first_kept)
             for name in () if dry_run else sorted(names):
                 files.delete(name)
@@ -165,7 +171,7 @@ class Warehouse:
         """Make the working warehouse from the published copy, as after a restore."""
         if self._database.exists():
             with self._database.writing():
-                pass
+                pass  # Opening it for writing creates it.
             self.publish()
 
     def published_copy_problem(self) -> str:
@@ -177,7 +183,7 @@ class Warehouse:
         self._database.copy_to(target)
 
     def previous(self, source: str, before: datetime | None = None) -> PreviousSnapshot:
-        """Return the last usable snapshot, or the last that is strictly earlier than `before`."""
+        """Return the last usable snapshot, or the last one that is earlier than `before`."""
         if not self._database.exists():
             return PreviousSnapshot()
         position = position_of(before) if before else END_OF_TIME
@@ -361,7 +367,7 @@ class Warehouse:
     def _rewriting(self, source: str) -> Iterator[Rewriter]:
         from extraction_pipeline.history.writing.rewriting import Rewriter
 
-        archive = self._archive  # one of a newer format is refused before anything is created
+        archive = self._archive  # This refuses a newer archive before anything is created.
         with self._writing(source) as db:
             yield Rewriter(db, archive, source)
 

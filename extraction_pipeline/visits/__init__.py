@@ -1,14 +1,21 @@
-"""Run the stages of a visit, one for each asset. None of them knows of Dagster."""
+"""Run one visit of one source, in stages. None of them knows of Dagster.
 
+Each Dagster asset calls one stage in `stages/`, in this order: `load_context`, `gather_pages`,
+`read_by_selectors`, `convert_pages`, `read_by_model`, `sanitize_visits` and `commit_visits`. A
+stage takes a `SourceJob` and a `Manifest`, saves its results in the archive, and returns a new
+manifest with their paths.
+"""
+
+from extraction_pipeline.history import VisitOutcome
 from extraction_pipeline.visits.archived import (
     archived_days,
     archived_visits,
     import_visits,
-    prune_archive,
 )
 from extraction_pipeline.visits.job import Progress, SourceJob, work_folder
-from extraction_pipeline.visits.manifests import Manifest, Mode, VisitOutcome
+from extraction_pipeline.visits.manifests import Manifest, Mode
 from extraction_pipeline.visits.preview import first_page, preview, scratch_job
+from extraction_pipeline.visits.pruning import prune_archive
 from extraction_pipeline.visits.shards import join_crawls, join_readings
 from extraction_pipeline.visits.stages.extraction_context import load_context
 from extraction_pipeline.visits.stages.llm_records import read_by_model

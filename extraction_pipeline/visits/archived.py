@@ -1,34 +1,35 @@
-"""List, import and prune the visits in the archive."""
+"""Name and list the visits in the archive, and add saved pages to it as past visits.
+
+Each visit has a file such as `visits/shop/2026-01-31/20260131T080000000000Z-3fa9c2d1`. It holds the
+visit's `Crawl`, which lists the pages that it saw. A backfill reads those pages again.
+"""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.archive import PRUNED, Archive, digest_in, page_path
-from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl, import_pages
 from extraction_pipeline.sources import Source
-from extraction_pipeline.visits.job import open_folder, open_runs, work_folder
+from extraction_pipeline.visits.job import open_folder, work_folder
 from extraction_pipeline.visits.manifests import Visit
 
-# The archive's list of visits: which pages each one saw, filed under its real day.
-# --------------------------------------------------------------------------------------------------
-
 CORRECTION = "-corrected"
+IMPORTED = "-filed"
 TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
 
 
 def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
     """Create a visit with its id and the archive path of its crawl."""
     # A visit in the past is named by its time alone, so importing it twice makes no duplicate.
-    # Its fixed suffix, "filed", marks a visit that was filed under a past time, as by an import.
-    suffix = uuid.uuid4().hex[:8] if live else "filed"
+    suffix = f"-{uuid.uuid4().hex[:8]}" if live else IMPORTED
     observed_at = observed_at.astimezone(UTC)
-    name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
+    name = f"{observed_at.strftime(TIME_FORMAT)}{suffix}"
     return Visit(name, observed_at, live, crawl=f"{day_folder(source, observed_at.date())}/{name}")
 
 
@@ -82,10 +83,6 @@ def time_of_visit(name: str) -> datetime:
     return datetime.strptime(name.partition("-")[0], TIME_FORMAT).replace(tzinfo=UTC)
 
 
-# File saved pages or a WARC in the archive, as visits at their own times.
-# --------------------------------------------------------------------------------------------------
-
-
 def import_visits(
     source: Source, archive: Archive, paths: list[Path], at: datetime | None
 ) -> list[date]:
@@ -103,9 +100,8 @@ def _store_as_visits(
     source: Source, archive: Archive, paths: list[Path], at: datetime | None
 ) -> list[date]:
     days = set()
-    for observed_at, crawl in import_pages(
-        source, archive, paths, at, _first_live(source, archive)
-    ):
+    first_live = _first_live(source, archive)
+    for observed_at, crawl in import_pages(source, archive, paths, at, first_live):
         if observed_at > datetime.now(UTC):
             raise PipelineError(f"A page is dated {observed_at}, in the future. Give --at.")
         visit = new_visit(source.name, observed_at, live=False)
@@ -123,69 +119,4 @@ def _first_live(source: Source, archive: Archive) -> datetime | None:
     """Return the time of the source's first visit that was not itself imported."""
     days = archived_days(archive, source.name)
     visits = (visit for day in days for visit in archived_visits(archive, source.name, day))
-    return next((visit.observed_at for visit in visits if not visit.id.endswith("-filed")), None)
-
-
-# A retention period for the archive's pages. Records, their evidence and model replies stay.
-# --------------------------------------------------------------------------------------------------
-# A run may be about to read an old page, or may have fetched an identical page today and reused the
-# old copy. So pruned files are first moved aside, where they can still be read. They are deleted
-# once the runs that were open have ended.
-
-# The path of a file with the ids of the open runs that must end before pruned files are deleted.
-AWAITED = f"{PRUNED}/awaited"
-
-
-def prune_archive(
-    archive: Archive, names: Sequence[str], first_kept: date, *, dry_run: bool = False
-) -> tuple[int, int]:
-    """Remove the visits before a day and their pages, and return how many of each go.
-
-    Each source keeps its newest day, however old.
-    """
-    sources = archive.names("visits")
-    if unknown := set(names) - set(sources):
-        raise UsageError(f"The archive has no visit of `{min(unknown)}`. Check the name.")
-    if not dry_run:
-        _delete_set_aside(archive)
-    # Pages that no visit lists are left by killed runs, unless a run is fetching them right now.
-    doomed = set() if open_runs(archive) else set(archive.page_digests())
-    folders = [
-        folder
-        for each in names or sources
-        for folder in _expired_folders(archive, each, first_kept)
-    ]
-    visits = [visit for folder in folders for visit in archive.walk(folder)]
-    doomed |= pages_listed_in(archive, visits)
-    doomed -= pages_listed_in(archive, set(archive.walk("visits")) - set(visits))
-    if not dry_run and (doomed or folders):
-        archive.delete(AWAITED)  # if this is killed, the next one starts the wait again
-        # Visits go first, so that none is ever left without its pages.
-        for path in (*visits, *map(page_path, doomed)):
-            archive.move(path, f"{PRUNED}/{path}")
-        for folder in folders:
-            archive.delete_folder(folder)
-        _delete_set_aside(archive)
-    return len(visits), len(doomed)
-
-
-def _expired_folders(archive: Archive, source: str, first_kept: date) -> list[str]:
-    days = [day for day in archived_days(archive, source) if day <= datetime.now(UTC).date()]
-    return [day_folder(source, day) for day in days[:-1] if day < first_kept]
-
-
-def _delete_set_aside(archive: Archive) -> None:
-    """Restore the set-aside pages that are listed again, and delete the rest once it is safe."""
-    if not archive.names(PRUNED):
-        return
-    awaited = open_runs(archive)
-    with suppress(FileNotFoundError):
-        awaited &= archive.load(AWAITED, set[str])
-    listed = pages_listed_in(archive, archive.walk("visits"))
-    for path in archive.walk(f"{PRUNED}/pages"):
-        if digest_in(path) in listed:
-            archive.move(path, page_path(digest_in(path)))
-    if awaited:
-        archive.save(AWAITED, awaited)
-    else:
-        archive.delete_folder(PRUNED)
+    return next((visit.observed_at for visit in visits if not visit.id.endswith(IMPORTED)), None)

@@ -1,6 +1,8 @@
 """Choose the detail pages that a visit opens, for `follow.only_new` and `follow.days`.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+A detail page is one that a row of a list links to. With `only_new`, the `pages` stage skips those
+that were read before. With `days: 7`, it goes on opening a row's page for a week after the row has
+left the list, and `sanitized_records` adds such rows to the visit's records.
 """
 
 from datetime import datetime, timedelta

@@ -1,4 +1,12 @@
-"""Define the small messages between stages, and find those that an earlier run left."""
+"""Define what the stages of a visit pass to one another, and save it between Dagster's steps.
+
+Dagster passes only a small `Manifest` from asset to asset. The pages and records stay in the
+archive, and the manifest has their paths, so that the stages can run on different machines:
+
+    crawl = job.get(manifest.visits[0].crawl, Crawl)
+
+A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+"""
 
 from contextlib import suppress
 from datetime import date, datetime
@@ -11,23 +19,15 @@ from extraction_pipeline.common.records import (
     LlmCall,
     Reading,
     Record,
-    Rejection,
     Repair,
-    Values,
     from_stored_form,
 )
 from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
-from extraction_pipeline.history import Rereading
-from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.sources import Role
 from extraction_pipeline.visits.job import is_open, work_folder
 
-# The small messages between stages, and the archive files that they point to.
-# --------------------------------------------------------------------------------------------------
-
-Status = Literal["complete", "incomplete", "failed"]
-# visit: fetch now. replay: read the day's archived visits again.
+# A run either fetches the site now ("visit"), or reads a day's archived visits again ("replay").
 Mode = Literal["visit", "replay"]
 
 
@@ -36,7 +36,7 @@ class Visit(Struct):
 
     id: str
     observed_at: datetime
-    live: bool  # the site as it is now, as opposed to a day in the past
+    live: bool  # it fetches the site now, and is not a replay or an import
     failure: str = ""  # an error message; once it is set, later stages only pass the visit on
     crawl: str = ""  # the archive path of its Crawl, the list of fetched pages
     result: str = ""  # the archive path of its VisitReadings
@@ -54,8 +54,10 @@ class Manifest(Struct):
     context: str  # the archive path of the run's ExtractionContext
     learned: str  # the archive path of the latest Learned: the selectors and statistics so far
     visits: list[Visit] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
-    max_pages: int | None = None  # for this run, in place of the source's
+    facts: dict[str, Any] = field(
+        default_factory=dict
+    )  # what Dagster shows as the asset's metadata
+    max_pages: int | None = None  # overrides the source's limit for this run
     fetch_again: bool = False  # take no page from an earlier visit
     run: str = ""  # the id of the run that began the work, and whose folder holds its files
     requested_at: datetime | None = None  # when that run was asked for
@@ -83,10 +85,10 @@ class CarriedState(Struct):
 class ExtractionContext(Struct):
     """Hold as much of the previous snapshot as a visit needs."""
 
-    version: int
+    version: int  # the snapshot's number; 0 if the source has none yet
     observed_at: datetime | None
     memory: CarriedState
-    selectors: dict[str, dict[str, Any]]
+    selectors: dict[str, dict[str, Any]]  # the latest selectors, by page role
 
 
 class PageResult(Struct):
@@ -139,47 +141,8 @@ class VisitReadings(Struct):
         self.stamp = "" if reused and stamp != self.stamp else stamp
 
 
-class VisitOutcome(Struct):
-    """Hold a visit's sanitized records, and say how far they can be trusted."""
-
-    status: Status
-    message: str
-    records: list[Record] = field(default_factory=list)
-    # The keys of records that are on the pages but set aside, so must not be removed.
-    held_keys: set[str] = field(default_factory=set)
-    unkeyed: list[Values] = field(default_factory=list)  # on a page, but with no readable key
-    rejections: list[Rejection] = field(default_factory=list)
-    unread: dict[str, str] = field(default_factory=dict)  # by field, why it was not extracted
-    repairs: list[Repair] = field(default_factory=list)
-    pages: dict[str, int] = field(default_factory=dict)  # the number of pages by `PageResult.step`
-    window: bool = False  # the pages show only the newest records
-    # By URL, where a page newly redirects to.
-    redirects: dict[str, str] = field(default_factory=dict)
-    # By a record's key, the key and URL of each duplicate that was merged into it.
-    merged: dict[str, dict[str, str]] = field(default_factory=dict)
-    # The URLs of item pages that were gone at the second look, which fetches pages again to confirm
-    # that missing records were removed.
-    gone_pages: list[str] = field(default_factory=list)
-    # The previous visit's pages as read again after an upgrade or an edit of the definition, to
-    # tell the changes that those cause from the site's own.
-    rereading: Rereading | None = None
-    llm_calls: list[LlmCall] = field(default_factory=list)  # of a preview, which stores none
-    # Which pages the source's URL lists name, to tell an edit of a list from a change on the site.
-    listed: ListedPages | None = None
-    # By URL in those lists, why the page gave no record or no price.
-    unread_links: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.records = from_stored_form(self.records)
-
-
-# Find the unfinished work that an earlier run left, so that a later step can go on with it.
-# --------------------------------------------------------------------------------------------------
-# From here on, `step` is the name of a Dagster asset or op, and is unrelated to `PageResult.step`.
-
-
 def save_manifest(archive: Archive, step: str, manifest: Manifest) -> None:
-    """Keep a step's manifest with the rest of its visit's work, whichever run made it."""
+    """Save a manifest in its visit's work folder. `step` is the name of a Dagster asset or op."""
     archive.save(_manifest_path(manifest.source, manifest.run, step), manifest)
 
 

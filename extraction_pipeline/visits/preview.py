@@ -1,4 +1,7 @@
-"""Preview a visit by the same stages as a run, and store nothing."""
+"""Preview a visit by the same stages as a run, and store nothing.
+
+The `add` command uses this to show the records that a new source would give.
+"""
 
 import tempfile
 import uuid
@@ -11,11 +14,12 @@ from msgspec.structs import replace
 from extraction_pipeline.common.archive import Archive, ScratchArchive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history import VisitOutcome
 from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.job import Progress, SourceJob
-from extraction_pipeline.visits.manifests import Manifest, VisitOutcome
+from extraction_pipeline.visits.manifests import Manifest
 from extraction_pipeline.visits.stages.extraction_context import load_context
 from extraction_pipeline.visits.stages.llm_records import read_by_model
 from extraction_pipeline.visits.stages.pages import gather_pages

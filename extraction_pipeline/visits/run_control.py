@@ -1,10 +1,16 @@
-"""Start a run with the user's overrides, and end it early if its fetch has failed."""
+"""Decide for the Dagster assets how a run starts, and what follows if its fetch goes wrong.
+
+`start_visit` applies the options that a user gives to one run, such as `fetch_again`. After the
+fetch, `transient_failure` says whether it is worth another attempt, as when the browser did not
+start. `judge_unfetched` ends a run early if there is no page to read.
+"""
 
 from dataclasses import replace
 from datetime import date
 
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history import VisitOutcome
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
@@ -12,15 +18,11 @@ from extraction_pipeline.visits.manifests import (
     Manifest,
     Mode,
     Visit,
-    VisitOutcome,
     VisitReadings,
 )
 from extraction_pipeline.visits.stages.extraction_context import load_context
 from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
-
-# What a person may ask of one run, beyond what the source's file says.
-# --------------------------------------------------------------------------------------------------
 
 
 def start_visit(
@@ -73,11 +75,8 @@ def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
     return context
 
 
-# Detect failures from the fetched pages alone: temporary ones, and a visit that got nothing.
-# --------------------------------------------------------------------------------------------------
-
 # Messages of temporary local failures. A site's errors are not listed: each request retries those.
-PASSING = ("Cannot start ", "Cannot connect to the browser")
+TRANSIENT_MESSAGES = ("Cannot start ", "Cannot connect to the browser")
 
 
 def transient_failure(job: SourceJob, manifest: Manifest) -> str:
@@ -85,8 +84,9 @@ def transient_failure(job: SourceJob, manifest: Manifest) -> str:
     for visit in (visit for visit in manifest.visits if visit.live):
         crawl = _crawl_of(job, visit)
         reasons = [visit.failure, *(page.reason for page in crawl.pages), *crawl.problems]
-        if found := next((why for why in reasons if any(each in why for each in PASSING)), ""):
-            return found
+        for reason in reasons:
+            if any(message in reason for message in TRANSIENT_MESSAGES):
+                return reason
     return ""
 
 

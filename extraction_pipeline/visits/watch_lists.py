@@ -1,6 +1,8 @@
-"""Give a visit what its list of addresses says: the other columns, and which pages are listed.
+"""Add to a visit's outcome what the source's spreadsheet of URLs (`url_lists`) says.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+If the sheet has the columns "URL" and "Our price", each record gets `our_price` from its page's
+row. The outcome also gets the URLs that are listed, so that deleting a row is not logged as the
+site's change, and the URLs that gave no record. `sanitized_records` calls `apply_watch_list`.
 """
 
 import json
@@ -21,10 +23,11 @@ from extraction_pipeline.extraction.paths.names import currency_of, field_names
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.url_lists import LinkTable, read_list_of
+from extraction_pipeline.history import VisitOutcome
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.sources import Field, Source, currency_column, find_files
-from extraction_pipeline.visits.manifests import VisitOutcome, VisitReadings
+from extraction_pipeline.visits.manifests import VisitReadings
 
 # The prefix for a column of the list that has the same name as a field of the pages.
 PREFIX = "sheet_"
@@ -84,7 +87,6 @@ def _fill_records(source: Source, tables: dict[Path, LinkTable], outcome: VisitO
         outcome.unread[name] = (
             "the list has no column of that name; put its heading back, or edit `list_columns`"
         )
-    outcome.records = list(outcome.records)  # they may be packed
     outcome.records = [_with_cells(each, rows.get(clean_url(each.url))) for each in outcome.records]
 
 
@@ -104,12 +106,14 @@ def _read_column(
     locale = Locale(country=str(source.options.context.get("country") or ""))
     # `machine=False`: people typed these cells, so they are not in a program's number format.
     parser = ColumnParser(cells, locale, notation_of(cells), machine=False)
-    # "NA" may be a region, but two rows with it are not one product.
-    has_gaps = spec.type != "text" or name == source.options.compare_by
+    # In a text column, "NA" may be a real value, such as a region. In the `compare_by` column it
+    # counts as empty, or all rows with it would be one product.
+    markers_are_empty = spec.type != "text" or name == source.options.compare_by
     sign = currency_of(heading_path(heading), locale)
     for link, row in zip(table.links, rows, strict=True):
         cell, value, currency = cells[link.row], None, None
-        if cell and not (is_spreadsheet_error(cell) or (has_gaps and is_missing_marker(cell))):
+        is_marked_empty = markers_are_empty and is_missing_marker(cell)
+        if cell and not (is_marked_empty or is_spreadsheet_error(cell)):
             try:
                 value, currency = parser.parse(spec.datatype, cell)
                 row.evidence[name] = Evidence(
@@ -129,10 +133,11 @@ def _listed_pages(
     # Use the list itself, since the crawl lacks the pages past `max_pages`.
     listed = {without_userinfo(link.url) for table in tables.values() for link in table.links}
     read = {record.url for record in outcome.records}
-    known = (
-        {page.url for page in earlier.pages if page.outcome in ("ok", "gone")} if earlier else ()
-    )
-    return ListedPages(sorted(listed - read), sorted(read.difference(known)) if earlier else None)
+    first_read = None
+    if earlier:
+        known = {page.url for page in earlier.pages if page.outcome in ("ok", "gone")}
+        first_read = sorted(read - known)
+    return ListedPages(sorted(listed - read), first_read)
 
 
 def _unread_links(source: Source, crawl: Crawl, result: VisitReadings) -> Iterator[tuple[str, str]]:

@@ -21,8 +21,8 @@ from .shop import priced, visit
 
 VISIT = visit(2, priced(A="2.00", C="3.00"), selectors={"price": ".b"})
 WRITERS = (
-    *("warehouse.py", "database.py", "duckdb_files.py", "publishing.py"),
-    *("heads.py", "committing.py", "timeline.py", "store.py"),
+    *("warehouse.py", "database.py", "database/files.py", "publishing.py"),
+    *("heads.py", "committing.py", "states.py"),
 )
 REFUSED = 3
 

@@ -63,9 +63,9 @@ def drifting_history(random, declared):
 def test_a_long_table_has_the_history_of_a_short_one(tmp_path, shrink, seed):
     history = list(drifting_history(Random(seed), LINKED if seed % 2 else SHOP))
     plain, long = (Warehouse(Settings(tmp_path / name)) for name in ("plain", "long"))
-    commits = [replace(plain.commit(each), sample=[]) for each in history]
+    commits = [replace(plain.commit(each), changes=[]) for each in history]
     shrink()
-    assert [replace(long.commit(packed(each)), sample=[]) for each in history] == commits
+    assert [replace(long.commit(packed(each)), changes=[]) for each in history] == commits
     assert visible(long) == visible(plain)
     feed = list(long.feed(["shop"]))
     long.commit(packed(history[4]))

@@ -1,4 +1,4 @@
-from extraction_pipeline.visits.job import PACKAGE, READERS
+from extraction_pipeline.visits.code_version import PACKAGE, READERS
 
 
 def test_every_hashed_folder_exists():

@@ -1,7 +1,7 @@
 """Match the same product across sources, and find where it is cheapest."""
 
 from extraction_pipeline.history.comparison.offers import Offer
-from extraction_pipeline.history.comparison.products import (
+from extraction_pipeline.history.comparison.prices import (
     ComparedOffer,
     Comparison,
     compare_offers,

@@ -1,166 +1,46 @@
-"""Read records as offers, and index them so that only those that can match are compared."""
+"""Find the offers that can be matched with one another, without reading the rest.
 
-from __future__ import annotations
+An offer's "codes" are its GTIN, its part number and the user's own product code. The table
+`internal.offer_codes` has them for each offer, with a hash of the rows that they were worked out
+from. When one price changes among a million, only that offer's hash differs. So only that offer is
+read again, and matched with those that share a code with it. `Warehouse.publish` does this to
+update the view `compare`, and `Warehouse.compare` does it without writing anything.
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+The steps pass their results in these temporary tables and views:
+
+- `versions`: the hash of each offer that is new or has changed.
+- `outdated`: the stored codes of the offers that have changed or gone.
+- `new_codes`: the codes of the offers in `versions`.
+- `codes`: each current offer's codes, one to a row.
+- `wanted`: the codes whose offers must be compared.
+- `linked`: the offers that have one of those codes.
+"""
+
+from collections.abc import Collection
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.history.comparison.offers import Offer, OfferColumns, own_code
-from extraction_pipeline.history.comparison.products import (
+from extraction_pipeline.history.comparison.declared import named_sources
+from extraction_pipeline.history.comparison.offers import Offer, own_code
+from extraction_pipeline.history.comparison.prices import (
     ComparedOffer,
     Comparison,
     compare_offers,
-    named_sources,
 )
-from extraction_pipeline.history.layout import TableLayout, digest_of
+from extraction_pipeline.history.comparison.reading import OFFER_STATES, priced_sources, read_offers
+from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.sql import (
     END_OF_TIME,
+    Connection,
     append_rows,
-    fetch_batches,
     scalar,
     stored_time,
 )
-from extraction_pipeline.history.tables.queries import layouts_query
-from extraction_pipeline.history.tables.states import VALID_AT
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import load_sources, source_files
 from extraction_pipeline.sources.comparison_file import ComparisonFile
-from extraction_pipeline.sources.schedules import is_stale
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
-# Read records as offers, each with when its price was last read and whether it is still valid.
-# --------------------------------------------------------------------------------------------------
-
-# A source may fall this far behind the others, or further if its schedule says so.
-ALLOWED_LAG = timedelta(days=2)
-VISITS = """
-    SELECT source, max(observed_at) FILTER (status <> 'failed'), max(observed_at),
-        arg_max(status, position) = 'failed'
-    FROM internal.snapshots WHERE position < ? GROUP BY source
-"""
-# The rows of `internal.states` that an offer is made from, for the sources $1 at the position $2.
-OFFER_STATES = f"""
-    FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {VALID_AT}
-        AND aspect IN ('record', 'page', 'traits', 'misses', 'unseen', 'unpriced', 'held')
-"""
-# A record marked `unseen` or `unpriced` had its price last read by the visit before its first mark.
-OFFERS = f"""
-    WITH offer AS (
-        SELECT source, key, any_value(text) FILTER (aspect = 'page') AS page,
-            any_value(text) FILTER (aspect = 'record') AS record,
-            any_value(text) FILTER (aspect = 'traits') AS traits,
-            list(aspect) FILTER (aspect IN ('misses', 'unseen', 'unpriced')) AS marks,
-            any_value(text) FILTER (aspect = 'held') AS held,
-            min(since) FILTER (aspect IN ('unseen', 'unpriced')) AS marked_at
-        FROM ({OFFER_STATES}) SEMI JOIN {{keys}} USING (source, key)
-        GROUP BY source, key HAVING record IS NOT NULL
-    )
-    SELECT offer.* EXCLUDE (marked_at), visit.observed_at FROM offer
-    ASOF LEFT JOIN (FROM internal.snapshots WHERE status <> 'failed') AS visit
-        ON offer.source = visit.source AND offer.marked_at > visit.position
-    ORDER BY offer.source, key
-"""
-
-
-@dataclass
-class PricedSource:
-    """Describe a source whose records are offers."""
-
-    columns: OfferColumns
-    layout: str  # a digest
-    last_good: datetime
-    doubt: str  # why all of its prices may be out of date, or ""
-
-
-def priced_sources(db: Connection, settings: Settings, position: str) -> dict[str, PricedSource]:
-    """Return the sources that had a price at this position."""
-    visits = {source: rest for source, *rest in db.execute(VISITS, [position]).fetchall()}
-    layouts = db.execute(*layouts_query(list(visits), position)).fetchall()
-    # Lag is measured between sources, so that the view says the same as the command at any time.
-    newest = max((last for _, last, _ in visits.values()), default=datetime.min)
-    files, found = source_files(settings), {}
-    for source, text in layouts:
-        if not (columns := _offer_columns(msgspec.json.decode(text, type=TableLayout))):
-            continue
-        last_good, _, has_failed = visits[source]
-        doubt = ""
-        if files and source not in files:
-            doubt = "no longer watched"
-        elif has_failed:
-            doubt = "the last visit failed"
-        elif _is_behind_schedule(settings, source if files else None, last_good, newest):
-            doubt = "not visited lately"
-        found[source] = PricedSource(columns, digest_of(text), last_good.replace(tzinfo=UTC), doubt)
-    return found
-
-
-def read_offers(
-    db: Connection, sources: Mapping[str, PricedSource], position: str, keys: str
-) -> Iterator[Offer]:
-    """Yield the offers whose `source` and `key` are in the table or subquery `keys`."""
-    decode = msgspec.json.decode
-    db.execute(OFFERS.format(keys=keys), [list(sources), position])
-    for batch in fetch_batches(db):
-        for name, key, page, record, traits, marks, held, read_at in batch:
-            source = sources[name]
-            offer = Offer(name, key, page, decode(record), decode(traits or "{}"), source.columns)
-            offer.last_seen_at = read_at.replace(tzinfo=UTC) if read_at else source.last_good
-            offer.doubt = source.doubt or _doubt(marks or [], held, source.columns.price)
-            yield offer
-
-
-def _offer_columns(layout: TableLayout) -> OfferColumns | None:
-    if not layout.offer_price:
-        return None
-    # A list's own "stock" or "size" says nothing of what the rival's page offers.
-    read = [name for name, column in layout.declared.items() if not column.listed]
-    return OfferColumns(
-        read,
-        layout.offer_price,
-        layout.name_column,
-        layout.link_column,
-        layout.product_column,
-        is_list=len(read) < len(layout.declared),
-    )
-
-
-def _is_behind_schedule(
-    settings: Settings, source: str | None, last_good: datetime, newest: datetime
-) -> bool:
-    """Return True if a source is further behind the newest visit than its schedule allows."""
-    if newest - last_good <= ALLOWED_LAG:
-        return False
-    loaded = load_sources(settings, [source])[0] if source else []
-    schedule = loaded[0].options.schedule if loaded else None
-    return is_stale(schedule, last_good.replace(tzinfo=UTC), newest.replace(tzinfo=UTC))
-
-
-def _doubt(marks: list[str], held: str | None, price: str) -> str:
-    """Return why a record's price may be out of date, or an empty string."""
-    if "misses" in marks:
-        return "missing at the last visit"
-    if "unseen" in marks:
-        return "not read at the last visit"
-    for hold in msgspec.json.decode(held) if held else ():
-        is_waiting = not (hold.get("stored") or hold.get("dropped"))
-        if is_waiting and (hold.get("whole") or hold["changes"][0][0] == price):
-            return "a change is held"
-    return "price not read at the last visit" if marks else ""
-
-
-# Find the offers that can be matched with one another, without reading the rest.
-# --------------------------------------------------------------------------------------------------
-# `internal.offer_codes` has each offer's codes, with a hash of the rows that they were worked out
-# from. Only offers whose hash differs are read again, and only those that share a code are matched.
 
 AMONG = "source IN (SELECT unnest($1::VARCHAR[]))"
 # Any edit of a source's states changes one of these figures, or adds to its change feed.
@@ -252,6 +132,7 @@ class OfferIndex:
         stored = self._stored
         named = named_sources(file)
         is_all_new = wanted.options != stored.options
+        # All offers of these sources are compared again.
         anew = {
             name
             for name in wanted.doubts.keys() | stored.doubts.keys()
@@ -286,13 +167,12 @@ class OfferIndex:
         if len(columns) < 2 and not any(each.is_list or each.product for each in columns):
             return {}
         rows = self._db.execute(SIGNATURES, [list(self._sources), self._position]).fetchall()
-        return {
-            name: OffersSignature(
-                f"{edits} {source.layout}", has_traits or source.columns.has_codes
-            )
-            for name, has_traits, edits in rows
-            for source in [self._sources[name]]
-        }
+        signatures = {}
+        for name, has_traits, edits in rows:
+            source = self._sources[name]
+            has_codes = has_traits or source.columns.has_codes
+            signatures[name] = OffersSignature(f"{edits} {source.layout}", has_codes)
+        return signatures
 
     def _update_codes(self) -> None:
         """Fill the temporary tables `outdated` and `new_codes`, and define the view `codes`."""
@@ -332,9 +212,10 @@ class OfferIndex:
     def _linked_offers(
         self, file: ComparisonFile, starts: set[str], whole: set[str], *, changed: bool
     ) -> list[Offer]:
-        """Return the offers that codes link to those of the sources `starts`, or to changed ones.
+        """Return the offers that share a code, even indirectly, with one of the sources `starts`.
 
-        With them come all offers of the sources in `whole`.
+        With `changed`, also start from the offers that have changed. All offers of the sources in
+        `whole` are returned in any case.
         """
         db = self._db
         db.execute(

@@ -1,6 +1,9 @@
-"""Open the warehouse's file under its lock, and migrate it from each earlier format."""
+"""Open the working warehouse under its lock, and publish a copy of it for users.
 
-from __future__ import annotations
+A DuckDB file admits only one writing process. So the pipeline writes to `state/warehouse.duckdb`,
+which it attaches only while it holds the lock, and users query the copy `extractions.duckdb`. An
+open notebook then never blocks a run. `Warehouse` does all its reading and writing through here.
+"""
 
 import filecmp
 import os
@@ -8,7 +11,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.locking import locked
@@ -22,83 +24,11 @@ from extraction_pipeline.history.database.files import (
     transaction,
     wal_path,
 )
+from extraction_pipeline.history.database.migrations import FORMAT_VERSION, migrate
 from extraction_pipeline.history.database.publishing import replace_published
-from extraction_pipeline.history.observations import SnapshotFiles
-from extraction_pipeline.history.sql import literal, scalar
-from extraction_pipeline.history.tables.feed import add_parts, skip_used_numbers
-from extraction_pipeline.history.tables.last_seen import mark_unseen_from_files
-from extraction_pipeline.history.tables.queries import HELD
-from extraction_pipeline.history.tables.views import refresh_views
+from extraction_pipeline.history.sql import Connection, scalar
+from extraction_pipeline.history.tables.feed import skip_used_numbers
 from extraction_pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
-# Migrate the warehouse from each earlier format. A new file takes the same steps.
-# --------------------------------------------------------------------------------------------------
-
-# `internal.comparison` has the fields of ComparedOffer, as of the last publishing.
-COMPARE = """
-    DROP VIEW IF EXISTS compare;
-    CREATE OR REPLACE TABLE internal.comparison (
-        product VARCHAR, source VARCHAR, key VARCHAR, price VARCHAR, currency VARCHAR,
-        cheapest BOOLEAN, matched_by VARCHAR, name VARCHAR, url VARCHAR, in_stock BOOLEAN,
-        compared_price VARCHAR, compared_currency VARCHAR, note VARCHAR,
-        shop VARCHAR, last_seen_at TIMESTAMP, is_current BOOLEAN
-    );
-    CREATE OR REPLACE TABLE internal.compared (digest VARCHAR, problem VARCHAR);
-    CREATE OR REPLACE TABLE internal.offer_codes (
-        source VARCHAR, key VARCHAR, version UBIGINT, codes VARCHAR[]
-    );
-    CREATE VIEW compare AS
-    SELECT comparison.* REPLACE (
-        TRY_CAST(price AS DECIMAL(28, 4)) AS price,
-        TRY_CAST(compared_price AS DECIMAL(28, 4)) AS compared_price,
-        coalesce(last_seen_at, last_good) AS last_seen_at
-    ) FROM internal.comparison LEFT JOIN (
-        SELECT source, max(observed_at) AS last_good FROM internal.snapshots
-        WHERE status <> 'failed' GROUP BY source
-    ) USING (source)
-    UNION ALL BY NAME
-    SELECT problem AS note FROM internal.compared WHERE if(problem IS NULL, false, error(problem))
-    ORDER BY product, cheapest DESC, note <> '', compared_price, source, key
-"""
-# The pages of a list of addresses that a source's newest visit could not read.
-UNREAD_LINKS = """
-    CREATE TABLE IF NOT EXISTS unread_links (
-        source VARCHAR, visit VARCHAR, observed_at TIMESTAMP, url VARCHAR, reason VARCHAR
-    )
-"""
-FORMAT_VERSION = 3
-
-
-def migrate(db: Connection, archive: Archive) -> None:
-    """Bring the warehouse to the newest format. The caller holds a transaction.
-
-    Readers migrate nothing, so the pipeline's own queries must also work on the earlier formats.
-    """
-    found = scalar(db, "SELECT version FROM internal.format")
-    if found < 2:
-        db.execute(f"CREATE VIEW held AS FROM query({literal(HELD)})")
-    if found < 3:
-        _to_format_3(db, archive)
-    db.execute("UPDATE internal.format SET version = ?", [FORMAT_VERSION])
-
-
-def _to_format_3(db: Connection, archive: Archive) -> None:
-    """Add the tables and columns of format 3, and give the records their `last_seen_at`."""
-    # The change feed's next sequence number is above all of these. Each restore adds a row.
-    db.execute("CREATE TABLE IF NOT EXISTS internal.skips (sequence BIGINT)")
-    db.execute(f"{COMPARE}; {UNREAD_LINKS}")
-    add_parts(db)
-    for (source,) in db.execute("SELECT source FROM internal.views").fetchall():
-        mark_unseen_from_files(db, SnapshotFiles(archive, source), source)
-        refresh_views(db, source)
-
-
-# Manage the DuckDB files: their lock, their format, and the copy that users query.
-# --------------------------------------------------------------------------------------------------
-# A DuckDB file admits one writing process, so it is attached only while the lock is held.
 
 # DuckDB 1.5 reads this storage version. Small blocks keep a small warehouse small.
 NEW_FILE_OPTIONS = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384"
@@ -111,6 +41,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self._file = settings.state / "warehouse.duckdb"
         self._lock = settings.state / "warehouse.lock"
+        # This empty file exists from the start of a write until the next publishing.
         self._unpublished = settings.state / "unpublished"
         self._heads = settings.state / "heads"
         self._published = settings.published
@@ -184,9 +115,9 @@ class Database:
             if wal_path(self._published.resolve()).exists():
                 return "a program that opened it for writing has left its log beside it"
             # The copy is expected to lag until the current run publishes.
-            if self._unpublished.exists() or filecmp.cmp(
-                self._file, self._published, shallow=False
-            ):
+            if self._unpublished.exists():
+                return ""
+            if filecmp.cmp(self._file, self._published, shallow=False):
                 return ""
         return "it differs from the working warehouse"
 
@@ -229,10 +160,10 @@ class Database:
         try:
             stack.enter_context(FileLock(self._lock).acquire(PATIENCE, poll_interval=0.005))
             stack.enter_context(_attached(db, self._file))
-        except OSError:  # the wait timed out, or the folder is read-only
+        except OSError:  # The wait timed out, or the folder is read-only.
             try:
                 stack.enter_context(_attached(db, self._published))
-            except duckdb.IOException:  # there is no copy yet, or a notebook has it to itself
+            except duckdb.IOException:  # There is no copy yet, or a notebook has locked it.
                 return False
         return True
 

@@ -1,6 +1,10 @@
-"""Connect to DuckDB, attach its files, and replace them in one step."""
+"""Connect to DuckDB, attach its files, and replace a file in one step.
 
-from __future__ import annotations
+Each process runs one in-memory DuckDB, and attaches a warehouse to it only while it needs it:
+
+    with connection() as db, attach_file(db, path, "READ_ONLY"):
+        db.execute("FROM changes")
+"""
 
 import glob
 import os
@@ -11,14 +15,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.common.archive import sync_paths
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.sql import literal
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
+from extraction_pipeline.history.sql import Connection, literal
 
 LIMITS = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
 BYTES_A_THREAD = 125_000_000  # the least that DuckDB's manual asks for
@@ -46,7 +46,10 @@ def connection() -> closing[Connection]:
 
 @cache
 def _engine(process: int) -> Connection:
-    """Start DuckDB once for each process, because that costs more than a small commit does."""
+    """Start DuckDB, which costs more than a small commit does.
+
+    `process` is the process id. It only keys the cache, so that a forked child starts its own.
+    """
     import tempfile
 
     import duckdb
@@ -73,7 +76,7 @@ def attach_file(db: Connection, file: Path, options: str) -> Iterator[None]:
     """Attach a file as the connection's default database for the length of the block."""
     import duckdb
 
-    name = f"warehouse_{uuid.uuid4().hex}"  # threads share the engine
+    name = f"warehouse_{uuid.uuid4().hex}"  # The name is unique, as threads share the engine.
     db.execute(f"ATTACH {literal(str(file))} AS {name} ({options}); USE {name}")
     try:
         yield

@@ -1,24 +1,20 @@
-"""Cache each source's newest snapshot and selectors in a small file.
+"""Cache each source's newest snapshot and selectors in a small file, its "head".
 
-Every visit starts by asking for these, and so need neither open the warehouse nor wait for its
-lock. A file is deleted before its source is written to and saved afterwards, so it can be missing
-but never out of date.
+Every visit starts by asking for these. With the file, it need not open the warehouse or wait for
+its lock. The file is deleted before its source is written to and saved afterwards, so it can be
+missing but never out of date.
 """
-
-from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from extraction_pipeline.history.sql import Connection
 from extraction_pipeline.history.tables import logs
 from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 
 class Head(Struct):

@@ -1,4 +1,8 @@
-"""Read the published copy of the warehouse, which is what users query."""
+"""Read the published copy of the warehouse, which is what users query.
+
+Dagster's resource hands users' own assets a connection from `connect_published`. The asset of each
+table shows the columns, size and first rows that `describe_tables` returns.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
--- The warehouse in format 1; `migrate` in database.py has what came later.
+-- The warehouse in format 1; `migrate` in migrations.py has what came later.
 -- docs/warehouse.md describes what users may rely on, which is all but `internal`.
 -- Timestamps are UTC. A `position` is a snapshot's time and visit as text, and orders the snapshots.
 

@@ -4,22 +4,18 @@
 compared with. Failed visits have rows in `internal.snapshots` too, but are not usable.
 """
 
-from __future__ import annotations
-
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from extraction_pipeline.history.layout import TableLayout, digest_of
 from extraction_pipeline.history.sql import (
+    Connection,
     append_rows,
     scalar,
 )
 from extraction_pipeline.history.state import to_json
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 _USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"
 

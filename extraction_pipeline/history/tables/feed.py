@@ -5,14 +5,11 @@ backfill shows that the change in row 7 never happened, a new row with `retracts
 view `changes` has the rows that still stand.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -23,14 +20,11 @@ from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.sql import (
     BATCH,
+    Connection,
     append_columns,
     append_rows,
     scalar,
 )
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
 
 Columns = Mapping[str, Column]
 

@@ -4,34 +4,15 @@ The first visit that does not read a record marks it `unseen`. If Glass was mark
 was last read by the visit before Thursday's. A record without a mark was read by the newest visit.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.record_files import LostFileError
-from extraction_pipeline.history.sql import END_OF_TIME, append_rows, literal
+from extraction_pipeline.history.sql import END_OF_TIME, Connection, append_rows, literal
 from extraction_pipeline.history.state import MARK
 from extraction_pipeline.history.tables.catalog import Catalog
 from extraction_pipeline.history.tables.states import state_at
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
-# The source, key and `last_seen_at` of every current record.
-LAST_SEEN = """
-    SELECT record.source, record.key, visit.observed_at AS last_seen_at
-    FROM (
-        SELECT source, key,
-            coalesce(max(since) FILTER (aspect = 'unseen'), {end_of_time}) AS missed_from
-        FROM internal.states
-        WHERE {where} AND aspect IN ('record', 'unseen') AND until IS NULL AND text IS NOT NULL
-        GROUP BY source, key
-    ) AS record
-    ASOF JOIN (FROM internal.snapshots WHERE {where} AND status <> 'failed') AS visit
-        ON record.source = visit.source AND record.missed_from > visit.position
-"""
 # The marks that records of the sources $1 have now, each with the time of the visit before it.
 MARKED = """
     SELECT mark.source, key, aspect, observed_at AS read_at FROM (
@@ -43,10 +24,19 @@ MARKED = """
 """
 
 
-def last_seen_query(source: str | None = None) -> str:
-    """Return SQL for the `source`, `key` and `last_seen_at` of one source's records, or of all."""
-    where = "true" if source is None else f"source = {literal(source)}"
-    return LAST_SEEN.format(where=where, end_of_time=literal(END_OF_TIME))
+def with_last_seen(records: str, source: str) -> str:
+    """Return SQL that adds `last_seen_at` to `records`, a FROM clause with the column `key`."""
+    name = literal(source)
+    marked = MARKED.replace("$1", f"[{name}]")
+    return f"""(
+        SELECT * EXCLUDE (read_at), coalesce(read_at, (
+            SELECT max(observed_at) FROM internal.snapshots
+            WHERE source = {name} AND status <> 'failed'
+        )) AS last_seen_at
+        FROM {records} LEFT JOIN (
+            SELECT key, read_at FROM ({marked}) WHERE aspect = 'unseen'
+        ) USING (key)
+    )"""
 
 
 def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) -> None:

@@ -4,10 +4,8 @@ Each has a table that users can query. A commit passes its `Snapshot` to the `lo
 add no row twice if the visit is committed again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
@@ -16,6 +14,7 @@ from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.snapshot import Snapshot
 from extraction_pipeline.history.sql import (
+    Connection,
     append_rows,
     bind_parameters,
     now,
@@ -23,9 +22,6 @@ from extraction_pipeline.history.sql import (
     stored_time,
 )
 from extraction_pipeline.history.state import to_json
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 
 def latest_selectors(db: Connection, source: str) -> tuple[int, dict[str, Any] | None]:

@@ -1,4 +1,8 @@
-"""Build the queries for records, changes and the change feed, and convert their rows."""
+"""Build the SQL queries for records, changes and the change feed, and convert their rows.
+
+Each function returns a `Query`, which `Warehouse.query` or `Warehouse.stream` runs. The report and
+the alerts build on these, so that they agree with the commands on what a period's changes are.
+"""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -12,6 +16,16 @@ from extraction_pipeline.history.tables.states import VALID_AT
 
 CHANGE_COLUMNS = ("source", "key", "kind", "field", "old", "new", "observed_at", "cause")
 FEED_COLUMNS = (*CHANGE_COLUMNS, "visit", "sequence", "live", "correction", "retracts")
+# Each record's last values and page, even if it was removed, for the rows that match a condition.
+LAST_KNOWN = """
+    SELECT source, key,
+        CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
+        arg_max(text, since) FILTER (aspect = 'page') AS page,
+        NOT bool_or(aspect = 'record' AND until IS NULL) AS is_removed
+    FROM internal.states WHERE text IS NOT NULL AND {condition}
+    GROUP BY source, key HAVING record IS NOT NULL ORDER BY source, key
+"""
+# The view `held`: one row for each `Hold` that the user has not dropped.
 HELD = f"""
     SELECT source, key, hold ->> '$.changes[0][0]' AS field,
         nullif(hold -> '$.changes[0][1]', 'null') AS old, hold -> '$.changes[0][2]' AS new,
@@ -60,30 +74,15 @@ def records_query(sources: Sequence[str], position: str) -> Query:
 
 def last_known_query(records: Collection[tuple[str, str]]) -> Query:
     """Select the last values and page of each (source, key), even if it was removed."""
-    sql = """
-        SELECT source, key,
-            CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
-            arg_max(text, since) FILTER (aspect = 'page') AS page
-        FROM internal.states
-        SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key)
-            USING (source, key)
-        WHERE text IS NOT NULL GROUP BY ALL
-    """
-    return Query(sql, [[source for source, _ in records], [key for _, key in records]])
+    condition = "(source, key) IN (SELECT unnest(?::VARCHAR[]), unnest(?::VARCHAR[]))"
+    sources, keys = [source for source, _ in records], [key for _, key in records]
+    return Query(LAST_KNOWN.format(condition=condition), [sources, keys])
 
 
 def every_record_query(sources: Sequence[str]) -> Query:
     """Select the last values and page of every record ever stored, with `is_removed`."""
-    sql = """
-        SELECT source, key,
-            CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
-            arg_max(text, since) FILTER (aspect = 'page') AS page,
-            NOT bool_or(aspect = 'record' AND until IS NULL) AS is_removed
-        FROM internal.states
-        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND text IS NOT NULL
-        GROUP BY source, key HAVING record IS NOT NULL ORDER BY source, key
-    """
-    return Query(sql, [list(sources)])
+    condition = "source IN (SELECT unnest(?::VARCHAR[]))"
+    return Query(LAST_KNOWN.format(condition=condition), [list(sources)])
 
 
 def period_query(sources: Sequence[str], since: datetime | None) -> Query:

@@ -5,22 +5,17 @@ new price ends the record's current row and adds another, and an unchanged recor
 A row whose text is null says that the aspect was deleted.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from itertools import islice
 from sys import intern
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.sql import (
     APPENDED_ROWS,
+    Connection,
     append_columns,
     fetch_batches,
 )
 from extraction_pipeline.history.state import Aspect, SourceState, to_json
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 

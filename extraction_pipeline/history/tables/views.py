@@ -5,14 +5,12 @@ The stored text {"name":"Steel","price":"24.90"} appears as the columns `name VA
 and can lose nothing. A commit calls `refresh_views` if the columns may have changed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.sql import (
     TIME_WIDTH,
+    Connection,
     append_rows,
     identifier,
     json_pointer,
@@ -20,10 +18,7 @@ from extraction_pipeline.history.sql import (
     scalar,
 )
 from extraction_pipeline.history.tables.catalog import Catalog
-from extraction_pipeline.history.tables.last_seen import last_seen_query
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
+from extraction_pipeline.history.tables.last_seen import with_last_seen
 
 MOST_PLACES = 18
 
@@ -96,11 +91,8 @@ def decimal_places_of(
 
 def _latest_query(source: str, columns: dict[str, Column], places: Places) -> str:
     own = _record_columns() | {"last_seen_at": "last_seen_at"}
-    return f"""
-        SELECT {_select_list(columns, places, own)}
-        FROM {_records(source, columns, "until IS NULL")}
-        LEFT JOIN ({last_seen_query(source)}) USING (key)
-    """
+    records = with_last_seen(_records(source, columns, "until IS NULL"), source)
+    return f"SELECT {_select_list(columns, places, own)} FROM {records}"
 
 
 def _history_query(source: str, columns: dict[str, Column], places: Places) -> str:

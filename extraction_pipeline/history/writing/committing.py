@@ -9,13 +9,10 @@ then finds and stores its changes in the cheapest of four ways:
 4. A late visit, a replay, or one that confirms a held change rewrites the history after it.
 """
 
-from __future__ import annotations
-
 import gc
 from contextlib import suppress
 from datetime import timedelta
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -35,6 +32,7 @@ from extraction_pipeline.history.record_files import Delta, LostFileError
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import (
     END_OF_TIME,
+    Connection,
     now,
     position_of,
     rows,
@@ -53,9 +51,6 @@ from extraction_pipeline.history.tables.views import decimal_places_of, refresh_
 from extraction_pipeline.history.writing.replays import merge_replay
 from extraction_pipeline.history.writing.rewriting import Rewriter, diff_counts
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
 # The clocks of two machines may differ by this much.
 TOLERANCE = timedelta(minutes=10)
 CLOCK_WARNING = "an earlier visit is dated in the future"
@@ -69,7 +64,8 @@ ASPECTS_IN_USE = """
 AWAITING_A_VISIT = {"held", "misses", "pending"}
 # These aspects depend on nothing but the record as it was last read.
 SELF_CONTAINED = {"record", "page", "traits", "unpriced"}
-PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
+# The columns such as `failed_pages` count these kinds of pages.
+PAGE_KINDS = ("failed", "fast", "model", "unchanged")
 
 
 class Committer:
@@ -148,7 +144,7 @@ class Committer:
             version=place.earlier + 1,
             held_changes=held_changes,
             held=held,
-            sample=_sample(self.source, observation, outcome),
+            changes=_sample(self.source, observation, outcome),
             **diff_counts(outcome),
         )
 
@@ -295,7 +291,8 @@ class Committer:
             "message": snapshot.message,
             "live": snapshot.live or bool(self.was_live),
             "unread": to_json(snapshot.unread),
-            **{name: getattr(snapshot, name) for name in PAGE_COUNTS},
+            "pages": snapshot.pages.get("all", 0),
+            **{f"{kind}_pages": snapshot.pages.get(kind, 0) for kind in PAGE_KINDS},
         }
         with self.db.appender("internal.snapshots", columns=list(row)) as appender:
             appender.append_row(*row.values())

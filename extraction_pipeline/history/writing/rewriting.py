@@ -5,11 +5,8 @@ were found by comparing with Monday. `Rewriter.rewrite` diffs both visits again 
 and corrects the feed and the stored states. Every write to a source's history gets a `Rewriter`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import Packed
@@ -20,14 +17,11 @@ from extraction_pipeline.history.observations import (
     SnapshotFiles,
 )
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import END_OF_TIME
+from extraction_pipeline.history.sql import END_OF_TIME, Connection
 from extraction_pipeline.history.state import SourceState
 from extraction_pipeline.history.tables import states
 from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
 from extraction_pipeline.history.tables.feed import FeedWriter
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
 
 
 class Rewriter:

@@ -1,4 +1,9 @@
-"""Merge the records of one product that a site shows under several addresses."""
+"""Merge the records of one product that a site shows under several addresses.
+
+A shop may link to one kettle as `/kettles/steel` and as `/sale/steel`. If both records have the
+same name and values, the one with the canonical or else the shorter address is kept. The stage
+`sanitized_records` calls `merge_addresses`. A whole-site crawl has skipped most copies already.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -34,42 +39,44 @@ def merge_addresses(
     table = job.source.table
     layout = layout_of(table, job.source.definition)
     merged = _copies_in_crawl(crawl, records)
-    if not (
-        job.source.options.merge_addresses and layout.is_keyed_by_address and layout.name_column
-    ):
+    options = job.source.options
+    if not (options.merge_addresses and layout.is_keyed_by_address and layout.name_column):
         return records, merged
     names = [identity_of(layout, record.values, [layout.name_column]) for record in records]
     counts = Counter(filter(None, names))
     if len(counts) == counts.total():  # no name occurs twice
         return records, merged
-    suspects = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
-    if not (table.many or job.source.options.whole_site or job.source.options.sitemaps):
+    namesakes = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
+    if not (table.many or options.whole_site or options.sitemaps):
         # The user listed each of these pages. The empty entries undo an earlier release's merges.
-        return records, {record.key: {} for record in suspects}
+        return records, {record.key: {} for record in namesakes}
     canonical_of = _canonical_reader(job, crawl)
-    canonicals = {record.key: canonical_of(layout.address_of(record)) for record in suspects}
+    canonicals = {record.key: canonical_of(layout.address_of(record)) for record in namesakes}
 
     def preference(record: Record) -> tuple[bool, int, str]:
         return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
 
     categories = category_parameters(layout, records)
-    kept = {record.key: record for record in suspects}
+    kept = {record.key: record for record in namesakes}
+    # By identifier, the keys of the kept records that have it.
     owners: defaultdict[Hashable, list[str]] = defaultdict(list)
-    for record in sorted(suspects, key=preference):
+    for record in sorted(namesakes, key=preference):
         address = layout.address_of(record)
-        marks = product_identifiers(layout, record, canonicals[record.key], categories)
-        alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
+        identifiers = product_identifiers(layout, record, canonicals[record.key], categories)
+        alike = (key for identifier in identifiers for key in owners[identifier][:MOST_COMPARED])
         agreeing = (
             key
             for key in alike
             if not differing_columns(layout, kept[key].values, record.values)
             if not have_different_ids(layout.address_of(kept[key]), address)
         )
-        if (owner := next(agreeing, record.key)) != record.key:
+        owner = next(agreeing, record.key)
+        if owner != record.key:
             kept[owner] = fill_missing(table, kept[owner], kept.pop(record.key))
-            merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})
-        for mark in marks:
-            owners[mark].append(owner)
+            copies = merged.pop(record.key, {}) | {record.key: address}
+            merged.setdefault(owner, {}).update(copies)
+        for identifier in identifiers:
+            owners[identifier].append(owner)
     absorbed = canonicals.keys() - kept.keys()
     remaining = (kept.get(each.key, each) for each in records if each.key not in absorbed)
     return packed_if_long(remaining), merged

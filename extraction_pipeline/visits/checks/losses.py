@@ -1,9 +1,11 @@
 """Ask for evidence before a value becomes null, or a list becomes empty.
 
-A value is "lost" if an earlier visit had it and this one does not. Its page is then compared with
-the archived copy that last showed it. If other words are in its place, such as "Sign in to see
-prices", the value counts as not extracted. A whole page counts as unread if none of its record's
-values remain, or if it shows a notice instead of its rows.
+If an earlier visit read a value and this one finds none, the page is compared with the archived
+copy that last showed the value. If other words are in its place, such as "Sign in to see prices",
+the value counts as not extracted, so the stored one stays. A whole page counts as unread if none of
+its record's values remain, or if it shows a notice instead of its rows.
+
+The stage `sanitized_records` calls `withhold_unproved_losses` before it looks at the records.
 """
 
 from collections.abc import Iterator
@@ -36,13 +38,16 @@ SHOWN_CHARACTERS = 80
 def withhold_unproved_losses(
     job: SourceJob, visit: Visit, earlier_crawl: Crawl | None, earlier_result: str
 ) -> Visit:
-    """Return the visit, with each loss that its page does not prove marked as not extracted."""
+    """Return the visit, with each vanished value that may still exist marked as not extracted.
+
+    `earlier_result` is the archive path of the last good visit's `VisitReadings`.
+    """
     if visit.failure or not earlier_crawl:
         return visit
     crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
-    if not _may_have_lost(crawl, result) or not (
-        earlier := job.get_if_kept(earlier_result, VisitReadings)
-    ):
+    if not _may_have_lost(crawl, result):
+        return visit
+    if not (earlier := job.get_if_kept(earlier_result, VisitReadings)):
         return visit
     result.last_shown = []
     for role in job.source.schemas:
@@ -55,7 +60,7 @@ def withhold_unproved_losses(
 
 
 def _may_have_lost(crawl: Crawl, result: VisitReadings) -> bool:
-    """Test cheaply whether any value may be lost, so that most visits load no earlier result."""
+    """Test cheaply whether a value may have vanished, so that most visits skip the full check."""
     for page in crawl.pages:
         read = result.pages.get(page.role, {}).get(page.url)
         if not read or not read.reading.records or read.reading.unread:
@@ -98,11 +103,12 @@ class _LossCheck:
         return earlier
 
     def run(self, crawl: Crawl) -> None:
+        """Check each page, and keep the earlier copy of any page that was not read in full."""
         read = self._result.pages.get(self._role, {})
         for page in (page for page in crawl.pages if page.role == self._role):
             found, copy = read.get(page.url), self._copy_at.get(page.url)
             if found:
-                with suppress(PipelineError):  # the earlier copy was pruned
+                with suppress(PipelineError):  # The earlier copy may have been pruned.
                     self._check_page(page, found, copy)
             if copy and page.outcome != "gone" and not (found and found.reading.whole):
                 self._result.last_shown.append(copy)
@@ -119,7 +125,7 @@ class _LossCheck:
             self._check_values(page, record, found.reading)
 
     def _why_unusable(self, page: FetchedPage, reading: Reading, copy: PageCopy) -> str:
-        """Tell why a page that was read is no evidence at all, or return nothing."""
+        """Return why a page is probably a notice and not the page that it was, or ""."""
         if page.digest == copy.page.digest:
             return ""
         if reading.whole and not reading.records:
@@ -136,8 +142,9 @@ class _LossCheck:
             and name not in self._schema.context
         ]
         lost = [name for name in had if new.get(name) in (None, [])]
-        is_renamed = any(fields[name].datatype.is_text and name not in lost for name in had)
-        if not is_renamed or any(new.get(name) == old[name] for name in had):
+        # On a notice, no old value remains, and its heading is read as a text such as the name.
+        has_text = any(fields[name].datatype.is_text and name not in lost for name in had)
+        if not has_text or any(new.get(name) == old[name] for name in had):
             return ""
         # Trust the page if it lost under half of its fields and still has the site's menus.
         if 2 * len(lost) < len(had) and has_menus_of(*map(self._document, (page, copy.page))):
@@ -145,6 +152,7 @@ class _LossCheck:
         return ANOTHER_PAGE
 
     def _check_values(self, page: FetchedPage, record: Record, reading: Reading) -> None:
+        """Withhold each of a record's nulls where other words stand in the old value's place."""
         lacking = [name for name in self._schema.fields if record.values.get(name) is None]
         if not lacking or not (identity := self._identity(record)):
             return
@@ -152,9 +160,8 @@ class _LossCheck:
             lost = [name for name in lacking if old.values.get(name) is not None]
             for name in (name for name in lost if name in record.values):
                 before, now = self._document(old_page), self._document(page)
-                if text := text_in_place_of(
-                    name, self._schema, before, old.values, now, record.values
-                ):
+                text = text_in_place_of(name, self._schema, before, old.values, now, record.values)
+                if text:
                     self._withhold(record, name)
                     why = f"{text[:SHOWN_CHARACTERS]!r} stands in its place"
                     reading.unread.setdefault(name, why)

@@ -1,4 +1,9 @@
-"""Judge whether a visit is complete, incomplete or failed, and say why."""
+"""Judge whether a visit is complete, incomplete or failed, and say why.
+
+A visit is complete if it fetched and read all of its pages, and only then can a row of a list be
+removed. If a list says "48 products" and gave 24, the visit is incomplete. A visit that gave no
+records has failed, unless its lists are really empty. `sanitized_records` calls `judge_visit`.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,12 +15,11 @@ from extraction_pipeline.common.records import Reading, Record, Rejection, are_u
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.fetching.archiving import describe_failures
 from extraction_pipeline.fetching.crawling.listings import group_by_listing
+from extraction_pipeline.history import Status
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.visits.manifests import Status, VisitReadings
+from extraction_pipeline.visits.manifests import VisitReadings
 
-# Check that each listing gave as many records as it says it has.
-# --------------------------------------------------------------------------------------------------
-
+NAMED_PROBLEMS = 3  # a message names this many, and counts the rest
 ADVICE = "if that is as it should be, set `paginate: {total: false}`"
 UNPAGED_ADVICE = (
     "add `paginate: auto` if it goes on, or, if that is as it should be, "
@@ -24,75 +28,11 @@ UNPAGED_ADVICE = (
 
 
 class ListingCount(NamedTuple):
-    """Count a listing's distinct and repeated rows, and say if they met its stated total."""
+    """Count the rows of a listing (all pages of one list), and say if they met its stated total."""
 
     distinct: int
     repeated: int
     meets_total: bool
-
-
-def listing_gaps(source: Source, crawl: Crawl, result: VisitReadings) -> list[str]:
-    """Return a message for each listing that seems to have given too few records."""
-    return [gap for _, _, gap in _check_listings(source, crawl, result) if gap]
-
-
-def usual_counts(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, ListingCount]:
-    """Return each listing's last count that had no gap, for the next `memory["counts"]`."""
-    whole = {url: count for url, count, gap in _check_listings(source, crawl, result) if not gap}
-    usual = _remembered_counts(crawl) | whole
-    return {page.url: usual[page.url] for page in crawl.pages if page.url in usual}
-
-
-def _check_listings(
-    source: Source, crawl: Crawl, result: VisitReadings
-) -> Iterator[tuple[str, ListingCount, str]]:
-    """Yield each fully read listing's address, its count, and a message if it falls short."""
-    paginate = source.options.paginate
-    if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
-        return
-    usual = _remembered_counts(crawl)
-    read = result.pages.get("main", {})
-    for pages in group_by_listing(crawl).values():
-        readings = [read[page.url].reading for page in pages if page.url in read]
-        if len(readings) < len(pages) or not all(each.whole for each in readings):
-            continue  # it is incomplete anyway
-        first = pages[0]
-        rows = sum(len(each.records) for each in readings)
-        distinct = (
-            rows
-            if len(readings) == 1 and are_unique(readings[0].records)
-            else _count_distinct_rows(readings)
-        )
-        dropped = sum(not rejection.path for each in readings for rejection in each.rejections)
-        total, before = first.total, usual.get(first.url)
-        repeated = rows - distinct
-        # Different items can have equal values in the few fields that the source reads. Count such
-        # repeats towards the total, but no more of them than the listing had before.
-        alike = repeated if before is None else min(repeated, before.repeated)
-        count = ListingCount(distinct, repeated, distinct + alike + dropped >= (total or 0))
-        gap = ""
-        # A bare total ("24 results") may count variants. Trust it only if the rows met it before.
-        is_believed = not first.is_total_bare or (before is not None and before.meets_total)
-        if is_believed and not count.meets_total:
-            mend = ADVICE if paginate else UNPAGED_ADVICE
-            gap = f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}"
-        elif before and repeated > before.repeated and distinct < before.distinct and not total:
-            gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
-        yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
-
-
-def _count_distinct_rows(readings: list[Reading]) -> int:
-    return len({msgspec.json.encode(row.values) for each in readings for row in each.records})
-
-
-def _remembered_counts(crawl: Crawl) -> dict[str, ListingCount]:
-    return {url: ListingCount(*count) for url, count in crawl.memory.get("counts", {}).items()}
-
-
-# Whether a visit is complete, incomplete or failed, and why.
-# --------------------------------------------------------------------------------------------------
-
-NAMED_PROBLEMS = 3
 
 
 def judge_visit(
@@ -105,7 +45,7 @@ def judge_visit(
     """Decide whether a visit is complete, incomplete or failed, and return that with the reason."""
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
-    unreadable += listing_gaps(source, crawl, result)
+    unreadable += [gap for _, _, gap in _check_listings(source, crawl, result) if gap]
     # Only a second look can tell that such a page is really gone.
     unreadable += describe_failures(
         [page for page in _non_example_pages(crawl, "main") if page.outcome == "soft_404"]
@@ -116,9 +56,8 @@ def judge_visit(
     is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
     if not records and not (is_empty and source.table.many and crawl.complete):
         dropped = [f"{each.url}: {each.path or 'record'}: {each.reason}" for each in rejections]
-        return "failed", _summary(
-            problems or _unfetched(crawl, "main") or dropped or ["no records"]
-        )
+        reasons = problems or _unfetched(crawl, "main") or dropped or ["no records"]
+        return "failed", _summary(reasons)
     if unreadable or not crawl.complete:
         return "incomplete", _summary(problems)
     notes = [*crawl.problems, *_unfetched(crawl, "detail"), *_unreadable(result, "detail")]
@@ -157,6 +96,57 @@ def count_pages(crawl: Crawl, result: VisitReadings) -> dict[str, int]:
     for pages in result.pages.values():
         counts.update(page.step if page.reading.whole else "failed" for page in pages.values())
     return dict(counts)
+
+
+def usual_counts(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, ListingCount]:
+    """Return each listing's count at its last visit without a gap, for the next to compare with."""
+    whole = {url: count for url, count, gap in _check_listings(source, crawl, result) if not gap}
+    usual = _remembered_counts(crawl) | whole
+    return {page.url: usual[page.url] for page in crawl.pages if page.url in usual}
+
+
+def _check_listings(
+    source: Source, crawl: Crawl, result: VisitReadings
+) -> Iterator[tuple[str, ListingCount, str]]:
+    """Yield each fully read listing's address, its count, and a message if it falls short."""
+    paginate = source.options.paginate
+    if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
+        return
+    usual = _remembered_counts(crawl)
+    read = result.pages.get("main", {})
+    for pages in group_by_listing(crawl).values():
+        readings = [read[page.url].reading for page in pages if page.url in read]
+        if len(readings) < len(pages) or not all(each.whole for each in readings):
+            continue  # The visit is incomplete anyway.
+        first = pages[0]
+        rows = sum(len(each.records) for each in readings)
+        distinct = _count_distinct_rows(readings)
+        dropped = sum(not rejection.path for each in readings for rejection in each.rejections)
+        total, before = first.total, usual.get(first.url)
+        repeated = rows - distinct
+        # Different items can have equal values in the few fields that the source reads. Count such
+        # repeats towards the total, but no more of them than the listing had before.
+        alike = repeated if before is None else min(repeated, before.repeated)
+        count = ListingCount(distinct, repeated, distinct + alike + dropped >= (total or 0))
+        gap = ""
+        # A bare total ("24 results") may count variants. Trust it only if the rows met it before.
+        is_believed = not first.is_total_bare or (before is not None and before.meets_total)
+        if is_believed and not count.meets_total:
+            mend = ADVICE if paginate else UNPAGED_ADVICE
+            gap = f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}"
+        elif before and repeated > before.repeated and distinct < before.distinct and not total:
+            gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
+        yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
+
+
+def _count_distinct_rows(readings: list[Reading]) -> int:
+    if len(readings) == 1 and are_unique(readings[0].records):
+        return len(readings[0].records)
+    return len({msgspec.json.encode(row.values) for each in readings for row in each.records})
+
+
+def _remembered_counts(crawl: Crawl) -> dict[str, ListingCount]:
+    return {url: ListingCount(*count) for url, count in crawl.memory.get("counts", {}).items()}
 
 
 def _non_example_pages(crawl: Crawl, role: Role) -> list[FetchedPage]:

@@ -1,4 +1,8 @@
-"""Load what a visit needs to know of the snapshot before it."""
+"""Load what a visit needs to know of the visit before it. This is the first stage.
+
+That is its time, the selectors, and the archive paths of its pages and readings. With those, later
+stages can skip unchanged pages, and repair selectors from the values that a page had before.
+"""
 
 from datetime import UTC, date, datetime, time
 

@@ -1,6 +1,8 @@
-"""Have the model read what selectors could not, teach them, and audit them.
+"""Have the language model read the fields that presets and selectors could not.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+Selectors are learned from its answers, so that further pages need no model. It also reads a sample
+of the other pages, to audit their selectors. `extraction/model_pass.py` does that work. This stage
+runs it for each visit, and saves the amended readings.
 """
 
 from contextlib import suppress
@@ -12,7 +14,8 @@ from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, ModelPass, Reader, audit
 from extraction_pipeline.extraction.llm import Answers, Briefing
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.visits.job import SourceJob, code_digest
+from extraction_pipeline.visits.code_version import code_digest
+from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,
@@ -25,10 +28,8 @@ from extraction_pipeline.visits.stages.selector_records import reading_digest
 
 def read_by_model(job: SourceJob, manifest: Manifest) -> Manifest:
     """Run the model stage for each visit of a manifest, and return the updated manifest."""
-    learned, context = (
-        job.get(manifest.learned, Learned),
-        job.get(manifest.context, ExtractionContext),
-    )
+    learned = job.get(manifest.learned, Learned)
+    context = job.get(manifest.context, ExtractionContext)
     _adopt_earlier_readings(job, context.memory, learned)
     if not (job.model or _has_answers(learned)):
         idle = {"status": "Nothing to do: no model is set", "model": "none set", "model calls": 0}
@@ -73,6 +74,8 @@ def ask_model(
     """Let the model read what selectors could not, and return the calls that it made.
 
     This updates `learned` and `result` in place. With no model, only its earlier answers are used.
+    With `audits`, a sample of pages that is chosen by `seed` is audited. `markdown` has the pages
+    that were converted already.
     """
     if not (job.model or _has_answers(learned)):
         return []
@@ -120,10 +123,8 @@ def _adopt_earlier_readings(job: SourceJob, memory: CarriedState, learned: Learn
     is_upgrade = memory.code != code_digest() and memory.definition == job.source.definition
     if _has_answers(learned) or not is_upgrade:
         return
-    crawl, result = (
-        job.get_if_kept(memory.crawl, Crawl),
-        job.get_if_kept(memory.result, VisitReadings),
-    )
+    crawl = job.get_if_kept(memory.crawl, Crawl)
+    result = job.get_if_kept(memory.result, VisitReadings)
     if not (crawl and result):
         return
     extractor = job.extractor()

@@ -1,8 +1,7 @@
 """Convert the first pages that need the model to the Markdown that it will see.
 
-Selectors usually take over after a page or two, so further pages are converted on demand.
-
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+Selectors usually take over after a page or two, so further pages are converted on demand. The
+asset shows a sample, so that users can see what the model is given.
 """
 
 from collections.abc import Iterator

@@ -1,55 +1,54 @@
-"""Diff each visit against the snapshot before it, and write what changed."""
+"""Commit a run's visits to the warehouse. This is the last stage.
+
+If the commit finds that stored records are missing, it stores nothing and raises
+`SecondLookNeeded`. Their pages are then fetched again, and what both looks found is committed.
+"""
 
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from extraction_pipeline.common.records import Rejection, Repair
+from extraction_pipeline.common.records import Repair
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.fetching.archiving import has_own_pages
-from extraction_pipeline.history import HoldSettings, SecondLookNeeded, Snapshot, Warehouse
+from extraction_pipeline.history import (
+    Commit,
+    HoldSettings,
+    SecondLookNeeded,
+    Snapshot,
+    VisitOutcome,
+    Warehouse,
+)
 from extraction_pipeline.sources.options import HoldOptions
 from extraction_pipeline.visits.archived import is_correction
-from extraction_pipeline.visits.job import EXPIRY, SourceJob, close_folder, code_digest
+from extraction_pipeline.visits.code_version import code_digest
+from extraction_pipeline.visits.job import EXPIRY, SourceJob, close_folder
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,
     Manifest,
-    Status,
     Visit,
-    VisitOutcome,
 )
 from extraction_pipeline.visits.stages.second_look import SecondLook
 from extraction_pipeline.visits.stages.selector_records import reading_digest
 
-# Enough to show the model what a key looks like.
+# The model's prompt shows this many of the last visit's keys.
 REMEMBERED_KEYS = 20
 MOST_HOLDS = 200_000  # held changes per visit; each takes about 2 kB of memory
 
 
-class VisitSummary(Struct):
-    """Summarize one committed visit, for display."""
+class VisitSummary(Commit, kw_only=True):
+    """Summarize one committed visit, for the command line and for Dagster's metadata."""
 
     observed_at: datetime
-    version: int
-    status: Status
-    message: str
     pages: int
-    records: int
-    added: int
-    changed: int
-    removed: int
-    held_removals: int
     rejections: int
     first_rejection: str
     unread: dict[str, str]
     repairs: list[Repair]
-    changes: list[dict[str, Any]]
-    held_changes: int = 0
-    held: list[dict[str, Any]] = []  # the first of them, as rows of the view `held`
 
 
 def commit_visits(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
@@ -66,7 +65,7 @@ def commit_visits(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
 
 
 def _may_look_again(job: SourceJob, manifest: Manifest) -> bool:
-    """Return True for a live visit that follows a snapshot, and that no other has overtaken."""
+    """Return True for a live visit, unless it is the first or another was committed meanwhile."""
     if not any(visit.live and visit.result and not visit.failure for visit in manifest.visits):
         return False
     began_after = job.get(manifest.context, ExtractionContext).observed_at
@@ -77,11 +76,9 @@ def _may_look_again(job: SourceJob, manifest: Manifest) -> bool:
 def _commit(job: SourceJob, manifest: Manifest, *, can_look_again: bool) -> list[VisitSummary]:
     warehouse = Warehouse(job.settings)
     name = job.source.name
-    learned, context = (
-        job.get(manifest.learned, Learned),
-        job.get(manifest.context, ExtractionContext),
-    )
-    # A pin or rollback that came during the visit outranks what the visit learned.
+    learned = job.get(manifest.learned, Learned)
+    context = job.get(manifest.context, ExtractionContext)
+    # If the user pinned or rolled back selectors during the visit, discard what it learned.
     previous = warehouse.previous(name)
     is_current = upgraded(previous.selectors or {}) == context.selectors
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
@@ -97,28 +94,7 @@ def _commit(job: SourceJob, manifest: Manifest, *, can_look_again: bool) -> list
             evidence_at = datetime.now(UTC)
         snapshot = _snapshot(job, visit, outcome, learned, selectors, evidence_at)
         snapshot.overlapping, snapshot.can_look_again = overlapping, can_look_again
-        commit = warehouse.commit(snapshot)
-        reports.append(
-            VisitSummary(
-                observed_at=visit.observed_at,
-                version=commit.version,
-                status=commit.status,
-                message=commit.message,
-                pages=outcome.pages.get("all", 0),
-                records=commit.records,
-                added=commit.added,
-                changed=commit.changed,
-                removed=commit.removed,
-                held_removals=commit.held_removals,
-                rejections=len(outcome.rejections),
-                first_rejection=_described(outcome.rejections[0]) if outcome.rejections else "",
-                unread=outcome.unread,
-                repairs=outcome.repairs,
-                changes=commit.sample,
-                held_changes=commit.held_changes,
-                held=msgspec.to_builtins(commit.held),
-            )
-        )
+        reports.append(_summary(snapshot, warehouse.commit(snapshot)))
     return reports
 
 
@@ -149,8 +125,20 @@ def _damage_warning(paths: list[str]) -> str:
     )
 
 
-def _described(rejection: Rejection) -> str:
-    return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
+def _summary(snapshot: Snapshot, commit: Commit) -> VisitSummary:
+    first_rejection = ""
+    if snapshot.rejections:
+        first = snapshot.rejections[0]
+        first_rejection = f"{first.path or 'a record'} on {first.url}: {first.reason}"
+    return VisitSummary(
+        **asdict(replace(commit, held=msgspec.to_builtins(commit.held))),
+        observed_at=snapshot.observed_at,
+        pages=snapshot.pages.get("all", 0),
+        rejections=len(snapshot.rejections),
+        first_rejection=first_rejection,
+        unread=snapshot.unread,
+        repairs=snapshot.repairs,
+    )
 
 
 def _hold_settings(options: HoldOptions | bool, *exempt: str) -> HoldSettings | None:
@@ -167,6 +155,7 @@ def _snapshot(
     selectors: dict[str, Any] | None,
     evidence_at: datetime | None,
 ) -> Snapshot:
+    """Add the source's settings to an outcome, and what the next visit must remember."""
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
     memory = CarriedState(
@@ -180,37 +169,17 @@ def _snapshot(
         evidence_at=evidence_at,
     )
     return Snapshot(
+        **asdict(replace(outcome, llm_calls=visit.llm_calls)),
         source=source.name,
         visit=visit.id,
         observed_at=visit.observed_at,
         live=visit.live,
         schema=source.table,
         definition=source.definition,
-        status=outcome.status,
-        message=outcome.message,
-        records=outcome.records,
-        held_keys=outcome.held_keys,
-        unkeyed=outcome.unkeyed,
-        gone_pages=outcome.gone_pages,
-        listed=outcome.listed,
-        unread_links=outcome.unread_links,
         confirm_removal=source.options.confirm_removal,
         holding=_hold_settings(source.options.hold, *source.options.list_columns),
-        window=outcome.window,
-        redirects=outcome.redirects,
-        merged=outcome.merged,
         merges_addresses=source.options.merge_addresses,
-        rereading=outcome.rereading,
         correction=is_correction(visit.id),
-        pages=outcome.pages.get("all", 0),
-        failed_pages=outcome.pages.get("failed", 0),
-        fast_pages=outcome.pages.get("fast", 0),
-        model_pages=outcome.pages.get("model", 0),
-        unchanged_pages=outcome.pages.get("unchanged", 0),
-        unread=outcome.unread,
-        repairs=outcome.repairs,
-        rejections=outcome.rejections,
-        llm_calls=visit.llm_calls,
         selectors=None if outcome.status == "failed" else selectors,
         memory=msgspec.to_builtins(memory),
     )

@@ -1,4 +1,10 @@
-"""Turn a visit's readings into whole, valid, keyed records, and judge the visit."""
+"""Turn what a visit read from its pages into valid, keyed records, and judge the visit.
+
+This is the stage between the readers and the commit. It joins each row with its detail page, drops
+invalid values, merges duplicates, and saves a `VisitOutcome`. After an upgrade or an edit of the
+source, it also reads the previous visit's pages again, so that the commit can tell the site's
+changes from the pipeline's own.
+"""
 
 from collections import Counter
 from copy import deepcopy
@@ -15,7 +21,7 @@ from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
 from extraction_pipeline.extraction.columns import uniform_columns
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
-from extraction_pipeline.history import Rereading
+from extraction_pipeline.history import Rereading, VisitOutcome
 from extraction_pipeline.page.dom.visibility import is_rendered
 from extraction_pipeline.sanitizing import Finished, finish_records
 from extraction_pipeline.sanitizing.cleaning import is_placeholder
@@ -29,58 +35,20 @@ from extraction_pipeline.visits.checks.verdict import (
     unread_details,
     unread_fields,
 )
+from extraction_pipeline.visits.code_version import code_digest
 from extraction_pipeline.visits.following import scrolled_out
-from extraction_pipeline.visits.job import SourceJob, code_digest
+from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,
     Manifest,
     Visit,
-    VisitOutcome,
     VisitReadings,
 )
 from extraction_pipeline.visits.stages.selector_records import read_crawl, reading_digest
 from extraction_pipeline.visits.watch_lists import apply_watch_list
 
-# Separate the site's changes from those caused by a new release or by the user's edits.
-# --------------------------------------------------------------------------------------------------
-# The pages of the visit before are read again, as this visit was. Whatever then differs from the
-# table is not the site's doing.
-
-
-def read_again(
-    job: SourceJob, earlier: Crawl, crawl: Crawl, result: VisitReadings, learned: Learned
-) -> VisitReadings:
-    """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
-    rendered = {page.url for page in crawl.pages if page.rendered}
-    same = {}
-    for page in earlier.pages:
-        now = result.pages.get(page.role, {}).get(page.url)
-        if not now:
-            continue
-        # Also reuse today's reading if the old copy lacks the browser's styles that today's has.
-        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page)):
-            same[page.role, page.url] = now
-    others = [
-        replace(page, example=True) if (page.role, page.url) in same else page
-        for page in earlier.pages
-    ]
-    again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), None)
-    for (role, url), reading in same.items():
-        again.pages[role][url] = reading
-    return again
-
-
-def _has_styles(job: SourceJob, page: FetchedPage) -> bool:
-    if not page.rendered or page.outcome != "ok":
-        return False
-    return is_rendered(open_page(page, job.archive, job.source).body)
-
-
-# Whole, valid, keyed records, and a verdict on the visit.
-# --------------------------------------------------------------------------------------------------
-
-SHOWN_ROWS = 20
+SHOWN_ROWS = 20  # in the asset's metadata
 
 
 def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
@@ -106,17 +74,20 @@ def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
             outcome.redirects = _new_redirects(earlier, crawl)
             earlier, is_read_otherwise = crawl, False
         path = job.put(f"{visit.id}.sanitized", outcome)
-        visits.append(msgspec.structs.replace(visit, outcome=path))
+        visits.append(replace(visit, outcome=path))
         totals.update(records=len(outcome.records), rejections=len(outcome.rejections))
         facts = {
             "first records": [record.values for record in outcome.records[:SHOWN_ROWS]],
             "first rejections": msgspec.to_builtins(outcome.rejections[:SHOWN_ROWS]),
         }
-    return msgspec.structs.replace(manifest, visits=visits, facts={**totals, **facts})
+    return replace(manifest, visits=visits, facts={**totals, **facts})
 
 
 def outcome_of(job: SourceJob, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
-    """Return a visit's sanitized records and status. Any error gives a failed outcome."""
+    """Return a visit's sanitized records and status. Any error gives a failed outcome.
+
+    `earlier` is the crawl of the last visit that did not fail.
+    """
     if visit.failure:
         return VisitOutcome("failed", visit.failure)
     try:
@@ -127,22 +98,6 @@ def outcome_of(job: SourceJob, visit: Visit, earlier: Crawl | None = None) -> Vi
         return outcome
     except Exception as error:
         return VisitOutcome("failed", describe_error(error))
-
-
-def _rereading(
-    job: SourceJob, manifest: Manifest, visit: Visit, earlier: Crawl, memory: CarriedState
-) -> Rereading | None:
-    try:
-        result, learned = job.get(visit.result, VisitReadings), job.get(manifest.learned, Learned)
-        crawl = job.get(visit.crawl, Crawl)
-        again = _sanitize(job, earlier, read_again(job, earlier, crawl, result, learned))
-    except PipelineError:  # rereading only labels causes, so it must not fail the visit
-        return None
-    # Compare the code, not the definition, which also changes when a release extends a preset.
-    is_upgrade = memory.code != code_digest()
-    records = packed_if_long(Record(each.url, each.values, key=each.key) for each in again.records)
-    cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
-    return Rereading(cause, records, again.merged, again.status == "complete")
 
 
 def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutcome:
@@ -175,13 +130,19 @@ def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutco
     )
 
 
-def _is_window(source: Source, crawl: Crawl) -> bool:
-    if source.options.window is not None:
-        return source.options.window
-    if source.options.follow and source.options.follow.days:
-        return True
-    # An RSS or Atom feed shows only its newest entries.
-    return any(page.feed for page in crawl.pages if page.role == "main")
+def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
+    """Validate and key the records of one role's pages, with the source's `context` values."""
+    schema = source.schemas[role]
+    context = context_record(schema)
+    pages = []
+    for url, page in result.pages[role].items():
+        found = page.reading.records
+        if context.values:
+            earlier = result.carried[role].get(url, [])
+            found = with_context(schema, found, context, earlier)
+        pages.append(found)
+    # The one page of a long table stays packed.
+    return finish_records(schema, pages[0] if len(pages) == 1 else list(chain.from_iterable(pages)))
 
 
 def _placeholders(source: Source, finished: Finished) -> list[Record]:
@@ -199,7 +160,23 @@ def _placeholders(source: Source, finished: Finished) -> list[Record]:
     ]
 
 
+def _rejected_while_reading(result: VisitReadings) -> list[Rejection]:
+    pages = (page for by_url in result.pages.values() for page in by_url.values())
+    return [rejection for page in pages for rejection in page.reading.rejections]
+
+
+def _is_window(source: Source, crawl: Crawl) -> bool:
+    """Return True if the source shows only its newest records, so that none is ever removed."""
+    if source.options.window is not None:
+        return source.options.window
+    if source.options.follow and source.options.follow.days:
+        return True
+    # An RSS or Atom feed shows only its newest entries.
+    return any(page.feed for page in crawl.pages if page.role == "main")
+
+
 def _new_redirects(earlier: Crawl | None, crawl: Crawl) -> dict[str, str]:
+    """Return the target of each page that redirects elsewhere than it did at the last visit."""
     before = {page.url: page.final_url or page.url for page in earlier.pages} if earlier else {}
     return {
         page.url: page.final_url
@@ -214,20 +191,48 @@ def _path_and_query(url: str) -> tuple[str, str]:
     return parts.path.rstrip("/"), parts.query
 
 
-def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
-    schema = source.schemas[role]
-    context = context_record(source.schemas[role])
-    pages = []
-    for url, page in result.pages[role].items():
-        found = page.reading.records
-        if context.values:
-            earlier = result.carried[role].get(url, [])
-            found = with_context(schema, found, context, earlier)
-        pages.append(found)
-    # The one page of a long table stays packed.
-    return finish_records(schema, pages[0] if len(pages) == 1 else list(chain.from_iterable(pages)))
+def _rereading(
+    job: SourceJob, manifest: Manifest, visit: Visit, earlier: Crawl, memory: CarriedState
+) -> Rereading | None:
+    """Return the records that the `earlier` crawl gives under today's code and definition."""
+    try:
+        result, learned = job.get(visit.result, VisitReadings), job.get(manifest.learned, Learned)
+        crawl = job.get(visit.crawl, Crawl)
+        again = _sanitize(job, earlier, _read_again(job, earlier, crawl, result, learned))
+    except PipelineError:  # Rereading only labels causes, so it must not fail the visit.
+        return None
+    # Compare the code, not the definition, which also changes when a release extends a preset.
+    is_upgrade = memory.code != code_digest()
+    records = packed_if_long(Record(each.url, each.values, key=each.key) for each in again.records)
+    cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
+    return Rereading(cause, records, again.merged, again.status == "complete")
 
 
-def _rejected_while_reading(result: VisitReadings) -> list[Rejection]:
-    pages = (page for by_url in result.pages.values() for page in by_url.values())
-    return [rejection for page in pages for rejection in page.reading.rejections]
+def _read_again(
+    job: SourceJob, earlier: Crawl, crawl: Crawl, result: VisitReadings, learned: Learned
+) -> VisitReadings:
+    """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
+    rendered = {page.url for page in crawl.pages if page.rendered}
+    same = {}
+    for page in earlier.pages:
+        now = result.pages.get(page.role, {}).get(page.url)
+        if not now:
+            continue
+        # Also reuse today's reading if the old copy lacks the browser's styles that today's has.
+        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page)):
+            same[page.role, page.url] = now
+    # Marking a page as an example keeps it from being read, but available to learn from.
+    others = [
+        replace(page, example=True) if (page.role, page.url) in same else page
+        for page in earlier.pages
+    ]
+    again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), None)
+    for (role, url), reading in same.items():
+        again.pages[role][url] = reading
+    return again
+
+
+def _has_styles(job: SourceJob, page: FetchedPage) -> bool:
+    if not page.rendered or page.outcome != "ok":
+        return False
+    return is_rendered(open_page(page, job.archive, job.source).body)

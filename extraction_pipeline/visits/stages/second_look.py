@@ -4,7 +4,8 @@
 both show a `RemovalSign`. A row of a list is gone if it is still missing when the list is crawled
 again. The findings are written into the visit's crawl, so that a replay has the same result.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+The stage `record_changes` calls `at_own_pages` before it commits, and `at_lists` if the commit
+finds that records are missing.
 """
 
 from collections import Counter
@@ -19,12 +20,12 @@ from extraction_pipeline.fetching import Crawl, FetchedPage, crawl_again, diagno
 from extraction_pipeline.fetching.archiving import describe_failures, has_own_pages
 from extraction_pipeline.fetching.crawling.listings import group_by_listing
 from extraction_pipeline.fetching.health import SOFT_404, has_menus_of
+from extraction_pipeline.history import VisitOutcome
 from extraction_pipeline.page import Page
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     ExtractionContext,
     Manifest,
-    VisitOutcome,
     VisitReadings,
 )
 from extraction_pipeline.visits.stages.llm_records import read_by_model
@@ -34,7 +35,8 @@ from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 
 UNPROVED = "its record stays until a visit proves that it is gone"
-SEEMED_GONE = "seemed gone"  # in a crawl's memory, pages that looked gone twice, but without proof
+# The key in a crawl's memory for the pages that looked gone twice, but need another visit as proof.
+SEEMED_GONE = "seemed gone"
 
 
 class RemovalSign(Enum):
@@ -56,9 +58,10 @@ class SecondLook:
         self._crawl = job.get(self._visit.crawl, Crawl)
         self._previous = job.get_if_kept(self._context.memory.crawl, Crawl)
         self._probe = ReaderProbe(job.source, job.get(manifest.learned, Learned))
+        # The item pages that none of the site's lists links to.
         self._unlisted = set(self._crawl.memory.get("unlisted", ()))
-        self._last = last = self._previous or Crawl(complete=False)
-        self._last_pages = {page.url: page for page in last.pages if page.role == "main"}
+        self._last = self._previous or Crawl(complete=False)
+        self._last_pages = {page.url: page for page in self._last.pages if page.role == "main"}
 
     def at_own_pages(self) -> Manifest:
         """Fetch the items' pages that seem gone once more, and settle which of them are."""
@@ -91,7 +94,8 @@ class SecondLook:
         """Crawl again the lists that contain `last_seen_on`, the pages of the missing rows."""
         listings = group_by_listing(self._crawl)
         starts = [listings[url][0] for url in self._lists_of(last_seen_on, listings)]
-        if not (starts := [page for page in starts if page.status]):  # a saved file has none
+        starts = [page for page in starts if page.status]  # A saved file has no HTTP status.
+        if not starts:
             return self._manifest
         again = self._fetch(starts)
         walked = group_by_listing(again)
@@ -123,7 +127,11 @@ class SecondLook:
         pages: list[FetchedPage],
         read: set[str],
     ) -> dict[str, list[FetchedPage]]:
-        """Mark each suspect page as gone or as failed, and return those that are back."""
+        """Fetch the suspects again, mark each as gone or failed, and return those that are back.
+
+        `signs` has each suspect's sign at the first look. `pages` has all the visit's item pages,
+        and `read` the URLs of those that gave records.
+        """
         # A page that was healthy a moment ago shows whether its site still answers properly.
         hosts = set(map(_host, suspects))
         pages_per_host = Counter(map(_host, pages))
@@ -172,7 +180,8 @@ class SecondLook:
         return [start for start in listings if start in starts]
 
     def _sign_of(self, page: FetchedPage) -> RemovalSign | None:
-        if not page.status:  # a saved file, or no answer
+        """Return how a page shows that its item may be gone, or None if it does not."""
+        if not page.status:  # It is a saved file, or the site gave no answer.
             return None
         if page.outcome == "gone":
             return RemovalSign.STATUS
@@ -248,6 +257,7 @@ class SecondLook:
             return Crawl(complete=False, problems=[describe_error(error)])
 
     def _as_incomplete(self, problems: list[str]) -> Manifest:
+        """Mark the visit as incomplete, so that it removes no row."""
         self._crawl.complete = False
         self._crawl.problems += [f"on a second look for missing records, {p}" for p in problems]
         self._job.archive.save(self._visit.crawl, self._crawl)

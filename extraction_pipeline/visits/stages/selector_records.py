@@ -13,7 +13,8 @@ from extraction_pipeline.fetching import Crawl, FetchedPage, diagnose
 from extraction_pipeline.fetching.tokens import Tokens
 from extraction_pipeline.sources import Role, Schema
 from extraction_pipeline.visits.archived import newest_visits
-from extraction_pipeline.visits.job import SourceJob, code_digest
+from extraction_pipeline.visits.code_version import code_digest
+from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     ExtractionContext,
     Manifest,

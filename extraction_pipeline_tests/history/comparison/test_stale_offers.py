@@ -8,7 +8,7 @@ import pytest
 from extraction_pipeline.common.records import Record
 from extraction_pipeline.history import HoldSettings, Warehouse
 from extraction_pipeline.history.comparison import compare_offers
-from extraction_pipeline.history.comparison.index import priced_sources, read_offers
+from extraction_pipeline.history.comparison.reading import priced_sources, read_offers
 from extraction_pipeline.sources.comparison_file import ComparisonFile
 from extraction_pipeline_tests.outputs.alerts.watched import DEFINITION, PAGE, Watched, kettle
 

@@ -39,7 +39,7 @@ def test_rows_follow_the_contract(warehouse):
         "parts": None,
     }
     del changed["parts"]
-    assert (commit.version, commit.records, commit.changed, commit.sample) == (2, 1, 1, [changed])
+    assert (commit.version, commit.records, commit.changed, commit.changes) == (2, 1, 1, [changed])
 
 
 def test_position_is_not_identity(warehouse):
