@@ -1,18 +1,15 @@
 """Run a preset on pages, and fit what it finds to the fields that a source declares."""
 
-import dataclasses
-import re
-import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from threading import Lock
-from typing import NamedTuple
+from dataclasses import replace
 
-from extraction_pipeline.common.records import Evidence, Reading, Record, Values
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.common.records import Evidence, Reading, Record
 from extraction_pipeline.common.values import InvalidValue, Locale
-from extraction_pipeline.errors import describe_error
-from extraction_pipeline.extraction.pages import PageSet, map_pages
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.partial_reading import PartialReader, Template
 from extraction_pipeline.extraction.presets.article import read_articles
 from extraction_pipeline.extraction.presets.document import read_documents
 from extraction_pipeline.extraction.presets.findings import (
@@ -25,14 +22,11 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.presets.job import read_jobs
 from extraction_pipeline.extraction.presets.product import read_products
-from extraction_pipeline.extraction.presets.product.product_page import TemplateUsage
+from extraction_pipeline.extraction.presets.product.template_usage import TemplateUsage
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.structured_data import as_list
 from extraction_pipeline.sources import Field, Schema, currency_column
 from extraction_pipeline.sources.schema import PRESET_FIELDS
-
-# Run a preset on a page, and fit what it finds to the fields that a source declares.
-# --------------------------------------------------------------------------------------------------
 
 MAX_SNIPPET_LENGTH = 200
 
@@ -97,105 +91,34 @@ def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> A
     return replace(answer, value=values if declared.many else values[0])
 
 
-# To save time, we parse only the parts of a page that held product data on other pages of its
-# template. Such a partial reading is trusted only if an earlier one that found the same fields in
-# the same way matched a reading of its whole page. Otherwise we read the whole page, and learn from
-# it which parts matter.
-
-CHECKED_ONE_IN = 25  # one page in this many is read both ways, as a spot check
-_DETAILS = re.compile(r"\d+| \(.*")  # the numbers and the bracketed explanation in an evidence note
-MAX_MISMATCHES = 5  # after which a template's pages are all read whole
-
-
-@dataclass
-class _TemplateState:
-    layout: TemplateUsage = dataclasses.field(default_factory=TemplateUsage)
-    # The `_kind_of` each partial reading that matched the reading of its whole page.
-    proven: set[object] = dataclasses.field(default_factory=set)
-    mismatches: int = 0
-
-
-class _PageReading(NamedTuple):
-    reading: Reading
-    rests_on: object = None  # the template, if the page was read in part
-    refutes: object = None  # the template, if a trusted kind of partial reading was wrong here
-
-
-class PresetReader:
-    """Read a set of pages by a preset, learning which parts of each template to read."""
+class PresetReader(PartialReader[Reading]):
+    """Read a set of pages by a preset. Pages of single products are read in part where possible."""
 
     def __init__(self, schema: Schema, pages: PageSet) -> None:
-        self._schema, self._pages = schema, pages
-        self._learns = schema.preset == "product" and not schema.many and len(pages.urls) > 2
-        self._templates: defaultdict[object, _TemplateState] = defaultdict(_TemplateState)
-        self._lock = Lock()
+        super().__init__(pages)
+        self._schema = schema
+        self._usage: defaultdict[Template, TemplateUsage] = defaultdict(TemplateUsage)
 
-    def read_pages(self) -> dict[str, Reading]:
-        """Return each page's reading by URL. If a shortcut proves wrong, its pages are reread."""
-        found = map_pages(self._read, self._pages.urls, may_fork=self._pages.is_local)
-        refuted = {each.refutes for each in found.values()} - {None}
-        doubted = [url for url, each in found.items() if each.rests_on in refuted]
-        self._learns = False
-        found |= map_pages(self._read, doubted, may_fork=self._pages.is_local)
-        return {url: each.reading for url, each in found.items()}
+    def can_read_in_part(self, page: Page) -> bool:
+        """Return True if the schema is that of one product to a page."""
+        return self._schema.preset == "product" and not self._schema.many
 
-    def _read(self, url: str) -> _PageReading:
-        try:
-            if (page := self._pages.open(url)) is None:
-                return _PageReading(Reading(url))
-            if self._learns and page.kind == "html" and page.heading is not None:
-                found = self._read_by_template(url, page)
-                page.release()
-                return found
-            return _PageReading(read_preset(self._schema, page))
-        except Exception as error:
-            return _PageReading(Reading(url, problem=describe_error(error)))
+    def read_whole(self, page: Page) -> Reading:
+        """Run the preset on a page."""
+        return read_preset(self._schema, page)
 
-    def _read_by_template(self, url: str, page: Page) -> _PageReading:
-        state = self._templates[template := page.template]
-        if state.mismatches >= MAX_MISMATCHES:
-            return _PageReading(read_preset(self._schema, page))
-        part = read_preset(self._schema, state.layout.excerpt(page)) if state.layout else None
-        is_proven = part is not None and _kind_of(part) in state.proven
-        is_trusted = is_proven and not _is_sampled(url)
-        if part and is_trusted and _is_complete(part, self._pages.known(url)):
-            return _PageReading(part, rests_on=template)
-        whole = read_preset(self._schema, page)
-        with self._lock:
-            if part and _contents(part) == _contents(whole):
-                state.proven.add(_kind_of(part))
-                return _PageReading(whole)
-            state.mismatches += 1 if part else 0
-            if is_proven:
-                state.proven = set()
-            if whole.records:
-                state.layout.learn(page, whole)
-        return _PageReading(whole, refutes=template if is_proven else None)
+    def read_part(self, trimmed: Page) -> Reading:
+        """Run the preset on a trimmed page, without the smaller elements that it never needed."""
+        return read_preset(self._schema, self._usage[trimmed.template].excerpt(trimmed))
 
+    def learn_needs(self, page: Page, result: Reading) -> list[LexborNode] | None:
+        """Return the nodes that hold a product's data, or that may hold it on another page."""
+        return self._usage[page.template].learn(page, result) if result.records else None
 
-def _is_sampled(url: str) -> bool:
-    """Pick pages to read both ways by their URL, so that every visit checks the same ones."""
-    return zlib.crc32(url.encode()) % CHECKED_ONE_IN == 0
+    def reading_of(self, result: Reading) -> Reading:
+        """Return the result, which is a reading itself."""
+        return result
 
-
-def _is_complete(reading: Reading, known: list[Values]) -> bool:
-    """Return True if a reading has all the fields that the page had on the last visit."""
-    had = {name for values in known for name, value in values.items() if value is not None}
-    lacks = {name for each in reading.records for name, v in each.values.items() if v is None}
-    return reading.whole and not reading.unread and not had & lacks
-
-
-def _kind_of(reading: Reading) -> object:
-    """Summarize a reading by which fields were found and how, and by whether it is in stock."""
-    return frozenset(
-        (
-            *((name, _DETAILS.sub("", each.note)) for name, each in record.evidence.items()),
-            *(name for name, text in (record.traits or {}).items() if text),
-            record.values.get("in_stock"),
-        )
-        for record in reading.records
-    )
-
-
-def _contents(reading: Reading) -> object:
-    return [(record.values, record.traits) for record in reading.records], reading.unread.keys()
+    def failure(self, reading: Reading) -> Reading:
+        """Return the reading as it is."""
+        return reading

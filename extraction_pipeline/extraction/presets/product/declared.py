@@ -242,7 +242,7 @@ def _is_valid_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
 # Find the page's product in the state of its scripts, by its name.
 # --------------------------------------------------------------------------------------------------
 
-SOURCE = "app state"
+APP_STATE = "app state"
 
 _MIN_LIKENESS = 0.7
 _NAMES = ("name", "title", "productName", "product_name", "displayName")
@@ -263,7 +263,7 @@ def app_state_product(page: Page, titles: list[str]) -> DeclaredProduct | None:
     claims: list[DeclaredProduct] = []
     for name, entry in _named_entries(page.data.app_state):
         if (score := title_similarity(name, titles)) >= best:
-            claim = read_declared_product(_as_product(name, entry), markup, page.locale, SOURCE)
+            claim = read_declared_product(_as_product(name, entry), markup, page.locale, APP_STATE)
             if any(offer.price for offer in claim.offers):
                 claims = [*claims, claim] if score == best else [claim]
                 best = score

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from urllib.parse import unquote
 
+from selectolax.lexbor import LexborNode
+
 from extraction_pipeline.common.values import Locale, fold
 from extraction_pipeline.common.values.barcodes import read_gtin
 from extraction_pipeline.common.values.stock import read_condition
@@ -189,10 +191,15 @@ def is_row_number(code: str) -> bool:
     return code.isdigit() and len(code) < _SHORTEST_NUMBER
 
 
+def order_form_fields(page: Page) -> list[LexborNode]:
+    """Return the inputs by which the page's forms say which product is ordered."""
+    fields = page.tree.css("form input[name]")
+    return [field for field in fields if (field.attrs.get("name") or "").lower() in _FORM_FIELDS]
+
+
 def _in_form(page: Page) -> Finding | None:
     """Return the code that the order form sends, unless other products have forms too."""
-    fields = (node.attributes for node in page.tree.css("form input[name]"))
-    codes = {f.get("value") or "" for f in fields if (f["name"] or "").lower() in _FORM_FIELDS}
+    codes = {field.attrs.get("value") or "" for field in order_form_fields(page)}
     if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not is_row_number(code):
         return Finding(code, code, "the order form")
     return None

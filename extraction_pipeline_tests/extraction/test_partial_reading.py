@@ -5,9 +5,8 @@ import random
 import pytest
 
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.extraction import PageSet
+from extraction_pipeline.extraction import PageSet, partial_reading
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
-from extraction_pipeline.extraction.presets import reading as fast_path
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of
 
@@ -100,7 +99,7 @@ def test_a_field_that_a_page_had_before_is_looked_for_in_the_whole_page():
 
 
 def test_a_sampled_check_that_objects_has_earlier_pages_read_again(monkeypatch):
-    monkeypatch.setattr(fast_path, "_is_sampled", lambda url: url.endswith("/30"))
+    monkeypatch.setattr(partial_reading, "_is_spot_checked", lambda url: url.endswith("/30"))
     found, whole, _ = read([*map(product, range(12)), *map(hidden_code, range(12, 31))])
     assert found == whole
     assert found[20][0]["sku"] == "AB-20"
