@@ -357,13 +357,14 @@ def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = No
     end = None
     start = page.heading.mem_id if page.heading else None
 
-    def leaves_out(node: LexborNode, tag: str, parent: Element, position: int) -> bool:
+    def leaves_out(
+        node: LexborNode, tag: str, attributes: Attributes, parent: Element, position: int
+    ) -> bool:
         nonlocal end
         if end is not None and position > end:
             return True
         if node.mem_id == start:
             end = position + _REACH
-        attributes = node.attributes
         if skips and skips(node, tag, attributes, parent):
             return True
         if tag in INLINE_TAGS:

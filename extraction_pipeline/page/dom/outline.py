@@ -9,7 +9,13 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.dom.elements import is_named, link_target, marked_text, names_in
+from extraction_pipeline.page.dom.elements import (
+    Attributes,
+    is_named,
+    link_target,
+    marked_text,
+    names_in,
+)
 from extraction_pipeline.page.dom.visibility import UNSEEN_TAGS, hides_content
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
@@ -164,14 +170,14 @@ def read_outline(
     *,
     with_hidden: bool = False,
     shown: Collection[int] = (),
-    leaves_out: Callable[[LexborNode, str, Element, int], bool] | None = None,
+    leaves_out: Callable[[LexborNode, str, Attributes, Element, int], bool] | None = None,
     children: tuple[LexborNode, LexborNode] | None = None,
 ) -> Outline:
     """Build the outline of the tree under `root`.
 
     `shown` has the `mem_id` of elements to include even if they are hidden. `leaves_out` tells
-    which others to skip, and gets a node, its tag, its parent and the number of texts
-    before it. `children` are the first and the last of the root's children to read.
+    which others to skip, and gets a node, its tag, its attributes, its parent and the number of
+    texts before it. `children` are the first and the last of the root's children to read.
     """
     outline, line, open_line = Outline(), 0, -1
     if root is None:
@@ -180,6 +186,15 @@ def read_outline(
     beyond = after.mem_id if children and (after := children[1].next) else None
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
+
+    def is_left_out(node: LexborNode, tag: str, parent: Element) -> bool:
+        if with_hidden and not leaves_out:
+            return False
+        attributes = node.attributes  # slow to get, so both tests share them
+        if leaves_out and leaves_out(node, tag, attributes, parent, len(texts)):
+            return True
+        return not with_hidden and hides_content(node, attributes) and node.mem_id not in shown
+
     element: Element | None = elements[0]
     node = children[0] if children else root.first_child
     while element:
@@ -193,11 +208,7 @@ def read_outline(
                 texts.append(Text(text, element, line, open_line == line and not raw[0].isspace()))
             open_line = line if text and not raw[-1].isspace() else -1
             node = node.next
-        elif (
-            tag in skipped
-            or (leaves_out and leaves_out(node, tag, element, len(texts)))
-            or (not with_hidden and hides_content(node) and node.mem_id not in shown)
-        ):
+        elif tag in skipped or is_left_out(node, tag, element):
             node = node.next
         else:
             element = Element(node, tag, element, element.depth + 1, len(elements), len(texts))

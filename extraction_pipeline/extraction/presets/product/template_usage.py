@@ -6,7 +6,8 @@ row of sharing links. An element is known by its *place*: its path from the root
 step is a tag with its id and first class. A place that the earlier pages lacked is always read.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 
 from selectolax.lexbor import LexborNode
@@ -15,7 +16,7 @@ from extraction_pipeline.common.records import Reading
 from extraction_pipeline.extraction.presets.product.declared import APP_STATE
 from extraction_pipeline.extraction.presets.product.identifiers import order_form_fields
 from extraction_pipeline.extraction.presets.product.product_page import ProductPage
-from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page import Element, Outline, Page
 from extraction_pipeline.page.content.titles import element_name
 from extraction_pipeline.page.dom.elements import Attributes
 
@@ -67,18 +68,13 @@ class TemplateUsage:
         labelled = {pair.element for pair in product_page.page.labels.pairs}
 
         needed, around_labels = _with_ancestors(used), _with_ancestors(labelled)
-        places = _Places()
-        for element in outline.elements:
-            if element.parent is None:
-                continue
-            node = element.node
-            place = places.add(node, element.tag, node.attributes, element.parent)
+        for element, place in _places_in(outline):
             if element in needed:
                 self._needed.add(place)
                 continue
             self._unused.add(place)
             if (element.start < last and element.end > first) or element in around_labels:
-                self._seen_texts[place].add(_text_hash(node))
+                self._seen_texts[place].add(_text_hash(element.node))
 
         notes = (each.note for record in reading.records for each in record.evidence.values())
         self._needs_app_state |= any(APP_STATE in note for note in notes)
@@ -91,19 +87,29 @@ class TemplateUsage:
 
 
 class _Places:
-    """Give a number to the place of each element of one page. Elements are added in page order."""
+    """Give a number to the place of each element of one page. Siblings are added in order."""
 
     def __init__(self) -> None:
         self._by_node: dict[int, int] = {}
-        self._times_seen: Counter[tuple[int, str]] = Counter()
+        self._times_seen: dict[tuple[int, str], int] = {}
 
     def add(self, node: LexborNode, tag: str, attributes: Attributes, parent: Element) -> int:
         """Return the number of an element's place. Siblings of one name are told apart by order."""
         name = element_name(tag, attributes.get("id"), attributes.get("class"))
         path = self._by_node.get(parent.node.mem_id, 0), name
-        self._times_seen[path] += 1
-        place = self._by_node[node.mem_id] = hash((path, self._times_seen[path]))
+        order = self._times_seen[path] = self._times_seen.get(path, 0) + 1
+        place = self._by_node[node.mem_id] = hash((path, order))
         return place
+
+
+def _places_in(outline: Outline) -> Iterator[tuple[Element, int]]:
+    """Yield each element of an outline with its place. Hidden siblings count towards its order."""
+    places = _Places()
+    for parent in outline.elements:
+        for node in parent.node.iter():
+            place = places.add(node, node.tag or "", node.attributes, parent)
+            if element := outline.element_of(node):
+                yield element, place
 
 
 def _with_ancestors(elements: set[Element]) -> set[Element]:
