@@ -1,4 +1,9 @@
-"""Give readers the healthy pages of a visit, and spread the reading over several cores."""
+"""Hand a visit's pages to a reader, and spread the reading over several cores.
+
+A `PageSet` has the URLs of the pages that passed the health checks, and loads each from the archive
+on demand, so that thousands of pages are never in memory at once. `map_pages` runs a function on
+each of them: in forked processes if there are hundreds, and otherwise in two threads.
+"""
 
 import gc
 import os
@@ -14,9 +19,6 @@ from typing import BinaryIO, Generic, Self, TypeVar
 
 from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.page import Page
-
-# Give readers the pages of a visit that passed the health checks.
-# --------------------------------------------------------------------------------------------------
 
 
 @dataclass
@@ -47,9 +49,6 @@ class PageSet:
         """Return the same set with only these URLs to read."""
         return replace(self, urls=list(urls))
 
-
-# Read many pages on several cores.
-# --------------------------------------------------------------------------------------------------
 
 T = TypeVar("T")
 

@@ -1,4 +1,13 @@
-"""Check a preset's values across pages, and overrule it where it is known to misread."""
+"""Amend a preset's readings with what only several pages, or the user, can show.
+
+A preset judges each page alone, and cannot learn. `Reader` therefore passes its readings through:
+
+- `PresetColumns`, which compares a field across pages and with the last visit. If most pages lose
+  their brand at once although they still show it, the site was redesigned, and the field is
+  withheld. Suspicion alone never drops a value: its page is opened again to confirm the fault.
+- `PresetCorrections`, which teaches selectors for such a field, and lets them overrule the preset.
+  They learn from the user's corrections, the last visit's values and the language model's audits.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,13 +27,9 @@ from extraction_pipeline.page.comparing import place_of
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema
 
-# Check a preset's columns across pages, since a preset itself judges each page alone.
-# --------------------------------------------------------------------------------------------------
-# Suspicion alone never drops a value. Its page is opened again to confirm the fault.
-
-SEVERAL = 3
-PAGES_CHECKED = 8
-NEARLY_ALL = 0.8
+SEVERAL = 3  # fewer pages than this prove nothing about a column
+PAGES_CHECKED = 8  # the size of the sample that is opened again
+NEARLY_ALL = 0.8  # this share of the sample must confirm a fault
 WIDESPREAD = 0.25  # it is suspicious if this share of a column's texts changes in one visit
 FOREIGN = "its only sum stands where the site's other pages show the prices of other products"
 MISREAD = (
@@ -56,7 +61,8 @@ class PresetColumns:
     def drop_foreign_amounts(self) -> None:
         """Drop prices read from a place where the site's other pages show other products.
 
-        Such a place is a box like "Featured", which no rule has recognized.
+        A place is an element's path in the template. Such a one is a box like "Featured", which no
+        rule has recognized.
         """
         names = [name for name, field in self._schema.fields.items() if field.datatype.is_money]
         known = self._pages.last_records
@@ -170,10 +176,6 @@ class PresetColumns:
 def _place(record: Record, name: str) -> int:
     return record.evidence[name].place if name in record.evidence else 0
 
-
-# Overrule a preset where it is known to misread, with selectors, since it cannot learn itself.
-# --------------------------------------------------------------------------------------------------
-# These selectors learn from the user's corrections, the last visit's values and the model's audits.
 
 JOINS_READINGS = "it is the key, which pairs a correction with its record; add `examples` instead"
 

@@ -1,4 +1,9 @@
-"""Read one kind of page with no model: by a preset, selectors or paths, or by several."""
+"""Read the pages of one source with no language model, by whichever readers its fields need.
+
+Each field of a schema goes to one reader. With `preset: product` and an extra field that has a
+`css` selector, the preset reads the name and price, selectors read the extra field, and `combine`
+joins the two readings of each page. JSON, feeds and tables are read by paths instead.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace

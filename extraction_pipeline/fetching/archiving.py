@@ -1,13 +1,11 @@
-"""Keep each reply in the archive as it arrives, so that an interrupted visit can resume.
+"""Put a server's reply into the archive, and record whether it is a usable page.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+`Fetcher` calls `archive_response` for every reply. It fills in a `FetchedPage`, such as
+`outcome="blocked", reason="shows a robot check"`. When all pages are in, the crawler uses
+`makes_incomplete` and `describe_failures` to judge the visit as a whole.
 """
 
-import asyncio
 import hashlib
-import time
-import uuid
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -27,9 +25,6 @@ from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
 from extraction_pipeline.fetching.tokens import find_tokens, match_tokens
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
-
-# Judge a reply, keep its body in the archive, and say what it means for the visit.
-# --------------------------------------------------------------------------------------------------
 
 MIN_PAGE_BYTES = 2048  # a smaller page is always stored whole, never as a delta
 PROBLEMS_SHOWN = 5
@@ -135,51 +130,3 @@ def describe_failures(pages: list[FetchedPage]) -> list[str]:
     ]
     left_out = len(lines) - PROBLEMS_SHOWN
     return lines[:PROBLEMS_SHOWN] + ([f"and {left_out:,} other reasons"] if left_out > 0 else [])
-
-
-# Record a visit's pages as they arrive, so that an interrupted visit can be resumed.
-# --------------------------------------------------------------------------------------------------
-
-# Write a batch when either limit is reached. A short visit writes none, and starts afresh.
-BATCH_PAGES = 100
-BATCH_SECONDS = 30
-
-Entry = tuple[int, FetchedPage]  # with the number of its listing
-
-
-class Journal:
-    """Write fetched pages to the archive in batches, and load those of interrupted visits."""
-
-    def __init__(self, archive: Archive, folder: str, abandoned: Iterable[str]) -> None:
-        """Take over the `abandoned` journals' folders, so that each is resumed only once."""
-        self._archive, self._folder = archive, folder
-        self._batch: list[Entry] = []
-        self._since = time.monotonic()
-        entries: list[Entry] = []
-        for other in abandoned:
-            if found := [each for name in archive.names(other) for each in self._load(other, name)]:
-                self._save(found)
-                archive.delete_folder(other)
-                entries += found
-        entries.sort(
-            key=lambda entry: entry[1].fetched_at.timestamp() if entry[1].fetched_at else 0
-        )
-        self.resumed = {(page.role, page.url): page for _, page in entries}
-        # By listing, the page at which it stopped.
-        self.reached = {listing: page for listing, page in entries if page.position}
-
-    async def note(self, listing: int, page: FetchedPage) -> None:
-        """Record a fetched page, and write the batch if it is full or old enough."""
-        self._batch.append((listing, page))
-        if len(self._batch) >= BATCH_PAGES or time.monotonic() > self._since + BATCH_SECONDS:
-            batch, self._batch, self._since = self._batch, [], time.monotonic()
-            await asyncio.to_thread(self._save, batch)
-
-    def _save(self, entries: list[Entry]) -> None:
-        self._archive.save(f"{self._folder}/{uuid.uuid4().hex}", entries)
-
-    def _load(self, folder: str, name: str) -> list[Entry]:
-        try:
-            return self._archive.load(f"{folder}/{name}", list[Entry])
-        except FileNotFoundError:
-            return []

@@ -1,4 +1,10 @@
-"""Judge whether a reply is a healthy page, and give the reason if it is not."""
+"""Judge whether a reply is a healthy page, and give the reason if it is not.
+
+Each `judge_` function looks at one thing: the HTTP status, where a redirect led, or the content. It
+returns None, or a verdict such as `("login", "redirects to a sign-in page; ...")`. The reason is
+shown to the user after the page's address, so it starts with a verb and ends with what to do.
+The last three functions compare a page with a copy that is known to be healthy.
+"""
 
 import re
 from datetime import timedelta
@@ -9,9 +15,6 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.pages import FetchedPage, Outcome, Verdict
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.health import PageFault
-
-# Turn a reply's status, its redirect and its page's health into an outcome and a reason.
-# --------------------------------------------------------------------------------------------------
 
 ROBOT_ADVICE = "try a longer `delay`, `render: always` or a saved `login`"
 ROBOT_CHECK: Verdict = "blocked", f"shows a robot check; {ROBOT_ADVICE}"
@@ -129,9 +132,6 @@ def diagnose(page: Page, *, has_records: bool = True) -> Verdict | None:
     except PipelineError as error:
         return "refused", str(error)
 
-
-# Check a page that was just fetched against its last healthy copy.
-# --------------------------------------------------------------------------------------------------
 
 # A site can really go back to an older version, as when the newest item of a list is deleted.
 OLDER_COPY_ACCEPTED_AFTER = timedelta(days=3)

@@ -1,6 +1,11 @@
-"""Define what fetching returns: responses, archived pages and the manifest of a crawl.
+"""Define the types that fetching hands on: a reply, a fetched page, and the manifest of a crawl.
 
-A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+An `HttpResponse` lives only until its body is archived. The `FetchedPage` that remains says how the
+request went and where the body is, and `open_page` loads it again. A `Crawl` lists them all for one
+visit. A page's role is "main" if it is a listed page, and "detail" if a record links to it.
+
+A page that differs little from its last copy is not stored again. Its entry holds a small zstd
+delta from that copy, or only its new tokens (see `tokens.py`).
 """
 
 import re
@@ -18,9 +23,6 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.tokens import Tokens, with_tokens
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.sources import Role, Source
-
-# Write a page as its difference from an archived copy, and rebuild it from that.
-# --------------------------------------------------------------------------------------------------
 
 MAX_DELTA_BYTES = 4096  # small, since deltas are kept in the crawl's manifest, in memory
 
@@ -52,9 +54,6 @@ def _delta(base: bytes, body: bytes) -> bytes:
 def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
     return zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
 
-
-# The types that a crawl hands on, chiefly its manifest of archived pages.
-# --------------------------------------------------------------------------------------------------
 
 Outcome = Literal[
     "ok",
@@ -92,7 +91,7 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     ends: bool = False  # its last healthy copy had a </body> or </html>
     feed: bool = False  # an RSS or Atom feed, whose old entries drop out without being removed
     total: int | None = None  # on a listing's first page, the number of records to expect
-    is_total_bare: bool = False  # as in "24 results", which may count something else
+    is_total_bare: bool = False  # it was stated as "24 results", which may count something else
     lastmod: datetime | None = None  # as its sitemap gave it
     base: str = ""  # the digest of the archived page that `delta` turns into this one
     delta: bytes = b""
@@ -200,9 +199,6 @@ def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
         fetched_at=page.fetched_at,
     )
 
-
-# What a server, a browser or a file gave for one address.
-# --------------------------------------------------------------------------------------------------
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 DATA_TYPE = re.compile(r"^text/|json|csv")

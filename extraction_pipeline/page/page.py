@@ -1,4 +1,9 @@
-"""Define `Page`: one page's bytes, with everything that readers derive from them."""
+"""Define `Page`: one page's bytes, with everything that readers derive from them.
+
+Every reader asks the same `Page`, so a page is interpreted once and in one way. Each property is
+computed on first use: `Page(b"<h1>Kettle</h1><p>$20</p>").amounts` parses the HTML, outlines its
+visible text and finds the sums of money in that, and does nothing else.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping, Sequence

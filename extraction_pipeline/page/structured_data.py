@@ -1,4 +1,12 @@
-"""Read what a page says to programs: JSON-LD, microdata, meta tags and script state."""
+"""Read what a page says to programs: JSON-LD, microdata, meta tags and the JSON in its scripts.
+
+`page.data` is a `PageData`, which gives each of these as plain dicts and lists. Microdata is given
+in the shape of JSON-LD, so `<div itemscope itemtype=".../Offer"><b itemprop="price">5</b></div>`
+becomes `{"@type": "Offer", "price": "5"}`.
+
+`page.schema_org` is a `SchemaOrg`, which queries those items. It hides that any property may be one
+value, a list, or a reference to another item.
+"""
 
 import html
 import json
@@ -12,9 +20,6 @@ from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from extraction_pipeline.common.values import clean_text
-
-# Decode the JSON that pages embed in their scripts.
-# --------------------------------------------------------------------------------------------------
 
 MAX_REPAIRED_LENGTH = 100_000  # repair is a hundred times slower than decoding
 # A limit per script. Code has many spots that look like JSON, and each failure can cost a pass over
@@ -89,9 +94,6 @@ def _json_escape(match: re.Match[str]) -> str:
     return {'"': '\\"', "\\'": "'"}.get(match[0], match[0])
 
 
-# Microdata, read into the shape of JSON-LD so that one reader serves both.
-# --------------------------------------------------------------------------------------------------
-
 _VALUE_ATTRIBUTE = {
     **dict.fromkeys(("a", "area", "link"), "href"),
     **dict.fromkeys(("audio", "embed", "iframe", "img", "source", "track", "video"), "src"),
@@ -151,9 +153,6 @@ def _add(item: dict[str, Any], name: str, value: Any) -> None:
     else:
         item[name] = [item[name], value]
 
-
-# What a page says to programs: JSON-LD, microdata, meta tags and the state of its scripts.
-# --------------------------------------------------------------------------------------------------
 
 Item = dict[str, Any]
 
@@ -229,9 +228,6 @@ def _top_level(value: Any) -> Iterator[Item]:
             if "@graph" not in value or "@type" in value:
                 yield value
 
-
-# Navigate schema.org items, in which any property may be one value, a list or a reference.
-# --------------------------------------------------------------------------------------------------
 
 # The properties that lead from a page to its subject. Other properties lead to related things.
 _HOLDERS = ("mainEntity", "mainEntityOfPage", "about", "object", "itemListElement", "item")

@@ -22,11 +22,12 @@ from extraction_pipeline.fetching.browser.launching import (
     playwright_message,
 )
 from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.http.access import Login, login_of
 from extraction_pipeline.fetching.http.address_guard import public_tunnel
 from extraction_pipeline.fetching.http.client import HttpClient, parse_address
-from extraction_pipeline.fetching.http.politeness import Frontier, NoResponse
+from extraction_pipeline.fetching.http.politeness import NoResponse
 from extraction_pipeline.fetching.pages import HttpResponse, PageError
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.settings import Settings

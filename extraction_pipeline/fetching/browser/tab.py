@@ -16,8 +16,9 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.browser.launching import playwright_message
 from extraction_pipeline.fetching.browser.traffic import RequestMonitor
+from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.http.client import HttpClient, parse_address
-from extraction_pipeline.fetching.http.politeness import Frontier, NoResponse
+from extraction_pipeline.fetching.http.politeness import NoResponse
 from extraction_pipeline.fetching.pages import HttpResponse, PageError
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import PageRequest

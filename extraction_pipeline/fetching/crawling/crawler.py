@@ -16,7 +16,6 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.archiving import (
-    Journal,
     describe_failures,
     has_own_pages,
     makes_incomplete,
@@ -26,6 +25,7 @@ from extraction_pipeline.fetching.crawling.listings import Listing, group_by_lis
 from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.crawling.whole_site import SiteCrawler
 from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.pages import (
     Crawl,
     DataTest,

@@ -1,4 +1,12 @@
-"""Hold a source's headers, cookies, proxy and login, and decide which hosts may have them."""
+"""Hold a source's headers, cookies, proxy and login, and decide which hosts may have them.
+
+A secret belongs to the origin that it was given for. If https://shop.example redirects to another
+host, that host gets neither the source's `Authorization` header nor its cookies. Every request,
+plain or rendered and after every redirect, gets its headers from `Credentials.outgoing`, which
+enforces that.
+
+A saved login is a file in the format of Playwright's storage state. Plain requests use it too.
+"""
 
 import os
 import time
@@ -26,9 +34,6 @@ from extraction_pipeline.sources import Source, expand_secrets, find_files
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext
-
-# A saved browser login: Playwright's storage state, which plain requests use too.
-# --------------------------------------------------------------------------------------------------
 
 
 class Cookie(msgspec.Struct, rename="camel"):
@@ -113,11 +118,6 @@ async def login_of(context: "BrowserContext") -> Login:
     return msgspec.convert(await context.storage_state(indexed_db=True), Login)
 
 
-# A source's headers, cookies, proxy and login, and which hosts may have them.
-# --------------------------------------------------------------------------------------------------
-# A secret belongs to the origin that it was given for. Every request, plain or rendered and after
-# every redirect, gets its headers from `Credentials.outgoing`, which enforces that.
-
 ROBOT_NAME = "extraction-pipeline"
 # These describe the client and hold no credentials, so every host gets them.
 OPEN_HEADERS = frozenset({"user-agent", "accept", "accept-language"})
@@ -161,10 +161,10 @@ class Credentials:
         self._passwords: dict[Origin, str] = {}
         self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
         expanded = [target for target in listed if self._register_listed(target)]
-        # Every listed host gets these.
+        # The secrets in these texts may go to every listed host.
         shared = [f"{name}: {text}" for name, text in (options.headers | options.cookies).items()]
         shared.append(str(options.body))
-        # These go to the proxy, or to whichever site shows the form.
+        # The secrets in these go to the proxy, or to whichever site shows the sign-in form.
         steps = options.steps + (options.sign_in.steps if options.sign_in else [])
         unbound = [f"{box}: {text}" for step in steps for box, text in (step.fill or {}).items()]
         unbound += [options.proxy or "", options.sign_in.url if options.sign_in else ""]
@@ -187,9 +187,11 @@ class Credentials:
     def outgoing(
         self, url: URL, headers: Mapping[str, str], content: str = "", *, is_own_body: bool = False
     ) -> dict[str, str]:
-        """Return the headers to send: these without foreign secrets, and the source's own.
+        """Return the headers to send to a URL, with no secret that belongs to another origin.
 
-        Raise PageError if the address or the content would give a secret to another origin.
+        They are the given `headers` and the source's own. `content` is the request's body, and
+        `is_own_body` says that it is the source's `body`. Raise PageError if the address or the
+        content would give a secret away.
         """
         origin = origin_of(url)
         if is_own_body and origin not in self._listed:
@@ -239,7 +241,7 @@ class Credentials:
         return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
 
     def _register_listed(self, target: PageRequest) -> bool:
-        """Note a host that the user listed, and tell whether its URL holds a secret."""
+        """Note a host that the user listed, and return True if its URL holds a secret."""
         url = URL(target.address, encoded=True)
         has_secret = "${" in target.url
         for origin in allowed_origins(url):

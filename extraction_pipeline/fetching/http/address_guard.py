@@ -1,4 +1,12 @@
-"""Keep a public site from leading a request or the browser to a private address."""
+"""Keep a public site from leading a request or the browser to a private address.
+
+A page could link or redirect to a machine inside the user's network. Such an address is fetched
+only if the user listed it, or if it was reached from a private address.
+
+Plain requests are checked by `GuardedResolver`. Chromium resolves names by itself, so public pages
+are routed through `public_tunnel`, a SOCKS5 proxy on loopback that uses the same resolver. That
+covers every connection of the page, including those of frames, workers and sockets.
+"""
 
 import asyncio
 import socket
@@ -11,10 +19,7 @@ from aiohttp.resolver import ThreadedResolver
 
 from extraction_pipeline.fetching.pages import PageError
 
-# Keep a public site from leading a request to a private address.
-# --------------------------------------------------------------------------------------------------
-
-NAT64 = ip_network("64:ff9b::/96")
+NAT64 = ip_network("64:ff9b::/96")  # IPv6 addresses that stand for IPv4 ones
 
 
 def is_public(address: str) -> bool:
@@ -88,11 +93,7 @@ def _refusal(host: str) -> PageError:
     )
 
 
-# A SOCKS5 proxy on loopback that connects to public addresses only.
-# --------------------------------------------------------------------------------------------------
-# Chromium resolves names by itself. Routing it through this proxy pins every connection of a public
-# page, including those of frames, workers and sockets, to an address that was checked.
-
+# Messages of the SOCKS5 protocol (RFC 1928).
 NO_AUTHENTICATION = b"\x05\x00"
 CONNECT_BY_NAME = b"\x05\x01\x00\x03"  # Chromium sends even an IP address as a name
 CONNECTED = b"\x05\x00\x00\x01" + bytes(6)

@@ -1,4 +1,11 @@
-"""Decide when each request may go: robots.txt, rate limits, retries and a queue for each host."""
+"""Decide when each request may go, by robots.txt, rate limits, pauses and retries.
+
+Both the HTTP client and the browser ask `Politeness` before each request. A host's limits hold
+across all of a user's processes, so two runs that visit one shop do not double its load. For that,
+`HostThrottle` keeps its state in small locked files, whose locks end with their process.
+
+A *shard* is (index, count), when several workers share a visit. Each gets its share of the limits.
+"""
 
 import asyncio
 import hashlib
@@ -6,14 +13,13 @@ import os
 import struct
 import tempfile
 import time
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from filelock import lock_descriptor
 from protego import Protego
@@ -31,12 +37,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.http.access import ROBOT_NAME, Origin, origin_of
 from extraction_pipeline.fetching.pages import HttpResponse, PageError
-from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources.options import FetchOptions
-
-# One host's delay, concurrency and pauses, shared by every process of this user.
-# --------------------------------------------------------------------------------------------------
-# All state is in small locked files. The operating system releases a process's locks when it ends.
 
 POLL_SECONDS = 0.01
 TIMES = struct.Struct("dd")  # when the next request may start, and when a pause ends
@@ -73,7 +74,10 @@ class HostThrottle:
 
     @asynccontextmanager
     async def slot(self, *, counted: bool = True) -> AsyncIterator[None]:
-        """Hold one of the host's slots. A request that is not `counted` delays no other."""
+        """Wait for one of the host's `concurrency` slots, and hold it for one request.
+
+        A request that is not `counted`, such as that for robots.txt, is exempt from `delay`.
+        """
         async with self._free_here, AsyncExitStack() as held:
             async with self._in_line:
                 # Processes wait for a slot one at a time, behind this lock, so a busy one cannot
@@ -161,9 +165,6 @@ def _unusable(path: str, error: OSError) -> PipelineError:
         f"Cannot use the lock files at {path}: {error.strerror}. Free some space, or set TMPDIR."
     )
 
-
-# The rules for every request, plain or rendered: robots.txt, rate limits, retries and pauses.
-# --------------------------------------------------------------------------------------------------
 
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
 BACKOFF_SECONDS = 0.5
@@ -312,79 +313,3 @@ def _parse_robots(reply: HttpResponse) -> Protego:
         )
     body = reply.body[:ROBOTS_BYTES] if reply.status < 300 else b""
     return Protego.parse(body.decode("utf-8-sig", "replace"))
-
-
-# The pages that wait to be fetched, in a queue for each host.
-# --------------------------------------------------------------------------------------------------
-
-MAX_WORKERS = 128  # over all hosts; it bounds the bodies in memory and the open files
-
-
-class Frontier:
-    """Queue pages by host, drop duplicates, and keep a visit within `max_pages`."""
-
-    def __init__(self, per_host: int, max_pages: int) -> None:
-        self.admitted = 0
-        self.overflowed = False
-        self.per_host = per_host
-        self._max_pages = max_pages
-        self._seen: set[tuple[str, str]] = set()
-        self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
-        self._workers: Counter[str] = Counter()
-        self._room = asyncio.Semaphore(MAX_WORKERS)
-        self._add_worker: Callable[[str], object] | None = None
-
-    def is_new(self, target: PageRequest) -> bool:
-        """Admit a page and return True, unless it was seen before or `max_pages` is reached."""
-        identity = target.role, target.identity
-        if identity in self._seen:
-            return False
-        if not self.reserve_pages(1):
-            return False
-        self._seen.add(identity)
-        return True
-
-    def reset(self) -> None:
-        """Forget the pages that were admitted, so that the visit can start over."""
-        self.admitted, self.overflowed = 0, False
-        self._seen.clear()
-
-    def reserve_pages(self, pages: int) -> bool:
-        """Count pages against `max_pages`. If they don't fit, set `overflowed` and return False."""
-        if self.admitted + pages > self._max_pages:
-            self.overflowed = True
-            return False
-        self.admitted += pages
-        return True
-
-    def put(self, target: PageRequest) -> None:
-        """Add a page to its host's queue."""
-        host = urlsplit(target.address).netloc
-        self._queues[host].append(target)
-        if self._add_worker:
-            self._add_worker(host)
-
-    async def drain(self, visit: Callable[[PageRequest], Awaitable[None]]) -> None:
-        """Visit every waiting page, and those that are put meanwhile."""
-
-        async def work(host: str) -> None:
-            async with self._room:
-                while queue := self._queues[host]:
-                    await visit(queue.popleft())
-                self._workers[host] -= 1
-
-        def add_worker(host: str) -> None:
-            if self._workers[host] < self.per_host:
-                self._workers[host] += 1
-                group.create_task(work(host))
-
-        try:
-            async with asyncio.TaskGroup() as group:
-                self._add_worker = add_worker
-                for host, queue in list(self._queues.items()):
-                    for _ in range(min(len(queue), self.per_host)):
-                        add_worker(host)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        finally:
-            self._add_worker = None

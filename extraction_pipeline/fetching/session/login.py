@@ -1,4 +1,10 @@
-"""Sign in to a site, notice when the login has expired, and renew it."""
+"""Sign in to a site, notice when the login has expired, and renew it.
+
+A source gets its login from a person, through `save_login` and a browser window, or by filling in
+the form that `fetch.sign_in` describes. `LoginRenewal` checks each fetched page for signs of being
+signed out. Many sites then show no sign-in form, only their public prices, which must not be stored
+as changes. `SignedInMarkers` notices that case.
+"""
 
 import asyncio
 import os
@@ -22,9 +28,6 @@ from extraction_pipeline.fetching.targets import PageRequest, listed_address, we
 from extraction_pipeline.page.css import select, validate_css
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
-
-# Notice an expired login on a site that then shows its public pages, and no sign-in form.
-# --------------------------------------------------------------------------------------------------
 
 Fetch = Callable[[PageRequest], Awaitable[FetchedDocument]]
 
@@ -92,9 +95,6 @@ class SignedInMarkers:
             return None  # the readers report it
         return {zlib.crc32(re.sub(r"\d+", "0", text).encode()) for text in texts}
 
-
-# Notice a page that is signed out, and sign in by the source's steps if it declares any.
-# --------------------------------------------------------------------------------------------------
 
 MAX_SIGN_INS = 10  # in one visit
 STILL_OUT = "is still signed out after `fetch.sign_in`; check its steps and the password"
@@ -194,10 +194,6 @@ class LoginRenewal:
             return is_wall and not self._has_data(document, page.role)
         except PipelineError:
             return False  # the readers report it
-
-
-# Let a person sign in to a site in a browser window, and save that login.
-# --------------------------------------------------------------------------------------------------
 
 
 def save_login(url: str, path: Path, settings: Settings) -> None:

@@ -1,4 +1,9 @@
-"""Open the client, the browser and the login that all pages of one visit share."""
+"""Set up the HTTP client, the browser and the login that all pages of one visit share.
+
+A crawler opens one session with `open_session`, and calls its `fetch` for each page. That passes
+through these layers, outermost first: reuse of a recent copy, renewal of the login, the choice
+between browser and plain HTTP, and the download itself.
+"""
 
 import asyncio
 import tempfile
@@ -9,24 +14,23 @@ from datetime import date
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.archiving import Journal
 from extraction_pipeline.fetching.browser.browser import Browser
 from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.http.access import Credentials
 from extraction_pipeline.fetching.http.client import HttpClient
-from extraction_pipeline.fetching.http.politeness import Frontier, Politeness
+from extraction_pipeline.fetching.http.politeness import Politeness
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.pages import ApiCall, Crawl, DataTest, HttpResponse
-from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher, Revalidator
+from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.session.login import LoginRenewal, SignedInMarkers
 from extraction_pipeline.fetching.session.rendering import Renderer, ValueReader
+from extraction_pipeline.fetching.session.revalidation import Revalidator
 from extraction_pipeline.fetching.targets import PageRequest, listed_targets
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing import show_same_list
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
-
-# The client, the browser and the login that all pages of one visit share.
-# --------------------------------------------------------------------------------------------------
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class FetchSession:
     login: LoginRenewal | None
     journal: Journal | None
     shortcuts: Revalidator
-    _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
+    # The numbers of the paged lists whose pages are still being taken from the journal.
+    _resuming: set[int] = field(default_factory=set)
 
     async def fetch(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page, or reuse a recent copy, and note a healthy new one in the journal."""
@@ -113,7 +118,12 @@ async def open_session(
     read_values: ValueReader = lambda *_: None,
     takes_shortcuts: bool = True,
 ) -> AsyncIterator[FetchSession]:
-    """Open the client and browser for a visit. `listed` are the pages that the source names."""
+    """Open the client and browser for a visit.
+
+    `listed` are the pages that the source names, and `previous` is the last visit's manifest.
+    `has_data` and `read_values` ask the source's readers about a page, to tell whether it needs a
+    browser or a new login. Without `takes_shortcuts`, every page is downloaded in full.
+    """
 
     async def as_visitor(target: PageRequest) -> FetchedDocument:
         visitor = _signed_out(source)
@@ -151,12 +161,11 @@ def _signed_out(source: Source) -> Source:
     return replace(source, options=source.options.model_copy(update={"fetch": fetch}))
 
 
-# Render a source's first page, and note the JSON that its scripts ask for.
-# --------------------------------------------------------------------------------------------------
-
-
 def observe_calls(source: Source, settings: Settings) -> tuple[Page, Sequence[ApiCall]]:
-    """Return the rendered page and its calls, and store nothing. Raises PipelineError."""
+    """Render a source's first page, and return it with the JSON requests that its scripts made.
+
+    `add --api` uses this to find a site's API. It stores nothing. Raises PipelineError.
+    """
     listed = listed_targets(source, date.today())
 
     async def render(archive: Archive) -> HttpResponse:

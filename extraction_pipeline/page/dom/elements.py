@@ -1,4 +1,12 @@
-"""Read one element's names (its id, classes and the like), attributes, link and text."""
+"""Read one element of a parsed page: its names, its link, its attributes and its text.
+
+An element's *names* are its id, classes and test ids, spelled as words: `<b class="salePrice">` has
+the names "sale price". Readers match them against the lexicon.
+
+Its *marked text* keeps two facts that plain text loses. `LINE` stands where a block ends, and
+`SEAM` where two pieces of one line meet. So `<p>$12<sup>99</sup></p>` gives "$12", SEAM and "99",
+which `join_cents` can turn into "$12.99".
+"""
 
 import re
 import unicodedata
@@ -11,9 +19,6 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.common.lexicon import LEXICON
 from extraction_pipeline.common.values import FieldType, clean_text
 from extraction_pipeline.common.values.numbers import with_cents
-
-# What an element's own markup says of it: its names, and where it leads.
-# --------------------------------------------------------------------------------------------------
 
 Attributes = Mapping[str, str | None]
 
@@ -67,9 +72,6 @@ def matches(node: LexborNode, css: str) -> bool:
     return first is not None and first.mem_id == node.mem_id
 
 
-# The values that an element holds in its attributes, in place of its text.
-# --------------------------------------------------------------------------------------------------
-
 # An image that loads lazily keeps its address here, and a placeholder in `src`.
 IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
 
@@ -93,11 +95,7 @@ def address_of(node: LexborNode) -> str | None:
     return None
 
 
-# An element's text with its seams marked, and the forms in which texts are compared.
-# --------------------------------------------------------------------------------------------------
-
 # Marks a seam: the point where two text nodes meet within a line, as in `<b>12</b>99`. A parsed
-# page never contains this character.
 # page never contains this character.
 SEAM = "\0"
 LINE = "\n"

@@ -1,4 +1,10 @@
-"""Outline the visible page in one walk, as a run of texts inside nested elements."""
+"""Flatten what a visitor sees of a page into a list of texts and a list of elements.
+
+Asking the parser for each node's text is slow, so the tree is walked once. For
+`<p>Was <s>$39</s></p>`, the texts are "Was" and "$39". The <p> covers the texts from position 0 up
+to 2, and the <s> those from 1 up to 2. So an element's "size" is its number of texts, and the
+distance between two things on a page is the difference of their positions.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
@@ -21,7 +27,7 @@ from extraction_pipeline.page.dom.visibility import UNSEEN_TAGS, hides_content
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
 
 _SKIPPED = UNSEEN_TAGS | {"", "-comment", "svg", "iframe", "textarea"}
-_MAX_WRAPPERS = 20
+_MAX_WRAPPERS = 20  # `wrappers` climbs no more levels than this
 INLINE_TAGS = frozenset(
     {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "del", "em", "font", "i", "ins"}
     | {"label", "mark", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u"}

@@ -1,13 +1,15 @@
-"""Check HTML for faults that a parser would hide or choke on: open tags and absurd nesting."""
+"""Check a page's bytes for faults that an HTML parser would choke on or hide.
+
+`check_nesting` runs before parsing, which takes time quadratic in the depth of the elements. The
+other functions help `page/health.py` to notice a page that breaks off, as in `<span class="price">
+$12`. A parser would close the open tags, and the price would pass for the whole of "$129".
+"""
 
 import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from extraction_pipeline.errors import PipelineError
-
-# Refuse absurd nesting before parsing, which takes time quadratic in the depth.
-# --------------------------------------------------------------------------------------------------
 
 MAX_DEPTH = 10_000
 MAX_ELEMENTS = 1_000_000  # each takes 1 kB once it is parsed
@@ -49,6 +51,7 @@ def check_elements(html: bytes, url: str, limit: int) -> None:
 
 def _has_many_elements(html: bytes) -> bool:
     """Return False if too few elements have children for the nesting to exceed MAX_DEPTH."""
+    # Each round removes the innermost elements. What nests 10,000 deep would survive them all.
     for _ in range(_LEAF_ROUNDS):
         tags = html.count(b"<")
         if tags <= MAX_DEPTH or tags - html.count(b"</") <= MAX_DEPTH:
@@ -78,9 +81,6 @@ def _is_too_deep(html: bytes) -> bool:
     return False
 
 
-# Find the tags that a page leaves open. A parser would close them, so this reads the bytes.
-# --------------------------------------------------------------------------------------------------
-
 TAIL_BYTES = 8_000  # enough for a stack trace
 _VALUE_BYTES = 120
 
@@ -93,6 +93,7 @@ _CONTAINER_TAG = re.compile(
     rb"|bdi)(?![\w-])([^<>]*)>"
 )
 _CLASS = re.compile(rb"""\bclass=["']?([^\s"']*)""")
+# Text that a block follows at once, as in "12<br>Fatal error". A healthy <span> has none.
 _TEXT_THEN_BLOCK = re.compile(rb"[^<]*\w[^<]*<(?:br|hr|h\d|p|div|pre|center|html|!doctype)\b")
 
 
@@ -118,7 +119,11 @@ def tail_of(body: bytes) -> bytes:
 
 
 def ends_inside_a_value(tail: bytes) -> bool:
-    """Return True if the markup is cut off in a record's value, even if an error text follows."""
+    """Return True if the markup is cut off in a record's value, even if an error text follows.
+
+    That is so if an element is left open whose kind (tag and first class) held a short text in an
+    earlier record, and it lies in an open element whose kind was closed before.
+    """
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()
     values: set[tuple[bytes, bytes]] = set()

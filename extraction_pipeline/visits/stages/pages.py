@@ -1,4 +1,9 @@
-"""Fetch a visit's pages, or find the archived ones of a past day."""
+"""Do the work of the asset `pages`: fetch today's pages, or find the archived ones of a past day.
+
+`gather_pages` takes the run's manifest, and returns it with a `Visit` for each crawl. A live visit
+saves its `Crawl` in the archive. If crawling raises an error, the visit is marked as failed, and no
+later stage changes any data.
+"""
 
 import zlib
 from collections import Counter
@@ -16,9 +21,9 @@ from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import read_list
 from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl, DetailPages, crawl
-from extraction_pipeline.fetching.archiving import Journal
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.pages import ItemSummary
-from extraction_pipeline.fetching.session.fetcher import request_digest
+from extraction_pipeline.fetching.session.revalidation import request_digest
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Role, Source
@@ -29,9 +34,6 @@ from extraction_pipeline.visits.job import EXPIRY, SourceJob, work_folder
 from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Visit, VisitReadings
 from extraction_pipeline.visits.stages.llm_records import ask_model
 from extraction_pipeline.visits.stages.selector_records import read_crawl
-
-# What fetching asks of the readers: does this page have the data, and where does it link?
-# --------------------------------------------------------------------------------------------------
 
 
 class ReaderProbe:
@@ -135,9 +137,6 @@ class ReaderProbe:
 def _values(records: list[Record], name: str) -> list[Any]:
     return [value for record in records if (value := record.values.get(name)) not in (None, [])]
 
-
-# Fetch a visit, or find the archived ones of a past day.
-# --------------------------------------------------------------------------------------------------
 
 SHOWN_PAGES = 20
 

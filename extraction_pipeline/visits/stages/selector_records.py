@@ -1,4 +1,9 @@
-"""Reuse the records of unchanged pages, and read the rest without a model."""
+"""Do the work of the asset `selector_records`: read a visit's pages without a language model.
+
+A page whose bytes are unchanged keeps its last reading, as long as the code, the source and the
+selectors are also unchanged. The other pages go to a `Reader`, which applies the preset, selectors
+or paths, and repairs them if it can. What is still unread is left to the model's stage.
+"""
 
 import hashlib
 from collections import Counter

@@ -1,4 +1,10 @@
-"""Read what a page declares to programs about a product, into one shape whatever the syntax."""
+"""Read what a page declares to programs about a product, into one shape whatever the syntax.
+
+JSON-LD, microdata, Open Graph tags and the JSON in a page's scripts (its "app state") each become a
+`DeclaredProduct`, which the package calls a *claim*. Tags and app state are first rewritten as a
+schema.org item, so that one function parses them all. Claims are often out of date, so `offer.py`
+and `stock.py` weigh them against what the page shows.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,9 +24,6 @@ from extraction_pipeline.page.structured_data import (
     text_of,
     types_of,
 )
-
-# Read what a page declares about a product, into one shape whatever the syntax.
-# --------------------------------------------------------------------------------------------------
 
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
@@ -238,9 +241,6 @@ def _is_valid_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
     start, end = (markup.text(detail, name)[:10] for name in ("validFrom", "validThrough"))
     return not ((_DAY.fullmatch(start) and start > today) or (_DAY.fullmatch(end) and end < today))
 
-
-# Find the page's product in the state of its scripts, by its name.
-# --------------------------------------------------------------------------------------------------
 
 APP_STATE = "app state"
 

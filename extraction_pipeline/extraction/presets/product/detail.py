@@ -1,4 +1,11 @@
-"""Recognize and read the page of one product."""
+"""Read the page of one product, and refuse a page that is something else.
+
+`read_detail` gathers the name, prices, codes, stock and picture from the other modules of this
+package. `check_is_product` then weighs what was found, since a home page, a category or an article
+may also show a heading and a price, and must give no record.
+
+A *claim* is a `DeclaredProduct`: what the markup says of a product to programs.
+"""
 
 import re
 from itertools import chain
@@ -28,20 +35,14 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
     labelled_values,
     page_traits,
 )
-from extraction_pipeline.extraction.presets.product.offer import (
-    BY_BUTTON,
-    page_stock,
-    product_prices,
-)
+from extraction_pipeline.extraction.presets.product.offer import product_prices
 from extraction_pipeline.extraction.presets.product.product_page import NEAR, ProductPage
+from extraction_pipeline.extraction.presets.product.stock import BY_BUTTON, page_stock
 from extraction_pipeline.extraction.presets.product.variants import chosen_variant, variant_records
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Element, Page, PriceRole
 from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
 from extraction_pipeline.page.structured_data import types_of
-
-# Tell the page of one product from a home page, a category, an article or an error.
-# --------------------------------------------------------------------------------------------------
 
 _BRIEF = 400  # characters; a shorter page can be about only one thing
 # The stem of "available" or "unavailable" in several languages.
@@ -134,9 +135,6 @@ def _has_a_grid(product_page: ProductPage) -> bool:
         tree.css_first("tr:first-child > th + th") and tree.css_first("tr + tr + tr, thead")
     )
 
-
-# Read the page of one product.
-# --------------------------------------------------------------------------------------------------
 
 _MAX_NAME_TEXTS = 12
 

@@ -1,4 +1,11 @@
-"""Find what identifies a product: its codes, brand, picture, size and condition."""
+"""Find what identifies a product: its SKU, barcode, brand, picture, part number and condition.
+
+Each may be declared in the markup or follow a label, as in "Item no.: KT-120". A SKU may also stand
+in the URL or the order form, so its candidates are ranked. The part number (MPN) and condition are
+*traits*: they get no column, and are stored with the record for `compare` to match products by.
+
+A *claim* is a `DeclaredProduct`: what the markup says of a product to programs.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,9 +30,6 @@ from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.content.labels import LabelledValue
 from extraction_pipeline.page.dom.outline import Element
-
-# Find a product's codes and brand: declared, labelled on the page, or part of its URL.
-# --------------------------------------------------------------------------------------------------
 
 _MAX_LABELLED_LENGTH = 70
 _SHORTEST_NUMBER = 5  # digits; a shorter number in a URL or form is taken for a row id
@@ -205,9 +209,6 @@ def _in_form(page: Page) -> Finding | None:
     return None
 
 
-# Find a product's picture, even where a script is meant to load it late.
-# --------------------------------------------------------------------------------------------------
-
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
 _SOURCE_SETS = ("data-srcset", "srcset")
 # Lazy-loading placeholders such as "blank.gif", and SVG files, which are usually badges.
@@ -232,10 +233,6 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
             if found and not _STAND_IN.search(source):
                 return found
     return None
-
-
-# Read what `compare` needs to know of a product beyond the preset's columns.
-# --------------------------------------------------------------------------------------------------
 
 
 def page_traits(

@@ -1,4 +1,11 @@
-"""Read a page that lists products, from its cards and its schema.org list."""
+"""Read a page that lists many products, such as a category or a search result.
+
+`listed_cards` picks the repeated elements that are the products, which are called *cards*.
+`read_listing` makes a record of each card, and fills its gaps from the claim with the same address
+or name.
+
+A *claim* is a `DeclaredProduct`: what the markup says of a product to programs.
+"""
 
 from collections import Counter
 
@@ -23,21 +30,17 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
 )
 from extraction_pipeline.extraction.presets.product.offer import (
     card_prices,
-    card_stock,
     declared_prices,
-    declared_stock,
     unless_zero,
 )
 from extraction_pipeline.extraction.presets.product.product_page import ProductPage
+from extraction_pipeline.extraction.presets.product.stock import card_stock, declared_stock
 from extraction_pipeline.page import Amount, Element, Page, PriceRole, Region
 from extraction_pipeline.page.groups import RepeatedGroup, Row
 
-# Decide which of a page's rows are the products that it lists.
-# --------------------------------------------------------------------------------------------------
-
 _CARD_SIZE = 80  # the most text nodes in one card
-_NOTICE_LENGTH = 40
-_FEW = 3  # rows
+_NOTICE_LENGTH = 40  # characters; "Sold out" in a longer text may mean something else
+_FEW = 3  # this few priced rows count as a listing only if they look like cards
 
 
 def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
@@ -119,19 +122,13 @@ def _widened_card(page: Page, card: Element) -> Element:
     return card
 
 
-# Read a page that lists products, from its cards and its schema.org list.
-# --------------------------------------------------------------------------------------------------
-
 _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 
 
 def read_listing(
     product_page: ProductPage, cards: RepeatedGroup | None, claims: list[DeclaredProduct]
 ) -> list[Findings]:
-    """Return a record for each card, checked against its claim, then for claims with no card.
-
-    A claim is a product that the page declares in schema.org data.
-    """
+    """Return a record for each card, checked against its claim, then for claims with no card."""
     locale = product_page.locale
     by_url = {url.value: claim for claim in claims if (url := _address(claim, locale))}
     names = Counter(fold(claim.name) for claim in claims)

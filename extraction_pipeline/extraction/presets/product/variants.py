@@ -1,4 +1,11 @@
-"""Make records of the sizes, colours and other variants of a product."""
+"""Make a record of each size, colour or other variant of a product, for `variants: true`.
+
+The variants come from the offers in the page's markup, or else from its order form, such as a menu
+with the entry "L - $14.00". Each record starts as a copy of the product's, and gets the variant's
+own label, price, stock and codes.
+
+A *claim* is a `DeclaredProduct`: what the markup says of a product to programs.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,12 +33,10 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
     find_gtin,
     variant_traits,
 )
-from extraction_pipeline.extraction.presets.product.offer import Prices, declared_stock
+from extraction_pipeline.extraction.presets.product.offer import Prices
+from extraction_pipeline.extraction.presets.product.stock import declared_stock
 from extraction_pipeline.page import Item, Page
 from extraction_pipeline.page.structured_data import as_list, decode_json, text_of
-
-# Read the variants that only the order form knows of.
-# --------------------------------------------------------------------------------------------------
 
 _SOURCE = "the order form"
 _OPTION_SEPARATORS = " -–—,/|:()"
@@ -90,9 +95,6 @@ def _menu_option(node: LexborNode, locale: Locale) -> DeclaredProduct | None:
         _SOURCE, label, price=price, stock=stock, sku=node.attrs.get("data-sku") or ""
     )
 
-
-# Make records of the sizes, colours and other variants of a product.
-# --------------------------------------------------------------------------------------------------
 
 VARIANT_URL = "variant url"  # no field can have this name
 _SEPARATORS = " -–—,/|:"
