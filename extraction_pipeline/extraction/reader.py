@@ -28,9 +28,11 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.schema import PRESET_FIELDS
 
-PAGES_THAT_TEACH = 4
+PAGES_THAT_TEACH = 4  # selectors for a misread field are learned from this many pages
+# How selectors were learned, for the log of repairs.
 FROM_LAST_VISIT = "from the last known values"
 FROM_PRESET = "from the keys that the preset read"
+# Why a field has no value or cannot be corrected, with what the user can do.
 NEEDS_MODEL = "only a model can read this; set EXTRACTION_MODEL"
 NEEDS_TEACHING = "nothing is learned yet; add `examples` or `css`, or set EXTRACTION_MODEL"
 NEEDS_ADDRESS = (
@@ -45,49 +47,57 @@ NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 class Reader:
     """Give each field of a schema to the preset, selectors or paths, and join their readings.
 
-    `role` is the kind of page, such as "main" or "detail".
+    `role` is the kind of page: "main" for a listed page, or "detail" for one that a record links
+    to. `learned` has the stored selectors and statistics, and `remember` updates it.
     """
 
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self.schema = _with_context_optional(schema)
         self.usual = learned.usual.setdefault(role, SourceStatistics())
         self._learned = learned
-        taught = {name for example in schema.examples for name in example.values}
-        taught |= {name for name, spec in schema.fields.items() if spec.selector or spec.path}
-        self.taught = taught
-        self.from_context = context_names(schema) - taught
+
+        # Sort the fields by who reads them. A taught field has an example, a selector or a path.
+        embedded = {name for name, spec in schema.fields.items() if spec.path}
+        self.taught = embedded | {name for example in schema.examples for name in example.values}
+        self.taught |= {name for name, spec in schema.fields.items() if spec.selector}
+        self.from_context = context_names(schema) - self.taught
         self.model_only = {
             name
             for name, spec in schema.fields.items()
-            if not spec.path
-            and (spec.datatype.is_nested or (spec.judgement and name not in taught))
+            if name not in embedded
+            if spec.datatype.is_nested or (spec.judgement and name not in self.taught)
         }
-        from_preset = (
-            {*PRESET_FIELDS[schema.preset], "variant"} - taught if schema.preset else set()
-        )
-        embedded = {name for name, spec in schema.fields.items() if spec.path}
-        own = schema.fields.keys() - from_preset - self.model_only - embedded
-        if own <= self.from_context:
-            own = set()
-        if own and schema.many:
-            own |= set(schema.key)  # to join the readings
-        self._preset = self.schema.only(from_preset) if from_preset else None
-        # Never ask the model for a document's fields: copying it out would cost too many tokens.
+        from_preset: set[str] = set()
+        if schema.preset:
+            from_preset = {*PRESET_FIELDS[schema.preset], "variant"} - self.taught
+        from_selectors = schema.fields.keys() - from_preset - self.model_only - embedded
+        if from_selectors <= self.from_context:
+            from_selectors = set()
+        if from_selectors and schema.many:
+            from_selectors |= set(schema.key)  # records of two readers are paired by their key
+        self._from_layout = from_preset | from_selectors
+
+        # `asked` is the schema for the language model. It is never asked for a document's fields,
+        # since copying a document out would cost too many tokens.
         self._never_asked = from_preset if schema.preset == "document" else set()
         self.asked = self.schema
         if self._never_asked:
             self.asked = self.schema.only(schema.fields.keys() - self._never_asked)
-        self._laid_out = from_preset | own  # the fields that are read from a page's layout
-        self._sets: dict[str, Selectors] = {}
-        self._own_schema = self.schema.only(own)
-        self._own = self._selectors(role, self._own_schema) if own else None
+
+        self._selector_sets: dict[str, Selectors] = {}
+        self._selector_schema = self.schema.only(from_selectors)
+        self._by_selectors = (
+            self._selectors(role, self._selector_schema) if from_selectors else None
+        )
+        self._preset = self.schema.only(from_preset) if from_preset else None
         self._backup: Selectors | None = None
         self._corrections: PresetCorrections | None = None
         if self._preset:
-            # Learned from the model, for the pages that the preset cannot read.
+            # The backup is learned from the model, for pages that the preset cannot read.
             self._backup = self._selectors(f"{role}_backup", self._preset)
             overruling = self._selectors(f"{role}_corrected", self._preset)
             self._corrections = PresetCorrections(self._preset, overruling)
+
         self._path_sets: dict[str, PathReader] = {}
         self._paths = self._path_reader(f"{role}_paths", self.schema)
         # Fields from an HTML page's own JSON, beside those that it shows.
@@ -107,7 +117,10 @@ class Reader:
     @property
     def repairs(self) -> list[Repair]:
         """Return all the repairs of selectors and paths during this visit."""
-        readers: list[Selectors | PathReader] = [*self._sets.values(), *self._path_sets.values()]
+        readers: list[Selectors | PathReader] = [
+            *self._selector_sets.values(),
+            *self._path_sets.values(),
+        ]
         return [repair for reader in readers for repair in reader.repairs]
 
     @property
@@ -117,13 +130,13 @@ class Reader:
 
     def wanted_examples(self) -> list[str]:
         """Return the URLs of the example pages that the selectors still have to learn from."""
-        return self._own.wanted_examples() if self._own else []
+        return self._by_selectors.wanted_examples() if self._by_selectors else []
 
     def fields_needing_a_model(self) -> list[str]:
         """Return the fields that no preset, selector, example or context accounts for."""
         if self.schema.path or self.schema.infer:
             return [name for name, spec in self.schema.fields.items() if spec.judgement]
-        stored = [self._paths.dump(), *(each.dump() for each in self._sets.values())]
+        stored = [self._paths.dump(), *(each.dump() for each in self._selector_sets.values())]
         learned = {row["field"] for each in stored for row in describe(each)}
         covered = self.taught | self.from_context | learned
         covered |= self._preset.fields.keys() if self._preset else set()
@@ -132,16 +145,16 @@ class Reader:
     def lacks(self, reading: Reading) -> bool:
         """Return True if the model could add to this reading."""
         is_unread = bool(reading.unread.keys() - self.usual.unseen - self._never_asked)
-        if "text" in self._never_asked:
+        if "text" in self._never_asked:  # the model cannot stand in for a document's text
             return reading.whole and is_unread
         return not reading.whole or is_unread
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, and repair what can be repaired without a model."""
-        # Opening every page to learn its format would slow the usual source, which is all HTML.
-        data = (
-            self._data_pages(pages, pages.urls) if self._data_pages(pages, pages.urls[:1]) else {}
-        )
+        # Opening every page to learn its format would slow the usual source, which is all HTML. So
+        # only the first is tested, and later those that gave no record as HTML.
+        begins_with_data = self._data_pages(pages, pages.urls[:1])
+        data = self._data_pages(pages, pages.urls) if begins_with_data else {}
         html = pages.only(url for url in pages.urls if url not in data) if data else pages
         readings = self._read_html(html) if html.urls or not data else {}
         unread = [url for url in html.urls if url not in readings or not readings[url].records]
@@ -163,8 +176,8 @@ class Reader:
         if self.reads_by_path(page):
             return self._paths.read(page)
         reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
-        for selectors in filter(None, (self._own, self._backup)):
-            if selectors is self._own or not _is_settled(reading):
+        for selectors in filter(None, (self._by_selectors, self._backup)):
+            if selectors is self._by_selectors or not _is_settled(reading):
                 found = selectors.read(page, pages.known(page.url))
                 reading = combine(self.schema, reading, found)
         if self._embedded:
@@ -180,7 +193,7 @@ class Reader:
         """
         if self.reads_by_path(page):
             return self._paths.learn(page, records)
-        learned = bool(self._own and self._own.learn([(page, records)], pages))
+        learned = bool(self._by_selectors and self._by_selectors.learn([(page, records)], pages))
         if misread and self._corrections and len(records) == 1:
             values = {name: records[0].values[name] for name in misread}
             lesson = page, [Record(page.url, values, records[0].evidence)]
@@ -205,8 +218,8 @@ class Reader:
             if by_preset := [name for name in names if name in self._preset.fields]:
                 problems |= self._corrections.correct(page, record, read, by_preset, pages)
             names = [name for name in names if name not in by_preset]
-        if names and self._own:
-            problems |= self._own.correct(page, record, names, pages)
+        if names and self._by_selectors:
+            problems |= self._by_selectors.correct(page, record, names, pages)
         return problems
 
     def repair_with(
@@ -214,13 +227,13 @@ class Reader:
     ) -> bool:
         """Repair selectors with those that `ask` proposes, and return True if any was repaired."""
         urls = [url for url in urls if not self._data_pages(pages, [url])]
-        return bool(self._own and self._own.repair_with(ask, pages, urls))
+        return bool(self._by_selectors and self._by_selectors.repair_with(ask, pages, urls))
 
     def remember(self) -> None:
         """Write what this reader has learned into the Learned that it was given."""
-        for name, selectors in self._sets.items():
+        for name, selectors in self._selector_sets.items():
             has_learned = selectors.learned or selectors.state.corrections
-            if selectors is self._own or has_learned or name in self._learned.selectors:
+            if selectors is self._by_selectors or has_learned or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
         for name, paths in self._path_sets.items():
             if paths.has_learned:
@@ -235,8 +248,8 @@ class Reader:
 
     def _selectors(self, name: str, schema: Schema) -> Selectors:
         stored = self._learned.selectors.get(name)
-        self._sets[name] = Selectors(replace(schema, preset=None), stored)
-        return self._sets[name]
+        self._selector_sets[name] = Selectors(replace(schema, preset=None), stored)
+        return self._selector_sets[name]
 
     def _data_pages(self, pages: PageSet, urls: Sequence[str]) -> dict[str, None]:
         """Return the URLs that are read by paths, as an ordered set."""
@@ -257,10 +270,13 @@ class Reader:
         if self._corrections:
             self._corrections.apply(readings, pages)
             self._check_columns(self._corrections, readings, pages)
-        if self._own:
-            self._merge(readings, self._read_by_own(self._own, pages, readings))
-        # After an upgrade, it may be the preset's last values that were misread.
-        checked = self.schema.only(self._laid_out) if pages.is_read_alike else self._own_schema
+        if self._by_selectors:
+            self._merge(readings, self._read_by_selectors(self._by_selectors, pages, readings))
+        # Withhold a field that vanished from most pages. After an upgrade the preset's fields are
+        # exempt, since it may be their last values that were misread.
+        checked = (
+            self.schema.only(self._from_layout) if pages.is_read_alike else self._selector_schema
+        )
         self.usual.vanished = withhold_vanished(checked, readings, pages, self.usual.vanished)
         if self._embedded:
             self._merge(readings, self._embedded.read_pages(pages))
@@ -289,20 +305,20 @@ class Reader:
         if learned:
             corrections.apply(readings, pages)
 
-    def _read_by_own(
-        self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]
+    def _read_by_selectors(
+        self, selectors: Selectors, pages: PageSet, by_preset: dict[str, Reading]
     ) -> dict[str, Reading]:
         if self.schema.infer:
-            return read_inferred(self._own_schema, own, pages)
-        readings = own.read_pages(pages)
+            return read_inferred(self._selector_schema, selectors, pages)
+        readings = selectors.read_pages(pages)
         if not (self.schema.many and by_preset):
             return readings
         # A listing's extra fields are joined to the preset's by key, so learn the key from it.
         for url, reading in readings.items():
             lacks_key = not reading.records or reading.unread.keys() & set(self.schema.key)
             if lacks_key and by_preset[url].records and (page := pages.open(url)):
-                learned = own.learn([(page, by_preset[url].records)], pages, FROM_PRESET)
-                return own.read_pages(pages) if learned else readings
+                learned = selectors.learn([(page, by_preset[url].records)], pages, FROM_PRESET)
+                return selectors.read_pages(pages) if learned else readings
         return readings
 
     def _merge(self, readings: dict[str, Reading], further: dict[str, Reading]) -> None:
