@@ -1,4 +1,9 @@
-"""Plan a source for a JSON API: a shop or blog platform's, or one that a page's scripts call."""
+"""Plan a source for a JSON API that a page's scripts call, for `add --api`.
+
+A call is used only if the rendered page shows its values. The plan has the call's address and
+body, but none of its headers or cookies, and no parameter that looks like a token. So an API that
+needs a token fails its trial request, and is not used.
+"""
 
 import json
 import re
@@ -6,97 +11,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from extraction_pipeline.cli.onboarding.options import AddOptions, paged_body
-from extraction_pipeline.cli.onboarding.plans import (
-    WOOCOMMERCE,
-    WORDPRESS,
-    Fields,
-    SourcePlan,
-    plan_page,
-    shopify_fields,
-)
+from extraction_pipeline.cli.onboarding.options import AddOptions
+from extraction_pipeline.cli.onboarding.plans import plan_page
+from extraction_pipeline.cli.onboarding.request_body import paged_body
+from extraction_pipeline.cli.onboarding.source_file import SourcePlan
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.common.values import fold, resolve_url
+from extraction_pipeline.common.values import fold
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.pages import ApiCall
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import rows_at_path
 from extraction_pipeline.sources.secrets import is_plain_words
-
-# Find the listing APIs that WordPress, WooCommerce and Shopify offer beside their pages.
-# --------------------------------------------------------------------------------------------------
-
-_FEED_LINK = 'link[rel="alternate"][type*="rss"], link[rel="alternate"][type*="atom"]'
-_SHOPIFY = re.compile(r"\bShopify\.(?:shop|theme)\s*=|cdn\.shopify\.com/s/files|/cdn/shop/t/")
-_SHOPIFY_CURRENCY = re.compile(
-    r'Shopify\.currency\s*=\s*\{"active":"([A-Z]{3})"(?:,"rate":"([\d.]+))?'
-)
-# A Shopify market's path prefix, such as "/de" or "/ja-jp".
-_MARKET = re.compile(r"/[a-z]{2}(?:-[a-z]{2,4})?(?=/|$)", re.IGNORECASE)
-_COLLECTION = re.compile(r"/collections/[^/]+(?=/?$)")
-
-
-def platform_plans(page: Page) -> list[SourcePlan]:
-    """Plan a source for each listing API that the page points to. The site may have it off."""
-    own = page.final_url or page.url
-    if page.format != "html" or not own.startswith("http"):
-        return []
-    plans = []
-    if _SHOPIFY.search(page.text):
-        plans.append(_shopify_plan(page, own))
-    if root := _own_link(page, 'link[rel="https://api.w.org/"]'):
-        query = f"{'&' if '?' in root else '?'}per_page=100"
-        if "woocommerce" in page.text:
-            url = f"{root}wc/store/v1/products{query}"
-            plans.append(_plan("WooCommerce's Store API", url, WOOCOMMERCE))
-        plans.append(_plan("WordPress's REST API", f"{root}wp/v2/posts{query}", WORDPRESS))
-    return plans
-
-
-def _shopify_plan(page: Page, address: str) -> SourcePlan:
-    """Plan a source for the products of the page's own market, in the page's currency."""
-    path = urlsplit(address).path
-    market = found[0] if (found := _MARKET.match(path)) else ""
-    collection = found[0] if (found := _COLLECTION.search(path)) else ""
-    url = urljoin(address, f"{market}{collection}/products.json") + "?limit=250&page={page}"
-    plan = _plan("Shopify's products.json", url, shopify_fields(market))
-    plan.path = "products"
-    if found := _SHOPIFY_CURRENCY.search(page.text):
-        currency, exchange_rate = found.groups()
-        # Outside a market, a page may convert its prices while the API does not.
-        if market or exchange_rate in (None, "1", "1.0"):
-            plan.context = {"currency": currency}
-    return plan
-
-
-def feed_address(page: Page) -> str | None:
-    """Return the RSS or Atom feed that a page declares on its own host, if any."""
-    return _own_link(page, _FEED_LINK) if page.format == "html" else None
-
-
-def _own_link(page: Page, css: str) -> str | None:
-    """Return the first matching link, if it is on the page's own host and has no placeholder.
-
-    Otherwise a hostile page could point the source at another host, or put `${NAME}` into its
-    address and so receive a secret.
-    """
-    node = page.tree.css_first(css)
-    own = page.final_url or page.url
-    url = node and resolve_url(node.attributes.get("href") or "", own)
-    return url if url and urlsplit(url)[:2] == urlsplit(own)[:2] and "{" not in url else None
-
-
-def _plan(found: str, url: str, fields: Fields) -> SourcePlan:
-    return SourcePlan(found, many=True, fields=dict(fields), key=["id"], path="@", url=url)
-
-
-# Plan a source for a JSON API that a page's scripts call, and whose values the page shows.
-# --------------------------------------------------------------------------------------------------
-# The plan has the call's address and body, and none of its headers or cookies. Any parameter of
-# the address or the body that looks like a token is left out too. So an API that needs a token
-# fails its trial request, and is not used.
 
 MAX_APIS_TRIED = 3
 MAX_ROWS_COMPARED = 200

@@ -1,42 +1,42 @@
-"""Look at an address, try a source for it, and write that source, for the `add` command."""
+"""Look at an address, try a source for it, and write that source's file, for the `add` command.
+
+`SourceBuilder` fetches the first page, gets a plan from `plans.py`, and previews that plan on a few
+pages. If the preview shows that the key repeats or that a column cannot be read, it mends the plan
+and tries again. A plan with its preview is a `Draft`.
+"""
 
 import json
 import re
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import jinja2
-import yaml
-from yarl import URL
-
-from extraction_pipeline.cli.onboarding.apis import (
-    feed_address,
-    platform_plans,
-    script_api_plans,
-    shows,
-)
-from extraction_pipeline.cli.onboarding.options import AddOptions, paged_body
+from extraction_pipeline.cli.onboarding.apis import script_api_plans, shows
+from extraction_pipeline.cli.onboarding.options import AddOptions
 from extraction_pipeline.cli.onboarding.plans import (
     FORMAT_NAMES,
-    SourcePlan,
-    WatchList,
     is_document,
     plan_declared,
     plan_embedded,
     plan_page,
 )
+from extraction_pipeline.cli.onboarding.platforms import feed_address, platform_plans
+from extraction_pipeline.cli.onboarding.request_body import paged_body
+from extraction_pipeline.cli.onboarding.source_file import SourcePlan, field_keys, source_text
+from extraction_pipeline.cli.onboarding.watch_list import WatchList
 from extraction_pipeline.common.records import LINK_NAMES
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
-from extraction_pipeline.extraction.paths import choose_key, fallback_key, more_stable_key
-from extraction_pipeline.extraction.paths.inference import NO_KEY
+from extraction_pipeline.extraction.paths.keys import (
+    NO_KEY,
+    choose_key,
+    fallback_key,
+    more_stable_key,
+)
 from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.fetching import SiteSurvey, survey_site
-from extraction_pipeline.fetching.http.access import allowed_origins, origin_of
 from extraction_pipeline.fetching.pages import Progress
 from extraction_pipeline.fetching.session.session import observe_calls
 from extraction_pipeline.page import Page
@@ -44,7 +44,6 @@ from extraction_pipeline.page.formats import list_paths, rows_at_path
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import (
     Source,
-    expand_secrets,
     json_schema,
     load_source,
     schema_of,
@@ -55,54 +54,12 @@ from extraction_pipeline.sources.schema import PRESET_FIELDS
 from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratch_job
 
-# Render a plan as a commented source file.
-# --------------------------------------------------------------------------------------------------
-
-
-def source_text(plan: SourcePlan, options: AddOptions) -> str:
-    """Return the YAML text of the source file for a plan."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
-    )
-    templates.filters["yaml"] = _inline
-    url = plan.url or options.address
-    whole_site = options.whole_site and not plan.url
-    is_paged = plan.many and plan.format not in ("csv", "excel", "pdf") and url.startswith("http")
-    paginate = is_paged and options.paginate and not whole_site
-    fetch = options.fetch | ({"body": plan.body} if plan.body else {})
-    listed = URL(expand_secrets(options.address)) if plan.url else URL()
-    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(listed):
-        # The address redirected to another host, and the headers were not given for that one.
-        fetch.pop("headers", None)
-    return templates.get_template("source.yaml.jinja").render(
-        plan=plan,
-        options=options,
-        url=url,
-        whole_site=whole_site,
-        paginate=paginate and (plan.paginate or "auto"),
-        fields={name: _shortest_form(spec) for name, spec in plan.fields.items()},
-        fetch=fetch,
-    )
-
-
-def _shortest_form(spec: dict[str, Any]) -> Any:
-    """Return a field's type alone if it has no other key, as in `price: price`."""
-    return spec["type"] if len(spec) == 1 else spec
-
-
-def _inline(value: object) -> str:
-    """Return a value as YAML on one line."""
-    options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
-    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]
-
-
-# Work out a source for an address, try it on a few pages, and write its file, for `add`.
-# --------------------------------------------------------------------------------------------------
-
 SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works
 DETAILS_TRIED = 3
 MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole site
+# Only a valid source can fetch, so this one stands in until the page has been seen.
+PLACEHOLDER = SourcePlan("", fields={"name": {"type": "text"}})
 STOPPED = ("Stopped at `max_pages", "max_loads")
 # The part of a visit's message that says "Stopped at `max_pages…`", with its advice.
 STOP_NOTE = re.compile(
@@ -137,12 +94,11 @@ class SourceBuilder:
             raise UsageError("--whole-site opens each item's own page already. Leave out --follow.")
         if options.declares_fields:  # report bad usage before anything is fetched
             self._load(plan_declared(options, many=False), replace(options, key=()))
-        bare = SourcePlan("", fields={"name": {"type": "text"}})
-        self._list = WatchList(options) if self._is_list_of_links(bare) else None
+        self._list = WatchList(options) if self._is_list_of_links() else None
         if self._list:
-            return  # a dead first link must not keep the others out
+            return  # fetch nothing yet, so that a dead first link does not fail the whole list
         try:
-            self._page = self._fetch(bare)
+            self._page = self._fetch(PLACEHOLDER)
         except PipelineError as error:
             if not options.body and re.search(r"HTTP 40[05]\b", str(error)):
                 raise PipelineError(f"{error}. If it takes a POST, give --body.") from None
@@ -252,12 +208,12 @@ class SourceBuilder:
         tried.outcome.records.sort(key=lambda row: not any(e.url for e in row.evidence.values()))
         return tried
 
-    def _is_list_of_links(self, bare: SourcePlan) -> bool:
+    def _is_list_of_links(self) -> bool:
         """Return True if the address is a file that lists the pages to visit."""
         options = self._options
         if options.compare_by or "://" in options.address:
             return bool(options.compare_by)
-        return bool(self._load(bare, AddOptions(options.url)).options.url_lists)
+        return bool(self._load(PLACEHOLDER, AddOptions(options.url)).options.url_lists)
 
     def _list_draft(self, links: WatchList) -> Draft:
         """Draft a source for a list of links.
@@ -266,9 +222,8 @@ class SourceBuilder:
         """
         options, plan = self._options, None
         if options.sentence or not options.compare_by:
-            bare = SourcePlan("", fields={"name": {"type": "text"}}, first_link=links.first_link)
             try:
-                self._page = self._fetch(bare)
+                self._page = self._fetch(replace(PLACEHOLDER, first_link=links.first_link))
             except PipelineError:
                 if options.sentence:
                     raise
@@ -311,10 +266,7 @@ class SourceBuilder:
         source = self._load(SourcePlan("", preset="product"), AddOptions(self._options.url))
         with scratch_job(self._settings, source) as job:
             proposal = job.extractor().describe_fields(self._page, sentence)
-        fields = {
-            name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
-            for name, spec in proposal.fields.items()
-        }
+        fields = field_keys(proposal.fields)
         return SourcePlan("a list" if proposal.many else "one record", proposal.many, None, fields)
 
     def _try(self, plan: SourcePlan) -> Draft:

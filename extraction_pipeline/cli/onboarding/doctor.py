@@ -1,4 +1,9 @@
-"""Check what a visit depends on, including the user's model, and say how to mend each fault."""
+"""Check that a user's setup can make a visit, for the `doctor` command.
+
+`examine` checks the data folder, the sources, the browser and the connection to the language model,
+and says how to mend each fault. With `--model`, `try_model` also scores that model on a few small
+pages whose right answers are known.
+"""
 
 import shutil
 import tempfile
@@ -19,9 +24,6 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, expand_secrets, find_files, load_sources, schema_of
 from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
-
-# Check what a visit depends on, and say how to mend each fault.
-# --------------------------------------------------------------------------------------------------
 
 LOW_DISK_BYTES = 500_000_000
 
@@ -104,9 +106,6 @@ def _check_source(settings: Settings, source: Source) -> str:
     schedule = f"schedule {options.schedule}" if options.schedule else "no schedule"
     return f"{len(source.table.fields)} fields, {schedule}{alerts}"
 
-
-# Score the user's language model on small pages with known answers, for `doctor --model`.
-# --------------------------------------------------------------------------------------------------
 
 _NAME = {"required": True, "description": "the product's name"}
 _PRICE = {"type": "price", "description": "what a buyer pays today"}

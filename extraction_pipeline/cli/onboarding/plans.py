@@ -1,149 +1,36 @@
-"""Work out what a page or a list of links is, and plan the source that reads it."""
+"""Work out what a page holds, and plan the source that reads it, for `add`.
+
+`plan_page` looks at one fetched page and at the user's flags. A product's page gives a plan with
+`preset: product`, a CSV file gives one with a field for each column, and a page of a manual gives
+one with `preset: document`. `SourceBuilder` then tries the plan.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from itertools import islice
 
 from extraction_pipeline.cli.onboarding.options import AddOptions
+from extraction_pipeline.cli.onboarding.platforms import WOOCOMMERCE
+from extraction_pipeline.cli.onboarding.source_file import SourcePlan, field_keys
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.common.values import Locale
-from extraction_pipeline.common.values.columns import ColumnParser, infer_type, notation_of
-from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.lists import InferredList, has_main_table, page_kind, read_list
-from extraction_pipeline.extraction.lists.reading import PageKind, leads_to_own_pages
-from extraction_pipeline.extraction.paths import InferredTable, has_field_called, infer_table
-from extraction_pipeline.extraction.paths.names import field_name, hints_of
+from extraction_pipeline.extraction.lists.kinds import PageKind, leads_to_own_pages
+from extraction_pipeline.extraction.paths import InferredTable, infer_table
+from extraction_pipeline.extraction.paths.names import is_called
 from extraction_pipeline.extraction.presets import is_prose, read_preset
-from extraction_pipeline.fetching.url_lists import LinkTable, read_link_table
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import csv_table, main_list, search
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.schema import PRESET_FIELDS
-from extraction_pipeline.sources.yaml_file import suggestion
-from extraction_pipeline.visits.watch_lists import PREFIX, column_headings, heading_path
-
-# Tell whether an address holds a document, and not an article, a list or a table.
-# --------------------------------------------------------------------------------------------------
 
 # A page number in an address: "?p=2", "/2/", "page-2.html".
 _NUMBERED_PAGE = re.compile(r"(?:[=/]|page\W?)\d+(?:[/&.]|$)", re.IGNORECASE)
 
-
-def is_text_document(page: Page) -> bool:
-    """Return True for a text file, or a PDF that is mostly prose."""
-    if page.format == "pdf":
-        return is_prose(page)
-    if page.format == "csv":  # commas may make the first lines of a text look like a table
-        with suppress(PipelineError):
-            if page.part(csv_table):
-                return False
-        return not page.url.lower().endswith((".csv", ".tsv")) and is_prose(page)
-    return page.format == "text"
-
-
-def is_document(page: Page, kind: PageKind) -> bool:
-    """Return True if an HTML page is mostly prose, and no part of it is a record of its own."""
-    page = shorten_long_tables(page).page
-    if kind in ("product", "job") or not is_prose(page):
-        return False
-    if kind == "other":
-        return True
-    if kind == "article":
-        return not _has_byline(page)
-    if _NUMBERED_PAGE.search(page.pager.next_url or ""):  # a listing's pages are numbered
-        return False
-    # Teasers and reviews are prose too, but each has its own page, price or markup.
-    group = page.groups.main
-    if not group:
-        return True
-    return not (group.is_priced or _has_uniform_rows(group) or leads_to_own_pages(page, group))
-
-
-def _has_byline(page: Page) -> bool:
-    """Return True if the page has an author, or a date and a publisher. A manual has neither."""
-    return any(
-        record.values.get("authors") or all(map(record.values.get, ("published", "publisher")))
-        for record in read_preset(schema_of("article"), page).records
-    )
-
-
-def _has_uniform_rows(group: RepeatedGroup) -> bool:
-    """Return True if most rows use the same class names, as records do and sections do not."""
-    shapes = Counter(
-        frozenset(node.attrs.get("class") for node in row.element.node.css("[class]"))
-        for row in group.rows
-    )
-    [(names, count)] = shapes.most_common(1)
-    # Over two thirds of the rows share one set of at least three class attributes.
-    return len(names) > 2 and count / len(group.rows) > 2 / 3
-
-
-# Define the fields of the listing APIs of WordPress, WooCommerce and Shopify.
-# --------------------------------------------------------------------------------------------------
-
-Fields = dict[str, dict[str, Any]]
-
-# As on the product's page: the first variant that can be bought, or else the first.
-_VARIANT = "(variants[?available] || variants)"
-_IS_REDUCED = (
-    "to_number(prices.price) > `0` && to_number(prices.regular_price) > to_number(prices.price)"
-)
-
-
-def _field(kind: str, path: str = "") -> dict[str, Any]:
-    return {"type": kind, "path": path} if path else {"type": kind}
-
-
-WORDPRESS = {
-    "id": _field("integer"),
-    "title": _field("text", "text(title.rendered)"),
-    "published": _field("datetime", "date_gmt"),
-    "modified": _field("datetime", "modified_gmt"),
-    "description": _field("text", "text(excerpt.rendered)"),
-    "url": _field("url", "link"),
-}
-WOOCOMMERCE = {
-    "id": _field("integer"),
-    "name": _field("text", "text(name)"),
-    "price": _field("price", "prices.price"),
-    "list_price": _field(
-        "price",
-        f"{_IS_REDUCED} && minor_units(prices.regular_price, prices.currency_minor_unit) || `null`",
-    ),
-    "sku": _field("text"),
-    "in_stock": _field("boolean", "is_in_stock"),
-    "image": _field("url", "images[0].src"),
-    "url": _field("url", "permalink"),
-}
-
-
-def shopify_fields(market: str) -> Fields:
-    """Return the fields of Shopify's products.json.
-
-    `market` is the prefix of the shop's addresses, such as "/ja-jp", or "" if it has none.
-    """
-    former = "[?to_number(compare_at_price) > to_number(price)].compare_at_price"
-    return {
-        "id": _field("integer"),
-        "name": _field("text", "title"),
-        "price": _field("price", f"{_VARIANT}[0].price"),
-        "list_price": _field("price", f"{_VARIANT}[:1] | {former}"),
-        "sku": _field("text", f"{_VARIANT}[0].sku"),
-        "brand": _field("text", "vendor"),
-        "in_stock": _field("boolean", f"{_VARIANT}[0].available"),
-        "image": _field("url", "images[0].src"),
-        "url": _field("url", f"join('', ['{market}/products/', handle])"),
-    }
-
-
-# Work out what a page holds, and plan the source that reads it.
-# --------------------------------------------------------------------------------------------------
 
 # The share of a list's rows that a preset must read, to be preferred to the list's own columns.
 PRESET_SHARE = 0.7
@@ -151,6 +38,7 @@ MIN_EMBEDDED_KEYS = 3
 PRESET_KEYS = ["url", "sku", "name", "title"]
 # These columns are named only by their position, which may hold something else in each row.
 _POSITIONAL_NAME = re.compile(r"(?:text|description|number)_\d+")
+# These keys identify a reply of WooCommerce's Store API.
 _STORE_API_FIELDS = {"id", "permalink", "is_in_stock", "prices_currency_minor_unit"}
 FORMAT_NAMES = {
     "json": "JSON",
@@ -161,36 +49,9 @@ FORMAT_NAMES = {
 }
 
 
-@dataclass
-class SourcePlan:
-    """Hold the keys of a source file that is yet to be written, and notes for the user."""
-
-    found: str  # what the address is, in words
-    many: bool = False
-    preset: str | None = None
-    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
-    key: list[str] = field(default_factory=list)
-    path: str | None = None
-    infer: bool = False
-    url: str | None = None  # the address to use instead of the one that the user gave
-    context: dict[str, str] = field(default_factory=dict)
-    max_pages: int | None = None
-    format: str = "html"
-    filled: list[str] = field(default_factory=list)  # the fields from which a key can be made
-    window: bool | None = None
-    body: Any = None  # the POST body, with {page} or {cursor} put into it
-    paginate: dict[str, int] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)  # notes that `add` prints for the user
-    first_rows: dict[str, list[Any]] = field(default_factory=dict)  # first values, by field
-    first_link: str = ""  # set only if the address is a list of links
-    list_columns: dict[str, str] = field(default_factory=dict)  # types, by column
-    compare_by: str | None = None
-    follow: dict[str, str] = field(default_factory=dict)
-
-
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     """Plan a source for a page, or return None if nothing can be read without more hints."""
-    if options.preset == "document" or (_has_no_hints(options) and is_text_document(page)):
+    if options.preset == "document" or (_has_no_hints(options) and _is_text_document(page)):
         _, own_fields = options.declaration()
         return SourcePlan("a document", preset="document", fields=own_fields)
     if page.format in FORMAT_NAMES or options.path:
@@ -315,10 +176,7 @@ def _plan_list(listed: InferredList, found: str) -> SourcePlan:
 
 def _plan_table(table: InferredTable, found: str) -> SourcePlan:
     """Plan a source with all the columns and the key that were inferred for a table."""
-    fields = {
-        name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
-        for name, spec in table.fields.items()
-    }
+    fields = field_keys(table.fields)
     plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
     return replace(plan, filled=table.filled, doubts=table.doubts, first_rows=table.first_rows)
 
@@ -330,7 +188,8 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
         plan.found, plan.path = found, table.path
         if options.preset and table.many:
             keys = [name for name in PRESET_KEYS if name in PRESET_FIELDS[options.preset]]
-            plan.key = [name for name in keys if has_field_called(name, table.fields)][:1]
+            shown = (k for k in keys for name in table.fields if name == k or is_called(k, name))
+            plan.key = list(islice(shown, 1))
         return plan
     plan = _plan_table(table, found)
     _keep_chosen(plan, options)
@@ -373,68 +232,50 @@ def _read(preset: str, page: Page, *, many: bool) -> list[Record]:
         return []
 
 
-# Work out the keys of a source that reads a sheet of links.
-# --------------------------------------------------------------------------------------------------
+def _is_text_document(page: Page) -> bool:
+    """Return True for a text file, or a PDF that is mostly prose."""
+    if page.format == "pdf":
+        return is_prose(page)
+    if page.format == "csv":  # commas may make the first lines of a text look like a table
+        with suppress(PipelineError):
+            if page.part(csv_table):
+                return False
+        return not page.url.lower().endswith((".csv", ".tsv")) and is_prose(page)
+    return page.format == "text"
 
-# Other columns stay text. A whole number is often a code, and a later row may have letters in it.
-KEPT_TYPES = ("price", "decimal", "number", "date")
+
+def is_document(page: Page, kind: PageKind) -> bool:
+    """Return True if an HTML page is mostly prose, and no part of it is a record of its own."""
+    page = shorten_long_tables(page).page
+    if kind in ("product", "job") or not is_prose(page):
+        return False
+    if kind == "other":
+        return True
+    if kind == "article":
+        return not _has_byline(page)
+    if _NUMBERED_PAGE.search(page.pager.next_url or ""):  # a listing's pages are numbered
+        return False
+    # Teasers and reviews are prose too, but each has its own page, price or markup.
+    group = page.groups.main
+    if not group:
+        return True
+    return not (group.is_priced or _has_uniform_rows(group) or leads_to_own_pages(page, group))
 
 
-class WatchList:
-    """Hold a list of addresses that was given to `add`."""
+def _has_byline(page: Page) -> bool:
+    """Return True if the page has an author, or a date and a publisher. A manual has neither."""
+    return any(
+        record.values.get("authors") or all(map(record.values.get, ("published", "publisher")))
+        for record in read_preset(schema_of("article"), page).records
+    )
 
-    def __init__(self, options: AddOptions) -> None:
-        self._path = Path(options.address)
-        if not self._path.is_file():
-            raise UsageError(f"--compare-by needs a CSV or Excel file, and {options.url} is none.")
-        self._table: LinkTable = read_link_table(
-            self._path, wide=bool(options.compare_by), encoding=options.csv_options.encoding
-        )
-        self._headings = column_headings(self._table)
-        self._compare_by = options.compare_by and self._column_named(options.compare_by)
 
-    @property
-    def first_link(self) -> str:
-        """Return the first address in the list."""
-        return self._table.links[0].url
-
-    def complete(self, plan: SourcePlan, taken: Collection[str]) -> SourcePlan:
-        """Add the list's columns to a plan. `taken` names the columns that the pages fill."""
-        names = {name: f"{PREFIX}{name}" if name in taken else name for name in self._headings}
-        columns = {names[name]: self._type_of(name) for name in self._headings}
-        doubts = [
-            f"the column {self._headings[name]!r} is kept as `{new}`, since the pages give `{name}`"
-            for name, new in names.items()
-            if new != name
-        ]
-        count = len({link.url for link in self._table.links})
-        return replace(
-            plan,
-            found=f"a list of {count:,} link{'s' * (count != 1)}",
-            first_link=self.first_link,
-            list_columns=columns,
-            compare_by=names[self._compare_by] if self._compare_by else None,
-            doubts=[*plan.doubts, *doubts],
-        )
-
-    def _column_named(self, typed: str) -> str:
-        by_heading = {heading.casefold(): name for name, heading in self._headings.items()}
-        name = by_heading.get(typed.strip().casefold()) or field_name(heading_path(typed))
-        if name in self._headings:
-            return name
-        mend = "Give it a first row of headings."
-        if self._headings:
-            mend = suggestion(typed, self._headings.values())
-        raise UsageError(
-            f"--compare-by: {self._path} has no column `{typed}` beside its links. {mend}"
-        )
-
-    def _type_of(self, name: str) -> str:
-        if name == self._compare_by:
-            return "text"
-        heading = self._headings[name]
-        cells = self._table.columns[heading]
-        # `machine=False`: people typed these cells, so they are not in a program's number format.
-        parser = ColumnParser(cells, Locale(), notation_of(cells), machine=False)
-        kind = infer_type(cells, parser, hints_of(heading_path(heading), is_quoted=True)).name
-        return kind if kind in KEPT_TYPES else "text"
+def _has_uniform_rows(group: RepeatedGroup) -> bool:
+    """Return True if most rows use the same class names, as records do and sections do not."""
+    shapes = Counter(
+        frozenset(node.attrs.get("class") for node in row.element.node.css("[class]"))
+        for row in group.rows
+    )
+    [(names, count)] = shapes.most_common(1)
+    # Over two thirds of the rows share one set of at least three class attributes.
+    return len(names) > 2 and count / len(group.rows) > 2 / 3

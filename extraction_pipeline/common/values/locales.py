@@ -1,4 +1,9 @@
-"""Look up how a page's country writes numbers, months and currencies, in the Unicode CLDR."""
+"""Know how a page's language and country write numbers, months and currencies.
+
+A `Locale` goes with every value that is parsed. It makes "$" mean CAD on a Canadian site, and
+"März" mean March. The facts come from the Unicode CLDR, through Babel, which is imported only
+when it is needed because it is slow to load.
+"""
 
 import re
 import unicodedata
@@ -14,9 +19,6 @@ from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 if TYPE_CHECKING:
     import babel
 
-# Where a page is from, and what the Unicode CLDR says about how people write there.
-# --------------------------------------------------------------------------------------------------
-
 _COUNTRY_DOMAIN = re.compile(r"https?://[^/?#]+\.([a-z]{2})(?::\d+)?(?:[/?#]|$)")
 # Country domains that are sold to the whole world, and so say nothing about a site.
 _GENERIC_DOMAINS = frozenset("ai cc co eu fm gg io ly me nu sh so to tv ws".split())
@@ -24,6 +26,90 @@ _GENERIC_DOMAINS = frozenset("ai cc co eu fm gg io ly me nu sh so to tv ws".spli
 _WIDESPREAD = frozenset({"ar", "en", "es", "fr", "pt"})
 
 DISPUTED = "?"  # a column's values are written in both ways
+
+_ENGLISH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_ENGLISH = {
+    name[:length]: number
+    for number, name in enumerate(_ENGLISH_NAMES.split(), 1)
+    for length in (3, 4, None)
+}
+# Month names in these languages are understood on a page in any language.
+_MAIN_LANGUAGES = (
+    "ar bg cs da de el es fi fr hi hr hu id it nb nl pl pt ro ru sk sv th tr uk".split()
+)
+
+# The signs that only one currency uses.
+_SIGNS_BY_CODE = {
+    "AED": "د.إ Dhs",
+    "ARS": "AR$",
+    "AUD": "A$ AU$",
+    "AZN": "₼",
+    "BDT": "৳",
+    "BGN": "лв",
+    "BRL": "R$",
+    "CAD": "C$ CA$ CDN$ Can$",
+    "CHF": "SFr",
+    "CLP": "CL$",
+    "CNY": "CN¥ RMB",
+    "CZK": "Kč",
+    "EGP": "E£ ج.م",
+    "EUR": "€ euro euros eur ευρώ евро",
+    "GBP": "£",
+    "GEL": "₾",
+    "HKD": "HK$",
+    "HRK": "kn",
+    "HUF": "Ft",
+    "IDR": "Rp",
+    "ILS": "₪",
+    "INR": "₹",
+    "JPY": "円 JP¥ yen",
+    "KRW": "₩ 원",
+    "KZT": "₸ тг тенге",
+    "MXN": "MX$",
+    "MYR": "RM",
+    "NGN": "₦",
+    "NZD": "NZ$",
+    "PEN": "S/",
+    "PHP": "₱",
+    "PLN": "zł",
+    "RSD": "дин",
+    "RUB": "₽",
+    "SAR": "ر.س",
+    "SGD": "S$ SG$",
+    "THB": "฿ บาท",
+    "TRY": "₺ TL",
+    "TWD": "NT$ NTD",
+    "UAH": "₴ грн",
+    "USD": "US$ U$S $US",
+    "VND": "₫ đ VNĐ",
+}
+_DOLLARS = "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP JMD TTD BBD BSD FJD NAD XCD"
+# The signs that several currencies use, each with their codes.
+_SHARED_SIGNS = {
+    "$": _DOLLARS,
+    "¥": "JPY CNY",
+    "元": "CNY TWD HKD",
+    "Fr": "CHF XOF XAF",
+    "kr": "SEK NOK DKK ISK",
+    "Rs": "INR PKR LKR NPR MUR",
+    "₨": "INR PKR LKR NPR MUR",
+    "lei": "RON MDL",
+    "руб": "RUB BYN",
+    "ريال": "SAR QAR OMR YER IRR",
+}
+_COMMON_CODES = {*_SIGNS_BY_CODE, *" ".join(_SHARED_SIGNS.values()).split()}
+# Each sign in lower case: its usual spelling, and the currencies that use it.
+_SIGNS = {
+    **{code.lower(): (code, [code]) for code in _COMMON_CODES},
+    **{s.lower(): (s, [code]) for code, signs in _SIGNS_BY_CODE.items() for s in signs.split()},
+    **{sign.lower(): (sign, codes.split()) for sign, codes in _SHARED_SIGNS.items()},
+}
+# Codes that are more often something else: "TOP 10", "1 CUP".
+_ALSO_WORDS = frozenset({"ALL", "AMD", "BOB", "CUP", "MOP", "SOS", "TOP", "XXX"})
+
+_SPELLINGS = {*" ".join(_SIGNS_BY_CODE.values()).split(), *_SHARED_SIGNS, "usd", "chf", "pln"}
 
 
 @dataclass(frozen=True)
@@ -125,22 +211,6 @@ def local_currencies(language: str, region: str) -> tuple[str, ...]:
     return tuple(get_territory_currencies(region or (likely_subtag(language) or [""])[-1]))
 
 
-# The names of the months, from the Unicode CLDR.
-# --------------------------------------------------------------------------------------------------
-
-_ENGLISH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_ENGLISH = {
-    name[:length]: number
-    for number, name in enumerate(_ENGLISH_NAMES.split(), 1)
-    for length in (3, 4, None)
-}
-_MAIN_LANGUAGES = (
-    "ar bg cs da de el es fi fr hi hr hu id it nb nl pl pt ro ru sk sv th tr uk".split()
-)
-
-
 def month_number(word: str, language: str) -> int | None:
     """Return the number of the month that a word names, or None.
 
@@ -185,77 +255,6 @@ def _normalized_name(name: str) -> str:
     return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
 
 
-# Currency signs, and the ISO codes that they stand for.
-# --------------------------------------------------------------------------------------------------
-
-_SIGNS_BY_CODE = {
-    "AED": "د.إ Dhs",
-    "ARS": "AR$",
-    "AUD": "A$ AU$",
-    "AZN": "₼",
-    "BDT": "৳",
-    "BGN": "лв",
-    "BRL": "R$",
-    "CAD": "C$ CA$ CDN$ Can$",
-    "CHF": "SFr",
-    "CLP": "CL$",
-    "CNY": "CN¥ RMB",
-    "CZK": "Kč",
-    "EGP": "E£ ج.م",
-    "EUR": "€ euro euros eur ευρώ евро",
-    "GBP": "£",
-    "GEL": "₾",
-    "HKD": "HK$",
-    "HRK": "kn",
-    "HUF": "Ft",
-    "IDR": "Rp",
-    "ILS": "₪",
-    "INR": "₹",
-    "JPY": "円 JP¥ yen",
-    "KRW": "₩ 원",
-    "KZT": "₸ тг тенге",
-    "MXN": "MX$",
-    "MYR": "RM",
-    "NGN": "₦",
-    "NZD": "NZ$",
-    "PEN": "S/",
-    "PHP": "₱",
-    "PLN": "zł",
-    "RSD": "дин",
-    "RUB": "₽",
-    "SAR": "ر.س",
-    "SGD": "S$ SG$",
-    "THB": "฿ บาท",
-    "TRY": "₺ TL",
-    "TWD": "NT$ NTD",
-    "UAH": "₴ грн",
-    "USD": "US$ U$S $US",
-    "VND": "₫ đ VNĐ",
-}
-_DOLLARS = "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP JMD TTD BBD BSD FJD NAD XCD"
-_SHARED_SIGNS = {
-    "$": _DOLLARS,
-    "¥": "JPY CNY",
-    "元": "CNY TWD HKD",
-    "Fr": "CHF XOF XAF",
-    "kr": "SEK NOK DKK ISK",
-    "Rs": "INR PKR LKR NPR MUR",
-    "₨": "INR PKR LKR NPR MUR",
-    "lei": "RON MDL",
-    "руб": "RUB BYN",
-    "ريال": "SAR QAR OMR YER IRR",
-}
-_COMMON_CODES = {*_SIGNS_BY_CODE, *" ".join(_SHARED_SIGNS.values()).split()}
-# Each sign in lower case: its usual spelling, and the currencies that use it.
-_SIGNS = {
-    **{code.lower(): (code, [code]) for code in _COMMON_CODES},
-    **{s.lower(): (s, [code]) for code, signs in _SIGNS_BY_CODE.items() for s in signs.split()},
-    **{sign.lower(): (sign, codes.split()) for sign, codes in _SHARED_SIGNS.items()},
-}
-# Codes that are more often something else: "TOP 10", "1 CUP".
-_ALSO_WORDS = frozenset({"ALL", "AMD", "BOB", "CUP", "MOP", "SOS", "TOP", "XXX"})
-
-
 def _sign_pattern(sign: str) -> str:
     """Build a pattern for a sign that, if spelt in letters, does not match inside a word."""
     before = r"(?<![^\W\d])" if sign[0].lower() != sign[0].upper() else ""
@@ -263,7 +262,6 @@ def _sign_pattern(sign: str) -> str:
     return before + re.escape(sign) + after
 
 
-_SPELLINGS = {*" ".join(_SIGNS_BY_CODE.values()).split(), *_SHARED_SIGNS, "usd", "chf", "pln"}
 _SIGN = "(?i:{})".format(
     "|".join(map(_sign_pattern, sorted(_SPELLINGS, key=lambda s: (-len(s), s))))
 )

@@ -1,4 +1,12 @@
-"""Read numbers and prices in text, with their separators, signs, scales and currencies."""
+"""Read numbers and prices in text, with their separators, signs, scales and currencies.
+
+`parse_quantity` takes a text with one amount, and gives 1299.50 and "EUR" for "ab 1.299,50 €".
+`find_quantities` yields every amount in a longer text. A *numeral* is just the digits with their
+separators, such as "1.299,50". An amount that can be read in two ways raises InvalidValue.
+
+The price-parser library is not used, because it takes the first of several prices, drops a minus
+sign, and reads "$3.499" as 3499 in any language.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,9 +25,6 @@ from extraction_pipeline.common.values.locales import (
 from extraction_pipeline.common.values.results import InvalidValue
 from extraction_pipeline.common.values.text import to_ascii_forms
 
-# Read and write numerals, telling thousands separators from decimal marks.
-# --------------------------------------------------------------------------------------------------
-
 MAX_MAGNITUDE = Decimal(10) ** 18
 MAX_DECIMALS = 18
 MAX_NUMERAL_LENGTH = 60
@@ -33,6 +38,95 @@ NUMERAL_PATTERN = (
 # Groups of three, or of two and then three as in India.
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([., '])\d{3})(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}")
 _FLOAT_DIGITS = Context(prec=15)
+
+# The words that multiply a number, by their power of ten.
+_POWERS = {
+    3: "thousand tsd тыс тис tys rb ribu nghìn 千 천",
+    4: "万 萬 만",
+    5: "lakh lakhs lac",
+    6: "million millions millionen millón millones milione milioni milhões miljoen mio mln млн "
+    "jt juta triệu 百万",
+    7: "crore crores 千万 천만",
+    8: "億 亿 억",
+    9: "billion bn mrd milliard milliards milliarden млрд tỷ",
+}
+_SCALES = {word: power for power, words in _POWERS.items() for word in words.split()}
+_SCALE_LETTERS = {"k": 3, "K": 3, "M": 6}
+# A multiplier after a number. The groups are a CJK character, a word ("million") and a letter
+# ("k"). The lookahead skips Chinese units such as the kilogram.
+_SCALE = re.compile(
+    r" ?(百万|千万|천만|[万萬億亿만억천]|千(?![克米瓦卡]))"
+    r"| ?((?i:{}))(?![^\W\d])\.?".format("|".join(word for word in _SCALES if word[0] < "\u2e80"))
+    + r"|([kKM])(?!\w)"
+)
+_NUMERAL = re.compile(NUMERAL_PATTERN)
+_SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
+# The " €" of "12 €", or the ",- €" of "12,- €".
+_SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
+_WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")  # "12" or "1.299"
+_FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
+_MINUS = re.compile(r"(?<![\w%€.,)-])-")  # a minus sign, but not the hyphen of "10-14" or "A-4"
+_CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")  # the "€99" of "12€99"
+_NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
+_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")  # the ending of "50¢" or "99p"
+# Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
+_SPLIT_CENTS = re.compile(r"^(\D{0,5}[0-9]+(?:[., ][0-9]{3})*)(?: [.,] ?|[.,]? )([0-9]{2}\D{0,5})$")
+# The scale of a rating: the " out of 5" of "4.5 out of 5", or the "/10" of "8/10".
+_RATING = re.compile(
+    r"(?<=[0-9]) ?(?:/|out of|of|von|sur|de|su|van|av|из|z) ?(?:5|10|100)\b(?![./])"
+)
+
+# How currencies are usually written, which helps to read a numeral such as "1.234".
+_NO_DECIMALS = frozenset({"CLP", "COP", "HUF", "IDR", "ISK", "JPY", "KRW", "KZT", "VND", "¥"})
+_THREE_DECIMALS = frozenset({"BHD", "JOD", "KWD", "OMR"})
+_DECIMAL_COMMA = frozenset("ARS BRL CZK DKK NOK PLN RON RUB SEK TND TRY UAH kr lei".split())
+
+
+class Quantity(NamedTuple):
+    """Hold an amount found at `text[start:end]`, or the reason why it cannot be read."""
+
+    start: int
+    end: int
+    value: Decimal | InvalidValue
+    currency: str | None
+
+
+def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
+    """Return the one amount in a text and its currency. Raise InvalidValue for none or several.
+
+    `kind` is the name of the field's type, such as "price", "number" or "integer".
+    """
+    text = to_ascii_forms(text)
+    if kind == "price":
+        text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
+    else:
+        text = _RATING.sub("", text)
+    amounts = list(find_quantities(text, kind, locale))
+    if kind == "price":
+        amounts = [amount for amount in amounts if amount.currency] or amounts
+    if not amounts:
+        raise InvalidValue("is not a price" if kind == "price" else "is not a number")
+    _, _, value, currency = amounts[0]
+    if isinstance(value, InvalidValue):
+        raise value
+    if any((other.value, other.currency) != (value, currency) for other in amounts):
+        raise InvalidValue("holds several different numbers")
+    if kind == "price" and _is_range(text, amounts[0]):
+        raise InvalidValue("is a range, not one price")
+    return value, currency
+
+
+def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
+    """Yield every amount in a text that went through `to_ascii_forms`."""
+    position = 0
+    while numeral := _NUMERAL.search(text, position):
+        amount = _read_amount(text, numeral, position, kind, locale)
+        position = amount.end
+        before = text[amount.start - 1 : amount.start]
+        in_a_code = not amount.currency and before.isascii() and before.isalpha()
+        percentage = text[position : position + 2].lstrip().startswith("%")
+        if not in_a_code and not (percentage and kind == "price"):
+            yield amount
 
 
 def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) -> Decimal:
@@ -90,97 +184,6 @@ def exceeds_float_precision(numeral: str) -> bool:
 
 def _digits(numeral: str) -> str:
     return "".join(filter(str.isdigit, numeral))
-
-
-# Numbers and prices in text, with their signs, scales and currencies.
-# --------------------------------------------------------------------------------------------------
-
-_POWERS = {
-    3: "thousand tsd тыс тис tys rb ribu nghìn 千 천",
-    4: "万 萬 만",
-    5: "lakh lakhs lac",
-    6: "million millions millionen millón millones milione milioni milhões miljoen mio mln млн "
-    "jt juta triệu 百万",
-    7: "crore crores 千万 천만",
-    8: "億 亿 억",
-    9: "billion bn mrd milliard milliards milliarden млрд tỷ",
-}
-_SCALES = {word: power for power, words in _POWERS.items() for word in words.split()}
-_SCALE_LETTERS = {"k": 3, "K": 3, "M": 6}
-# A multiplier after a number. The groups are a CJK character, a word ("million") and a letter
-# ("k"). The lookahead skips Chinese units such as the kilogram.
-_SCALE = re.compile(
-    r" ?(百万|千万|천만|[万萬億亿만억천]|千(?![克米瓦卡]))"
-    r"| ?((?i:{}))(?![^\W\d])\.?".format("|".join(word for word in _SCALES if word[0] < "\u2e80"))
-    + r"|([kKM])(?!\w)"
-)
-_NUMERAL = re.compile(NUMERAL_PATTERN)
-_SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
-# The " €" of "12 €", or the ",- €" of "12,- €".
-_SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
-_WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")
-_FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
-_MINUS = re.compile(r"(?<![\w%€.,)-])-")  # a minus sign, but not the hyphen of "10-14" or "A-4"
-_CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")  # the "€99" of "12€99"
-_NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
-_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")  # the ending of "50¢" or "99p"
-# Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
-_SPLIT_CENTS = re.compile(r"^(\D{0,5}[0-9]+(?:[., ][0-9]{3})*)(?: [.,] ?|[.,]? )([0-9]{2}\D{0,5})$")
-# The scale of a rating: the " out of 5" of "4.5 out of 5", or the "/10" of "8/10".
-_RATING = re.compile(
-    r"(?<=[0-9]) ?(?:/|out of|of|von|sur|de|su|van|av|из|z) ?(?:5|10|100)\b(?![./])"
-)
-
-_NO_DECIMALS = frozenset({"CLP", "COP", "HUF", "IDR", "ISK", "JPY", "KRW", "KZT", "VND", "¥"})
-_THREE_DECIMALS = frozenset({"BHD", "JOD", "KWD", "OMR"})
-_DECIMAL_COMMA = frozenset("ARS BRL CZK DKK NOK PLN RON RUB SEK TND TRY UAH kr lei".split())
-
-
-class Quantity(NamedTuple):
-    """Hold an amount found at `text[start:end]`, or the reason why it cannot be read."""
-
-    start: int
-    end: int
-    value: Decimal | InvalidValue
-    currency: str | None
-
-
-def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
-    """Return the one amount in a text and its currency. Raise InvalidValue for none or several.
-
-    `kind` is the name of the field's type, such as "price", "number" or "integer".
-    """
-    text = to_ascii_forms(text)
-    if kind == "price":
-        text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
-    else:
-        text = _RATING.sub("", text)
-    amounts = list(find_quantities(text, kind, locale))
-    if kind == "price":
-        amounts = [amount for amount in amounts if amount.currency] or amounts
-    if not amounts:
-        raise InvalidValue("is not a price" if kind == "price" else "is not a number")
-    _, _, value, currency = amounts[0]
-    if isinstance(value, InvalidValue):
-        raise value
-    if any((other.value, other.currency) != (value, currency) for other in amounts):
-        raise InvalidValue("holds several different numbers")
-    if kind == "price" and _is_range(text, amounts[0]):
-        raise InvalidValue("is a range, not one price")
-    return value, currency
-
-
-def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
-    """Yield every amount in a text that went through `to_ascii_forms`."""
-    position = 0
-    while numeral := _NUMERAL.search(text, position):
-        amount = _read_amount(text, numeral, position, kind, locale)
-        position = amount.end
-        before = text[amount.start - 1 : amount.start]
-        in_a_code = not amount.currency and before.isascii() and before.isalpha()
-        percentage = text[position : position + 2].lstrip().startswith("%")
-        if not in_a_code and not (percentage and kind == "price"):
-            yield amount
 
 
 def _read_amount(
@@ -263,7 +266,10 @@ def _sign_belongs_to_next(sign: re.Match[str], numeral: str, has_own_sign: bool)
 def _is_decimal_mark(
     kind: str, locale: Locale, currency: str | None, sign_leads: bool, mark: str
 ) -> bool | None:
-    """Return whether the mark in 1.234 or 1,234 is decimal, or None if nothing settles it."""
+    """Return whether the mark in 1.234 or 1,234 is decimal, or None if nothing settles it.
+
+    `sign_leads` says that the currency stands before the number, as in "€1.234".
+    """
     if currency in _NO_DECIMALS:
         return False
     if locale.decimal_mark in (".", ","):

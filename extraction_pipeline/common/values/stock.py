@@ -1,4 +1,8 @@
-"""Read whether an item is in stock, and in what condition it is."""
+"""Read the state of an offer from a phrase: whether it is in stock, and its condition.
+
+`read_stock` gives True for "Only 3 left in stock", False for "Nicht auf Lager", and None for
+"Notify me when in stock". The phrases of each language are in `common/lexicon/stock.toml`.
+"""
 
 import re
 from functools import lru_cache
@@ -6,9 +10,6 @@ from functools import lru_cache
 from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 from extraction_pipeline.common.values.locales import Locale
 from extraction_pipeline.common.values.text import clean_text, fold
-
-# Read whether a phrase says that an item is in stock.
-# --------------------------------------------------------------------------------------------------
 
 MAX_PHRASE_LENGTH = 300
 
@@ -19,6 +20,8 @@ _SCHEMA_ORG = {
 }
 _CLAUSE_END = re.compile(r"[.,](?![0-9])|[!;|(•·。]|\s[-–—]\s")
 _NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")
+
+NEW = "new"
 
 
 def read_stock(text: str, locale: Locale) -> bool | None:
@@ -49,6 +52,7 @@ def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
 
 
 def _read_clause(clause: str, lexicon: Lexicon) -> bool | None:
+    """Read one clause of a phrase. A null character marks where it said "in stock"."""
     rest, sold_out = lexicon["sold_out"].subn(" ", clause)
     if lexicon["stock_hedge"].search(rest):
         return None
@@ -80,12 +84,6 @@ def _read_around(before: str, after: str, negation: re.Pattern[str]) -> bool | N
     if after.lstrip().startswith(":") and not re.match(r"[\d>]|yes|ja|oui|s[ií]|да", answer):
         return None
     return True
-
-
-# Read an item's condition: new, used, refurbished, open box or damaged.
-# --------------------------------------------------------------------------------------------------
-
-NEW = "new"
 
 
 def read_condition(text: str) -> str:

@@ -1,109 +1,37 @@
-"""Tell whether a page is a list, and turn its main list into fields and records."""
+"""Turn an HTML page's main list into a table, and read it as a CSV file is read.
+
+`list_rows` cuts the list, be it a table or cards, into named columns of texts. `read_list` infers
+fields from them, for `add`, `inspect_page` and `infer: true`. `TableReader` reads a source's
+declared fields from a table with headings, so that such a source needs no selectors.
+"""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Literal
-from urllib.parse import urlsplit
 
 from extraction_pipeline.common.records import Record, Values
-from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.common.values.columns import Notation
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.lists.columns import (
-    ListColumn,
-    card_columns,
-    split_reference,
-    table_columns,
-)
+from extraction_pipeline.extraction.lists.cards import card_columns
+from extraction_pipeline.extraction.lists.columns import ListColumn, split_reference
+from extraction_pipeline.extraction.lists.tables import table_columns
 from extraction_pipeline.extraction.paths import PathReader
 from extraction_pipeline.extraction.paths.cells import with_nulls
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
 from extraction_pipeline.extraction.paths.matching import path_by_values
 from extraction_pipeline.extraction.paths.names import field_name, number_repeats
 from extraction_pipeline.extraction.paths.rows import PageRows, records_in
-from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.formats import ColumnTable, joined_path
 from extraction_pipeline.page.formats.grids import column_names, drop_rows, total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.sources import schema_of
 
-# Tell whether a page is about one thing, or is a list of things.
-# --------------------------------------------------------------------------------------------------
+_BLANK = re.compile(r"[-–—?]{0,3}|n/a", re.IGNORECASE)  # what a list shows for a missing value
 
-PageKind = Literal["product", "job", "article", "listing", "other"]
-
-# The share of the main text that a list needs for the page to be a listing. In order: a list in an
-# article, a table in an article, a short list elsewhere, and a long one.
-_IN_ARTICLE, _TABLE_IN_ARTICLE, _SHORT, _LONG = 0.6, 0.4, 0.3, 0.1
-# A list of prices with this share of the main text is a listing, even if it reads as a product.
-_PRICE_LIST = 0.8
-_MANY = 8  # rows
-
-
-def page_kind(page: Page) -> PageKind:
-    """Classify a page as a product, a job, an article, a listing or something else."""
-    page = shorten_long_tables(page).page
-    group = page.groups.main
-    if group and _is_price_list(page, group) and not page.schema_org.subject_name:
-        return "listing"
-    if _reads_as(page, "product"):
-        return "product"
-    if _reads_as(page, "job"):
-        return "job"
-    is_article = _reads_as(page, "article")
-    if is_article and group and not (group.rows[0].grid or _links_within_site(page, group)):
-        return "article"  # the list is only the article's sections, ranking or comments
-    if group and group.share >= _least_share(page, group, is_article):
-        return "listing"
-    return "article" if is_article else "other"
-
-
-def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
-    """Return True if a list with prices makes up nearly the whole page."""
-    if len(group.rows) < 3 or not (group.is_priced or group.headers) or group.share < _PRICE_LIST:
-        return False
-    inside = sum(len(page.amounts.inside(row)) for row in group.rows)
-    # Failing that, the page has amounts and all of them are in this list.
-    return group.is_priced or 0 < inside == len(list(page.amounts))
-
-
-def _links_within_site(page: Page, group: RepeatedGroup) -> bool:
-    return leads_to_own_pages(page, group) or page.pager.has_more
-
-
-def leads_to_own_pages(page: Page, group: RepeatedGroup) -> bool:
-    """Return True if the titles of most rows are links to the site's other pages."""
-    base, targets = page.locale.base_url, set()
-    for _, cell, link in group.titles:
-        if cell and link and link.start <= cell.start < link.end:
-            targets.add((resolve_url(link.attribute("href"), base) or base).partition("#")[0])
-    own = [url for url in targets - {base} if urlsplit(url).netloc == urlsplit(base).netloc]
-    return len(own) > len(group.rows) / 2
-
-
-def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:
-    """Return the share of the page's text that a list needs to make the page a listing."""
-    if is_article:
-        return _TABLE_IN_ARTICLE if group.headers else _IN_ARTICLE
-    # A shop's category may have far more text about it than in its cards.
-    is_shop = group.is_priced and group.has_cards
-    is_long = group.headers or page.pager.has_more or len(group.rows) >= _MANY
-    return 0 if is_shop else _LONG if is_long else _SHORT
-
-
-def _reads_as(page: Page, preset: str) -> bool:
-    return bool(read_preset(schema_of(preset), page).records)
-
-
-# Turn a page's main list into rows, and those into fields and records.
-# --------------------------------------------------------------------------------------------------
-
-_BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
+LISTS_SEARCHED = 10  # the best lists of a page, among which a known table is looked for
 
 
 @dataclass(frozen=True)
@@ -126,8 +54,7 @@ class InferredList(InferredTable):
 
 def read_list(page: Page) -> InferredList | None:
     """Return the page's main list, or None if the main content has no list of records."""
-    group = shorten_long_tables(page).page.groups.main if page.format == "html" else None
-    if group is None:
+    if not (group := _main_list(page)):
         return None
     rows, columns = list_rows(page, group)
     paths = {name: path for name, path in rows.field_paths.items() if columns[path].is_usual}
@@ -140,15 +67,15 @@ def read_list(page: Page) -> InferredList | None:
 def list_rows(
     page: Page, group: RepeatedGroup, notations: dict[str, Notation] | None = None
 ) -> tuple[PageRows, dict[str, ListColumn]]:
-    """Return a list's rows, and its columns by path. `group` is from the shortened page."""
+    """Return a list's rows, and its columns by path.
+
+    `group` must be from the page as `shorten_long_tables` returns it.
+    """
     short, omitted = shorten_long_tables(page)
-    listed = list(
-        table_columns(short, group, omitted) if group.headers else card_columns(short, group)
-    )
+    listed = table_columns(short, group, omitted) if group.headers else card_columns(short, group)
     columns = []
     for column in listed:
-        # Drop placeholders such as "-" or "n/a". A text of over 3 characters is always kept.
-        column.texts = {n: t for n, t in column.texts.items() if t[3:] or not _BLANK.fullmatch(t)}
+        column.texts = {n: t for n, t in column.texts.items() if not _BLANK.fullmatch(t)}
         if column.texts or group.headers:
             columns += [column, *split_reference(column, is_usual=not group.is_priced)]
     numbers = sorted({number for column in columns for number in column.texts})
@@ -174,16 +101,13 @@ def _heading(page: Page, column: ListColumn, cells: list[str | None]) -> str:
     return column.type or column_type(PageRows(page, ColumnTable({"value": cells})), "value").name
 
 
-# Read an HTML table by its headings, as a CSV file is read.
-# --------------------------------------------------------------------------------------------------
-
-LISTS_SEARCHED = 10
-
-
 def has_main_table(page: Page) -> bool:
     """Return True if the page's main list is a table with headings."""
-    group = shorten_long_tables(page).page.groups.main if page.format == "html" else None
-    return bool(group and group.headers)
+    return bool((group := _main_list(page)) and group.headers)
+
+
+def _main_list(page: Page) -> RepeatedGroup | None:
+    return shorten_long_tables(page).page.groups.main if page.format == "html" else None
 
 
 class TableReader(PathReader):
@@ -221,7 +145,5 @@ class TableReader(PathReader):
 
     def _has_known_records(self, rows: PageRows, known: Iterable[Values]) -> bool:
         """Return True if the rows have known key values, so they are the old table redesigned."""
-        name = next(iter(self._schema.key or self._schema.fields))
-        values = [each.get(name) for each in known] or self._store.samples(name)
-        field, sample = self._schema.fields[name], rows.sample
-        return any(path_by_values(sample, name, field, [path], values) for path in rows.paths)
+        field, values = self._known_keys(known)
+        return any(path_by_values(rows.sample, "", field, [path], values) for path in rows.paths)

@@ -1,21 +1,11 @@
-"""Read records from JSON, RSS or Atom feeds, CSV, Excel and PDF, by paths that can be repaired."""
+"""Read records from data that has keys or headings: JSON, feeds, CSV, Excel, PDF and HTML tables.
 
-from extraction_pipeline.extraction.paths.inference import (
-    InferredTable,
-    choose_key,
-    fallback_key,
-    has_field_called,
-    infer_table,
-    more_stable_key,
-)
+Each field is read by a *path*, which is a JMESPath expression such as `offer.price`, or a column's
+heading. `PathReader` reads a visit's pages, and finds a path again when its key is renamed.
+`infer_table` proposes the fields, their types and the key, for `add` and `inspect_page`.
+"""
+
+from extraction_pipeline.extraction.paths.inference import InferredTable, infer_table
 from extraction_pipeline.extraction.paths.reader import PathReader
 
-__all__ = [
-    "InferredTable",
-    "PathReader",
-    "choose_key",
-    "fallback_key",
-    "has_field_called",
-    "infer_table",
-    "more_stable_key",
-]
+__all__ = ["InferredTable", "PathReader", "infer_table"]

@@ -1,4 +1,9 @@
-"""Read the cells of one column as a field's values, in the notation that the column shows."""
+"""Read the cells of one column as a field's values, in the notation that the column shows.
+
+A *notation* is how a column writes its values: its decimal mark, the order of day and month, and
+its unit. `PageRows` gets a parser for the notation from `column_parser`, and passes it to a
+`CellReader`. For the price cells "1.299", "24,90" and "?!", that gives 1299.00, 24.90 and UNREAD.
+"""
 
 import re
 from collections.abc import Sequence
@@ -35,26 +40,23 @@ from extraction_pipeline.page.formats import (
 from extraction_pipeline.sanitizing.cleaning import Cleaner, Drops, is_blank, shown
 from extraction_pipeline.sources import Field, currency_column, has_constraints
 
-# Read the cells of one column as a field's canonical values.
-# --------------------------------------------------------------------------------------------------
-
 MAX_REJECTIONS = 10_000  # the most that are kept for one column
 UNREAD: Any = object()  # stands for a value that could not be read
 
+# Matches the digit pattern of an amount or a date, such as "$1.11" or "11 EUR", but not of prose.
+_FIGURE = re.compile(r"\W{0,3}[01][01\W]*(?: ?[A-Z]{3})?")
+
 
 class CellReader(Cleaner):
-    """Read the cells of one column, each as a value and a currency.
-
-    A notation is how a column writes numbers and dates, such as its decimal mark.
-    """
+    """Read the cells of one column, each as a value and a currency."""
 
     def __init__(self, page: Page, name: str, field: Field, parser: ColumnParser) -> None:
         super().__init__(Drops(page.url), parser.locale)
-        # A record that lacks a required field is set aside later, where its key is kept.
         self._name = name
+        # A record that lacks a required field is rejected later, when its key is known.
         self._field = field.model_copy(update={"required": False})
         self._parser = parser
-        self._has_gaps = not (field.datatype.is_text or field.choices)
+        self._reads_dash_as_null = not (field.datatype.is_text or field.choices)
         self._is_plain = not (field.many or field.fields or has_constraints(field))
         self._datatype = field.datatype
 
@@ -66,7 +68,7 @@ class CellReader(Cleaner):
     def read_all(self, cells: list[Any], signs: list[Any] | None = None) -> list[tuple[Any, Any]]:
         """Return a value and a currency for each cell.
 
-        `signs` has each row's currency, if known.
+        `signs` has each row's currency, where a heading or another column gives it.
         """
         signs = signs if signs and any(signs) else None
         kinds = {*map(type, cells), *map(type, signs or ())}
@@ -96,7 +98,10 @@ class CellReader(Cleaner):
             return ParsedValue(UNREAD)
 
     def _read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
-        if (self._has_gaps and is_missing_marker(cell)) or (cell == {} and not self._field.fields):
+        """Return one cell's value and currency. If it is invalid, note that and return UNREAD."""
+        if (self._reads_dash_as_null and is_missing_marker(cell)) or (
+            cell == {} and not self._field.fields
+        ):
             return None, None
         if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
             with suppress(InvalidValue):  # the usual case, at a third of the cost
@@ -157,13 +162,6 @@ def _shaped(field: Field, value: Any) -> Any:
     return parts
 
 
-# Decide how each column of a page writes its numbers and dates.
-# --------------------------------------------------------------------------------------------------
-
-# Matches the digit pattern of an amount or a date, such as "$1.11" or "11 EUR", but not of prose.
-_FIGURE = re.compile(r"\W{0,3}[01][01\W]*(?: ?[A-Z]{3})?")
-
-
 def proven_notation(
     cells: Sequence[object], known: Notation | None, *, is_integer: bool, machine: bool
 ) -> Notation:
@@ -174,25 +172,22 @@ def proven_notation(
     """
     own = notation_of(cells).otherwise(known or Notation())
     if known and known.unit:
-        own = own._replace(unit=known.unit)  # or stored values would change their meaning
+        own = own._replace(unit=known.unit)  # otherwise the stored values would change meaning
     if is_integer and known is None and not own.decimal_mark:
         # The column was declared as whole numbers, so a mark in it groups thousands.
         marks = set(ambiguous_marks(cells)) - ({"."} if machine else set())
-        return own._replace(
-            decimal_mark=unanimous_finding(".,".replace(mark, "") for mark in marks)
-        )
+        other_marks = ("," if mark == "." else "." for mark in marks)
+        return own._replace(decimal_mark=unanimous_finding(other_marks))
     return own
 
 
 def table_notation(columns: Sequence[Sequence[object]]) -> Notation:
     """Return what all of a table's columns of amounts and dates agree on."""
-    found = [
-        notation_of(cells)
-        for cells in columns
-        if all(
-            _FIGURE.fullmatch(shape) for shape in digit_patterns(short_texts(cells)) if "1" in shape
-        )
-    ]
+    found = []
+    for cells in columns:
+        with_digits = (shape for shape in digit_patterns(short_texts(cells)) if "1" in shape)
+        if all(map(_FIGURE.fullmatch, with_digits)):
+            found.append(notation_of(cells))
     mark = unanimous_finding(each.decimal_mark for each in found)
     order = unanimous_finding(each.date_order for each in found)
     return Notation(mark.strip(DISPUTED), order.strip(DISPUTED))
@@ -207,7 +202,11 @@ def column_parser(
     *,
     machine: bool,
 ) -> ColumnParser:
-    """Read a column by its own values, the source's context, its neighbours or its page."""
+    """Return the parser for a column, whose own values prove the notation `proven`.
+
+    What they leave open is settled by the source's `context`, then by the table's other columns
+    (`of_table`), then by the page's language, and last by what is usual in the page's format.
+    """
     locale = page.locale
     if {"gmt", "utc"} & set(name_of(path).split()):
         locale = replace(locale, timezone="UTC")

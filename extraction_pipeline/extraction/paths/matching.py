@@ -1,4 +1,9 @@
-"""Find the path of a field or of the records, by name or by values that are known."""
+"""Find the path of a field or of the records, by name or by values that are known.
+
+`PathReader` calls this for a field that has no path yet, or whose path has stopped working. For
+the field `price`, `path_by_name` accepts "price", "unitPrice" or "Preis (EUR)". `path_by_values`
+accepts any path that gives the prices that are known. Both return None rather than guess.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,6 +11,7 @@ from typing import Any
 from extraction_pipeline.extraction.paths.cells import is_filled
 from extraction_pipeline.extraction.paths.names import (
     is_former_price,
+    last_step,
     paths_ending_in,
     paths_named,
     steps_of,
@@ -27,6 +33,7 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
     if field.fields:
         tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
         return next((path for group in paths_named(name, list(tops)) for path in group), None)
+    # Try the paths from the surest name to the loosest, and among equals the least nested.
     exact, *looser = paths_named(name, rows.paths)
     if heading := rows.field_paths.get(name):
         exact = [heading]
@@ -75,7 +82,7 @@ def path_by_values(
 
 def moved_path(rows: PageRows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
     """Return the new path of a key that is now nested or spelt another way."""
-    same = paths_ending_in("".join(steps_of(old)[-1:]), candidates) if "(" not in old else []
+    same = paths_ending_in(last_step(old), candidates) if "(" not in old else []
     path = _undisputed(rows, field, [path for path in same if rows.fits(field, path)])
     return path and _readable(rows, field, path)
 
@@ -91,6 +98,8 @@ def same_role(name: str, old: str, candidates: Iterable[str]) -> list[str]:
 
 def list_by_values(page: Page, field: Field, known: Sequence[Any]) -> str | None:
     """Return the one list whose rows have the known values of a field, under any key."""
+    if not known:
+        return None
     found = []
     for path in list_paths(page.document):
         rows = PageRows(page, rows_at_path(page, path) or []).sample
@@ -113,13 +122,15 @@ def _readable(rows: PageRows, field: Field, path: str) -> str:
 def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligned: bool) -> float:
     """Return the share of the known values that the new values match."""
 
-    def spelt(value: Any) -> str:
+    def identity(value: Any) -> str:
         return str(field.datatype.identity(value))
 
     if aligned:
         pairs = [pair for pair in zip(values, known, strict=True) if is_filled(pair[1])]
-        return sum(spelt(new) == spelt(old) for new, old in pairs) / max(len(pairs), 1)
-    ours, theirs = ({spelt(each) for each in side if is_filled(each)} for side in (values, known))
+        return sum(identity(new) == identity(old) for new, old in pairs) / max(len(pairs), 1)
+    ours, theirs = (
+        {identity(each) for each in side if is_filled(each)} for side in (values, known)
+    )
     # Divide by the rows, not the distinct values, or a constant column would match in full.
     filled = sum(map(is_filled, values))
     return len(ours & theirs) / max(min(filled, len(theirs)), 1)

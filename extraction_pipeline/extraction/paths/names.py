@@ -1,4 +1,9 @@
-"""Name fields after paths, and find the paths that a field's name could mean."""
+"""Name fields after paths, and find the paths that a field's name could mean.
+
+The path `offers[].unitPrice` has the steps ("offers", "unitPrice"), and gives the field name
+`offers_unit_price`. The heading "Price (EUR)" gives the name `price` and the currency EUR. What
+else a field may be called, in each language, is in `common/lexicon/keys.toml`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +12,7 @@ from itertools import chain, count
 
 from extraction_pipeline.common.lexicon import LEXICON, concepts
 from extraction_pipeline.common.values import Locale, read_currency
-from extraction_pipeline.common.values.columns import HeadingHints
+from extraction_pipeline.common.values.column_types import HeadingHints
 from extraction_pipeline.page.formats import key_words
 
 # Keys that only wrap a value, as in `title.rendered`, and are left out of names.
@@ -33,9 +38,14 @@ def steps_of(path: str) -> tuple[str, ...]:
     return tuple([step for step in steps if step not in WRAPPERS] or steps[-1:])
 
 
+def last_step(path: str) -> str:
+    """Return the last key of a path, or "" if it has none."""
+    return "".join(steps_of(path)[-1:])
+
+
 def unit_of(path: str) -> str:
     """Return the unit in a heading, such as the "EUR" of `Price (EUR)`."""
-    found = _UNIT.search("".join(steps_of(path)[-1:]))
+    found = _UNIT.search(last_step(path))
     return found[1] if found else ""
 
 
@@ -71,8 +81,10 @@ def number_repeats(names: Iterable[str]) -> list[str]:
 
 def currency_of(path: str, locale: Locale) -> str | None:
     """Return the sign in a heading such as `Price (EUR)` or `Price in €`."""
-    last_word = "".join("".join(steps_of(path)[-1:]).split()[1:][-1:])
-    signs = (unit_of(path), last_word if last_word.isupper() or not last_word.isalpha() else "")
+    signs = [unit_of(path)]
+    words = last_step(path).split()
+    if len(words) > 1 and (words[-1].isupper() or not words[-1].isalpha()):
+        signs.append(words[-1])
     return next((sign for sign in signs if sign and read_currency(sign, locale)), None)
 
 
@@ -87,8 +99,8 @@ def hints_of(path: str, *, is_quoted: bool) -> HeadingHints:
     `is_quoted` says that its values are strings in a format that has numbers, such as JSON.
     """
     name = name_of(path)
-    last = key_words(*steps_of(path)[-1:])
-    # "Price net" and "Net price" are prices, and "Date sale price ends" is none.
+    last = key_words(last_step(path))
+    # "Price net" and "Net price" are prices, and "Date sale price ends" is not.
     is_labelled = any(map(LEXICON["price_label"].search, last.split()[:1] + last.split()[-1:]))
     is_named_price = is_called("price", path) or is_former_price(path) or _MONEY_WORDS.search(name)
     is_money = is_named_price or is_labelled or currency_of(path, Locale())
@@ -129,4 +141,4 @@ def _spellings(path: str) -> tuple[str, ...]:
 def paths_ending_in(name: str, paths: Sequence[str]) -> list[str]:
     """Return the paths whose last key has this name, such as `pricing.price` for `price`."""
     words = key_words(name).replace(" ", "")
-    return [p for p in paths if key_words(*steps_of(p)[-1:]).replace(" ", "") == words]
+    return [p for p in paths if key_words(last_step(p)).replace(" ", "") == words]

@@ -1,11 +1,14 @@
 """Read one schema's records by paths during one visit, and repair the paths that break.
 
-A path is a JMESPath expression, such as `offer.price`. In a table, it is a column's name. "Key" has
-two meanings here: a JSON key or column heading within a path, and `schema.key`, the fields that
-identify a record.
+A field with no `path` gets one on the first visit, by its name or by an example's value. If an API
+later renames `price` to `pricing.amount`, the new path is found because it has the values that the
+last visit stored. The paths are kept in a `PathStore`.
+
+"Key" has two meanings here: a JSON key or column heading within a path, and `schema.key`, the
+fields that identify a record.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +19,6 @@ from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
 from extraction_pipeline.extraction.paths.rows import (
-    KnownValues,
     PageRows,
     ValueColumn,
     records_of,
@@ -32,11 +34,21 @@ from extraction_pipeline.page.formats import (
 )
 from extraction_pipeline.page.formats.merchant import next_price_change
 from extraction_pipeline.sanitizing.cleaning import shown
-from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.schema import PRESET_FIELDS
 
 KEYS_SHOWN = 12
 VANISHED = "no record has `{}` any more; it becomes null if the next visit agrees"
+
+
+class KnownValues:
+    """Iterate lazily over the last visit's values, which only a repair needs to unpack."""
+
+    def __init__(self, pages: Collection[list[Record]]) -> None:
+        self._pages = pages
+
+    def __iter__(self) -> Iterator[Values]:
+        return (record.values for records in self._pages for record in records)
 
 
 class PathReader:
@@ -85,19 +97,18 @@ class PathReader:
         # Throughout this class, `known` has the records' values at their last good reading.
         known = KnownValues(pages.last_records.values())
         readings: dict[str, Reading] = {}
-        # How many pages were read before the last change to a path, and to a notation. A notation
-        # is how a column writes its values: its decimal mark, order of dates and unit.
-        old_path_pages = old_notation_pages = 0
+        # How many pages were read before the last change to a path, and to a column's notation.
+        before_path = before_notation = 0
         for number, url in enumerate(pages.urls):
             edits, notation_edits = self._store.edits, self._store.notation_edits
             readings[url] = self._read_page(pages, url, known)
-            old_path_pages = number if self._store.edits != edits else old_path_pages
-            old_notation_pages = (
-                number if self._store.notation_edits != notation_edits else old_notation_pages
-            )
+            if self._store.edits != edits:
+                before_path = number
+            if self._store.notation_edits != notation_edits:
+                before_notation = number
         # A later page may settle a path, or an order of dates, that an earlier one left in doubt.
-        for number, url in enumerate(pages.urls[: max(old_path_pages, old_notation_pages)]):
-            if number < old_notation_pages or readings[url].unread or not readings[url].whole:
+        for number, url in enumerate(pages.urls[: max(before_path, before_notation)]):
+            if number < before_notation or readings[url].unread or not readings[url].whole:
                 readings[url] = self._read_page(pages, url, known)
         return readings
 
@@ -130,9 +141,8 @@ class PathReader:
     def _row_of(self, rows: PageRows, record: Record, corrected: list[str]) -> int | None:
         """Return the number of the one row that has a record's other values."""
         numbers = set(range(len(rows)))
-        for name in (
-            self._schema.key if set(corrected).isdisjoint(self._schema.key) else record.values
-        ):
+        key = self._schema.key
+        for name in key if set(corrected).isdisjoint(key) else record.values:
             if name in self._schema.fields and name not in corrected and self._store.paths(name):
                 values = rows.values(self._schema.fields[name], self._store.paths(name)[0])
                 numbers = {each for each in numbers if values[each] == record.values.get(name)}
@@ -157,12 +167,8 @@ class PathReader:
             is_list = self._schema.many or page.format == "excel"
             path = default_records_path(page) if is_list else WHOLE
         found = records_at(page, path) if path else None
-        if (
-            can_move
-            and self._schema.many
-            and not found
-            and (moved := self._moved_list(page, known))
-        ):
+        is_missing = can_move and self._schema.many and not found
+        if is_missing and (moved := matching.list_by_values(page, *self._known_keys(known))):
             self._store.move_records(page.url, moved)
             path, found = moved, records_at(page, moved)
         if found is None or path is None:
@@ -175,11 +181,11 @@ class PathReader:
             self._store.note_records(path)
         return PageRows(page, found, self._store.notations())
 
-    def _moved_list(self, page: Page, known: Iterable[Values]) -> str | None:
+    def _known_keys(self, known: Iterable[Values]) -> tuple[Field, list[Any]]:
+        """Return the first identifying field with its known values, which recognize the list."""
         name = next(iter(self._schema.key or self._schema.fields))
         values = [each.get(name) for each in known] or self._store.samples(name)
-        field = self._schema.fields[name]
-        return matching.list_by_values(page, field, values) if values else None
+        return self._schema.fields[name], values
 
     def _read_rows(self, rows: PageRows, known: Iterable[Values]) -> Reading:
         url, schema = rows.page.url, self._schema
@@ -190,15 +196,14 @@ class PathReader:
         # Read the identifying fields (`schema.key`) first. They match each row to its known values.
         for name in dict.fromkeys([*schema.key, *schema.fields]):
             try:
-                columns[name] = self._column(
-                    reading, rows, name, self._path(rows, name, columns, known)
-                )
+                path = self._path(rows, name, columns, known)
+                columns[name] = self._column(reading, rows, name, path)
             except InvalidValue as doubt:
                 reading.unread[name] = str(doubt)
         self._store.note_keys(rows)
-        lost = [name for name in schema.key if name in reading.unread]
-        if lost or not any(column.has_values for column in columns.values()):
-            reasons = (f"{name}: {reading.unread[name]}" for name in lost or reading.unread)
+        unread_keys = [name for name in schema.key if name in reading.unread]
+        if unread_keys or not any(column.has_values for column in columns.values()):
+            reasons = (f"{name}: {reading.unread[name]}" for name in unread_keys or reading.unread)
             why = next(reasons, "has no value for any field")
             return Reading(url, unread=reading.unread, rejections=reading.rejections, problem=why)
         for name, column in columns.items():
@@ -222,6 +227,7 @@ class PathReader:
             )
 
     def _column(self, reading: Reading, rows: PageRows, name: str, path: str | None) -> ValueColumn:
+        """Read a field, or give nulls if it has no path. Raise InvalidValue if no value fits."""
         field = self._schema.fields[name]
         if path is None:
             nulls = [None] * len(rows)
@@ -337,6 +343,7 @@ class PathReader:
             raise InvalidValue(VANISHED.format(old))
 
     def _adopt(self, rows: PageRows, name: str, path: str | None) -> None:
+        """Store a path that works, so that its field no longer counts as vanished."""
         if path:
             self._store.learn(rows, name, path)
             if name in self._vanished_before:
@@ -349,6 +356,7 @@ class PathReader:
         return matching.path_by_values(rows, name, field, rows.paths, values)
 
     def _example_values(self, rows: PageRows, name: str) -> list[Any]:
+        """Parse the values that the source's examples give for a field."""
         typed = [{"value": example.values.get(name)} for example in self._schema.examples]
         return PageRows(rows.page, typed).values(self._schema.fields[name], "value")
 

@@ -1,7 +1,12 @@
-"""Read the typed values that paths give in one page's rows, and make records of them."""
+"""Read the typed values that paths give in one page's rows, and make records of them.
+
+`PageRows` wraps the rows, which are JSON objects or a table's columns. Its `column` method reads
+one field in all of them, and `records_of` joins such columns into records. The work goes by column
+so that a million rows stay cheap, and so that one clear value can settle a whole column's notation.
+"""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from itertools import chain, repeat
 from operator import itemgetter
@@ -14,7 +19,6 @@ from extraction_pipeline.common.records import (
     Method,
     Record,
     Rejection,
-    Values,
     batch_size,
 )
 from extraction_pipeline.common.values.columns import ColumnParser, Notation
@@ -49,13 +53,13 @@ from extraction_pipeline.sanitizing.cleaning import MAX_SHOWN, shown
 from extraction_pipeline.sanitizing.finishing import pack_finished
 from extraction_pipeline.sources import Field, Schema, currency_column, has_constraints
 
-# Read the typed values that a path gives in one page's rows.
-# --------------------------------------------------------------------------------------------------
-
 SAMPLE_ROWS = 200
 
 # Matches a sign of HTML in a text: "</p>", "<br>" or "&amp;".
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
+
+# In a larger table, each cell's evidence would take longer to store than the values do.
+MAX_CELLS_WITH_EVIDENCE = 750_000
 
 
 class ValueColumn(NamedTuple):
@@ -82,7 +86,11 @@ class PageRows:
         notations: Mapping[str, Notation] | None = None,
         field_paths: dict[str, str] | None = None,
     ) -> None:
-        """Wrap the rows. `notations` says, by path, how the values were written on other pages."""
+        """Wrap the rows.
+
+        `notations` says, by path, how the values were written on other pages. `field_paths` has
+        each column's path by its field's name, if those names are not made from the headings.
+        """
         check_size(len(rows), 1)
         self.page, self._rows = page, rows
         self._known = notations or {}
@@ -91,7 +99,7 @@ class PageRows:
         self._parsers: dict[tuple[str, bool], ColumnParser] = {}
         self._notations: dict[tuple[str, bool], Notation] = {}
         self._raw: dict[str, list[Any]] = {}
-        self._texts: dict[str, list[Any]] = {}  # the distinct ones of each path
+        self._texts: dict[str, list[Any]] = {}  # each path's distinct values, if they are texts
         if isinstance(rows, ColumnTable):
             self._raw = {joined_path("", name): cells for name, cells in rows.columns.items()}
 
@@ -145,10 +153,10 @@ class PageRows:
             return True
         wanted = keys_of(path)
         keys = [keys_of(each) for each in self.paths]
-        # An empty list or a null hides the keys within it.
-        hollow = (ours for each, ours in zip(self.paths, keys, strict=True) if not self.shows(each))
-        if any(ours == wanted[: len(ours)] for ours in hollow):
-            return True
+        # If `offer` is null or an empty list in every row, `offer.price` may well still exist.
+        for each, own_keys in zip(self.paths, keys, strict=True):
+            if own_keys == wanted[: len(own_keys)] and not self.shows(each):
+                return True
         # The path has a function, pipe, filter or index outside quotes.
         is_computed = bool(re.search(r"[(|?]|\[\d", re.sub(r'"[^"]*"', "", path)))
         return is_computed and set(wanted) <= {key for ours in keys for key in ours}
@@ -168,14 +176,13 @@ class PageRows:
 
     def proven_notation(self, field: Field, path: str) -> Notation:
         """Return how a column writes numbers and dates, as its values show or once showed."""
-        key = path, field.type == "integer"
-        if key not in self._notations:
-            cells = self.items(path)
-            known = self._known.get(path)
-            self._notations[key] = proven_notation(
-                cells, known, is_integer=key[1], machine=self._is_machine_written
+        is_integer = field.type == "integer"
+        if (path, is_integer) not in self._notations:
+            cells, known = self.items(path), self._known.get(path)
+            self._notations[path, is_integer] = proven_notation(
+                cells, known, is_integer=is_integer, machine=self._is_machine_written
             )
-        return self._notations[key]
+        return self._notations[path, is_integer]
 
     def parser(self, field: Field, path: str) -> ColumnParser:
         """Return the parser for a path's values, with the notation of the whole column."""
@@ -205,17 +212,13 @@ class PageRows:
     def column(self, name: str, field: Field, path: str) -> ValueColumn:
         """Read a field in every row. Each distinct text is parsed once."""
         cells = self.raw(path)
-        if (
-            field.datatype.is_text
-            and not (field.many or has_constraints(field))
-            and are_clean(cells)
-        ):
+        is_plain_text = field.datatype.is_text and not (field.many or has_constraints(field))
+        if is_plain_text and are_clean(cells):
             return ValueColumn(path, [cell or None for cell in cells], None, [])
         reader = CellReader(self.page, name, field, self.parser(field, path))
         if not field.datatype.is_money:
-            return ValueColumn(
-                path, list(map(itemgetter(0), reader.read_all(cells))), None, reader.rejections
-            )
+            values = list(map(itemgetter(0), reader.read_all(cells)))
+            return ValueColumn(path, values, None, reader.rejections)
         found = reader.read_all(self._amounts(path), self._currencies(path))
         amounts, currencies = (list(map(itemgetter(part), found)) for part in (0, 1))
         return ValueColumn(path, amounts, currencies, reader.rejections)
@@ -275,31 +278,14 @@ class PageRows:
             columns = zip(*map(self.raw, nearest), strict=True)
             return [common_value([common_value(sign) for sign in signs]) for signs in columns]
         document = None if self.is_table else self.page.document
-        top = [p for p in document if is_called("currency", p)] if type(document) is dict else []
-        return [common_value([search(joined_path("", key), document) for key in top])] * len(self)
+        top = document if isinstance(document, dict) else {}
+        return [common_value([top[key] for key in top if is_called("currency", key)])] * len(self)
 
 
 def _nearness(path: str, other: str) -> tuple[int, int]:
     """Rank by shared words, then fewest others: `price_currency` before `shipping.currency`."""
     ours, theirs = (set(name_of(each).split()) for each in (path, other))
     return len(ours & theirs), -len(ours - theirs)
-
-
-# Turn a page's columns into its records.
-# --------------------------------------------------------------------------------------------------
-
-# In a larger table, each cell's evidence would take longer to store than the values do.
-MAX_CELLS_WITH_EVIDENCE = 750_000
-
-
-class KnownValues:
-    """Iterate lazily over the last visit's values, which only a repair needs to unpack."""
-
-    def __init__(self, pages: Collection[list[Record]]) -> None:
-        self._pages = pages
-
-    def __iter__(self) -> Iterator[Values]:
-        return (record.values for records in self._pages for record in records)
 
 
 def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schema) -> list[Record]:
@@ -324,18 +310,20 @@ def records_in(
         cells[name] = column.values[part]
         if column.currencies is not None:
             cells[currency_column(name)] = column.currencies[part]
+    # Chained `map` calls keep this loop over a million rows out of the interpreter.
     named = map(zip, repeat(list(cells)), zip(*cells.values(), strict=True))
     records = list(map(Record, repeat(rows.page.url), map(dict, named)))
     for name in (name for name, values in cells.items() if UNREAD in values):
         for record in records:
             if record.values[name] is UNREAD:
                 del record.values[name]
+    if len(rows) * len(columns) > MAX_CELLS_WITH_EVIDENCE:
+        return records
     for name, column in columns.items():
-        if column.path and len(rows) * len(columns) <= MAX_CELLS_WITH_EVIDENCE:
-            note = f"data: {column.path}"
-            texts = rows.raw(column.path)[part]
-            for record, value, raw in zip(records, cells[name], texts, strict=True):
-                if is_filled(value):
-                    snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
-                    record.evidence[name] = Evidence(method, snippet, note)
+        note = f"data: {column.path}"
+        texts = rows.raw(column.path)[part] if column.path else []
+        for record, value, raw in zip(records, cells[name], texts, strict=False):
+            if is_filled(value):
+                snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
+                record.evidence[name] = Evidence(method, snippet, note)
     return records

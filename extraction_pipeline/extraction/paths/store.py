@@ -1,4 +1,9 @@
-"""Store learned paths as a selector set, so they can be shown, pinned and rolled back too."""
+"""Keep the paths that a `PathReader` has learned, from one visit to the next.
+
+They are stored in the same form as learned CSS selectors, as one template whose locators are
+paths. So the `selectors` commands show, pin and roll back both alike. The template's `landmarks`
+hold all the paths that the data had on the first visit.
+"""
 
 from typing import Any
 
@@ -21,7 +26,7 @@ MAX_SAMPLES = 20
 MAX_LOCATORS = 5
 VALUES_SHOWN = 3
 SPARSE = "sparse"  # some records lack the key, so a page without it is nothing unusual
-NOTATION = "notation:"  # starts the flag that says how the field's column was written
+NOTATION = "notation:"  # as in the flag "notation:,|d|kg", with the three parts of a Notation
 
 
 class PathStore:
@@ -29,10 +34,12 @@ class PathStore:
 
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.repairs: list[Repair] = []
-        self.edits = 0
-        self.notation_edits = 0
+        self.edits = 0  # counts the changes to paths during this visit
+        self.notation_edits = 0  # counts those to how a column writes its numbers and dates
         self._schema = schema
         self._state = load_selector_set(stored)
+        # Start afresh if the source's `records` or `path` has changed, and drop the paths of fields
+        # whose declaration has changed.
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
         self.is_first_visit = self._state.listing != listing or not self._state.templates
         if self.is_first_visit:
@@ -171,5 +178,6 @@ def _brief(value: Any) -> Any:
 
 
 def _declared(field: Field) -> str:
+    """Spell the parts of a field's declaration that its stored paths depend on."""
     parts = [field.type, "many" if field.many else "", "pinned" if field.pinned else "", field.path]
     return " ".join(filter(None, parts))
