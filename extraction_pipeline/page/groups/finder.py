@@ -1,4 +1,9 @@
-"""Find every list on a page, and choose the one that is the page's own."""
+"""Find every list on a page, and choose the one that is the page's own.
+
+Readers ask `page.groups`. On a shop's category page, the menu, the filters, a "Best sellers"
+carousel and the product grid all repeat. The first two are no records, and the carousel scores low,
+so `page.groups.main` is the grid.
+"""
 
 from bisect import insort
 from collections import Counter, defaultdict
@@ -22,53 +27,8 @@ from extraction_pipeline.page.groups.rows import (
 )
 from extraction_pipeline.page.groups.tables import HtmlTable, TableRow, read_tables
 
-# Detect carousels and picks such as "Best sellers", which rank below a page's other lists.
-# --------------------------------------------------------------------------------------------------
-
-
-class FeaturedBoxes:
-    """Detect the boxes of featured items on one page, caching the answer for each box."""
-
-    def __init__(self, page: AnalyzedPage) -> None:
-        self._page = page
-        self._known: dict[Element, bool] = {}
-
-    def contain(self, row: Element) -> bool:
-        """Return True if a row stands inside a carousel or a box of featured items."""
-        climbed, box = [], row.parent
-        # Climb until a box is cached, or contains the page's main heading or its <main>. Such a box
-        # is the page's own content, so it is never a featured box.
-        while box and box not in self._known and not self._page.regions.holds_heading(box.node):
-            climbed.append(box)
-            box = box.parent
-        is_inside = box is not None and self._known.get(box, False)
-        for each in reversed(climbed):
-            is_inside = self._known[each] = is_inside or self._is_featured_box(each)
-        return is_inside
-
-    def _is_featured_box(self, box: Element) -> bool:
-        if not box.parent or not box.size:
-            return False
-        if box.is_named("showcase_markup"):
-            return True
-        # Its heading is its first text, or the one before it.
-        outline = self._page.outline
-        for text in outline.texts[max(box.start - 1, 0) : box.start + 1]:
-            heading = next((e for e in text.element.upwards(3) if e.tag in HEADINGS), None)
-            if heading and not self._page.regions.holds_heading(heading.node):
-                is_own = heading.parent is box or not box.holds(heading)
-                words = outline.text_of(heading).lower()
-                if is_own and self._page.lexicon["showcase_heading"].fullmatch(words):
-                    return True
-        return False
-
-
-# Every list on a page, and the one that is the page's own.
-# --------------------------------------------------------------------------------------------------
-
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
-_NEARLY_ALL = 0.9
-_LEAD_IN = 40  # a link with more characters before it on its line is part of a sentence
+_NEARLY_ALL = 0.9  # of the text of a page
 _LAYOUT_CELL = 40  # a table with a cell of this many text nodes is probably page layout
 
 
@@ -121,7 +81,10 @@ class GroupFinder:
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
     def _ranked(self) -> Iterator[RepeatedGroup]:
-        """Yield the candidates without their adverts, by their score after that removal."""
+        """Yield the candidates without their adverts, by their score after that removal.
+
+        Finding adverts is slow and only lowers a score, so it is done from the top, as needed.
+        """
         waiting: list[RepeatedGroup] = []
         for group in self._candidates:
             while waiting and waiting[-1].score >= group.score:
@@ -149,6 +112,7 @@ class GroupFinder:
                 for row in grid
             ]
             if not tables[0].headers and is_label(self._outline, rows[0].start):
+                # A record may be a run of rows such as "Case: ...", "Judge: ..." and "Date: ...".
                 labelled = build_rows(self._outline, [row.element for row in grid])
                 rows = labelled if len(labelled) < len(rows) / len(tables) else rows
             if tables[0].headers or not self._are_fields(rows):
@@ -157,9 +121,7 @@ class GroupFinder:
                 table_parents.update(row.element for row in grid)
         table_parents.update(row.element.parent for table in self.tables for row in table.rows)
         for found in repeated_elements(self._outline, self._may_hold_records):
-            if not (
-                any(each.parent in table_parents for each in found) or self._is_in_prose(found)
-            ):
+            if not any(each.parent in table_parents for each in found):
                 rows = build_rows(self._outline, self._with_priced_siblings(found))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])
@@ -182,34 +144,19 @@ class GroupFinder:
         inner = self._outline.elements[row.element.index : row.element.last + 1]
         return {(each.tag, "total" in each.names) for each in inner if each.tag != "a"}
 
-    def _is_in_prose(self, members: list[Element]) -> bool:
-        """Return True if these are the links or emphasized words of sentences."""
-        texts = self._outline.texts
-        in_sentence = 0
-        for member in members:
-            before = texts[member.start - 1]
-            is_on_its_line = before.line == texts[member.start].line
-            if before.element is member.parent and is_on_its_line and len(before.text) > _LEAD_IN:
-                in_sentence += 1
-        return in_sentence > len(members) / 2
-
     def _with_priced_siblings(self, members: list[Element]) -> list[Element]:
         """Add the siblings with the same class and a price, whatever parts they have or lack."""
         shapes = {shape for shape in map(element_signature, members) if "." in shape}
         known = set(members)
         amounts_in = self._page.amounts.inside
         parents = {member.parent for member in members} if shapes else set()
-        others = []
-        for parent in filter(None, parents):
-            if not amounts_in(parent):
-                continue
-            for sibling in self._outline.children(parent):
-                if (
-                    sibling not in known
-                    and element_signature(sibling) in shapes
-                    and amounts_in(sibling)
-                ):
-                    others.append(sibling)
+        others = [
+            sibling
+            for parent in parents
+            if parent and amounts_in(parent)
+            for sibling in self._outline.children(parent)
+            if sibling not in known and element_signature(sibling) in shapes and amounts_in(sibling)
+        ]
         if len(others) >= len(members):
             return members
         return sorted([*members, *others], key=lambda element: element.index)
@@ -251,6 +198,43 @@ class GroupFinder:
         return is_one_each or labels > len(rows) / 2
 
 
+class FeaturedBoxes:
+    """Detect the boxes of featured items on one page, which rank below its other lists."""
+
+    def __init__(self, page: AnalyzedPage) -> None:
+        self._page = page
+        self._known: dict[Element, bool] = {}
+
+    def contain(self, row: Element) -> bool:
+        """Return True if a row stands inside a carousel or a box of featured items."""
+        climbed, box = [], row.parent
+        # Climb until a box is cached, or contains the page's main heading or its <main>. Such a box
+        # is the page's own content, so it is never a featured box.
+        while box and box not in self._known and not self._page.regions.holds_heading(box.node):
+            climbed.append(box)
+            box = box.parent
+        is_inside = box is not None and self._known.get(box, False)
+        for each in reversed(climbed):
+            is_inside = self._known[each] = is_inside or self._is_featured_box(each)
+        return is_inside
+
+    def _is_featured_box(self, box: Element) -> bool:
+        if not box.parent or not box.size:
+            return False
+        if box.is_named("showcase_markup"):
+            return True
+        # Its heading is its first text, or the one before it.
+        outline = self._page.outline
+        for text in outline.texts[max(box.start - 1, 0) : box.start + 1]:
+            heading = next((e for e in text.element.upwards(3) if e.tag in HEADINGS), None)
+            if heading and not self._page.regions.holds_heading(heading.node):
+                is_own = heading.parent is box or not box.holds(heading)
+                words = outline.text_of(heading).lower()
+                if is_own and self._page.lexicon["showcase_heading"].fullmatch(words):
+                    return True
+        return False
+
+
 def _is_the_content(group: RepeatedGroup) -> bool:
     """Return True if a list outside the main region is the page's content all the same.
 
@@ -274,6 +258,7 @@ def _alike_tables(tables: list[HtmlTable]) -> list[list[HtmlTable]]:
 
 
 def _shared_headers(tables: list[HtmlTable]) -> list[str]:
+    """Return each column's header if all the tables agree on it, and otherwise an empty one."""
     columns = zip(*(table.headers for table in tables), strict=False)
     return [own[0] if len(set(map(str.casefold, own))) == 1 else "" for own in columns]
 
