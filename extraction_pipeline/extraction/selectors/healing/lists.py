@@ -28,7 +28,6 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
 )
 from extraction_pipeline.extraction.selectors.reading.hits import (
     HEADING_TAGS,
-    leaf_items,
     parse_hit,
     raw_text,
     without_bullet,
@@ -43,7 +42,7 @@ from extraction_pipeline.extraction.selectors.shapes import (
 )
 from extraction_pipeline.page import Element
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.dom.elements import LINE, marked_text, tokens, without_marks
+from extraction_pipeline.page.dom.elements import LINE, tokens, without_marks
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
@@ -206,8 +205,6 @@ class _Lists:
             return [text]
         if sum(child.tag == "br" for child in element.node.iter()) > 1:
             return [*map(without_bullet, text.split(LINE))]
-        if len(leaves := leaf_items([element.node])) > 1:
-            return [*map(marked_text, leaves)]
         return self._itemized([without_bullet(after_label(text, self.target))])
 
     def _itemized(self, items: list[Any]) -> list[Any]:

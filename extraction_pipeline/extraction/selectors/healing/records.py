@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.extraction.ranking import Candidate
 from extraction_pipeline.extraction.selectors.healing.values import (
-    RULES_TRIED,
     after_label,
     choose,
     kinds_of,
@@ -33,7 +32,6 @@ from extraction_pipeline.extraction.selectors.shapes import (
     shared_vocabulary,
 )
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.stored import FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField, name_match
 from extraction_pipeline.page import Element, PriceRole, Region, role_for_field
 from extraction_pipeline.page.dom.elements import address_of, implied_attribute
@@ -66,10 +64,8 @@ class ColumnJudge:
     `known` has the field's values at the last good reading.
     """
 
-    def __init__(
-        self, document: PageScope, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
-    ) -> None:
-        self.document, self.target, self.rules = document, target, rules[:RULES_TRIED]
+    def __init__(self, document: PageScope, target: TargetField, known: list[Any]) -> None:
+        self.document, self.target = document, target
         self.samples = known + (target.profile.samples if target.profile else [])
 
     def choose(
@@ -158,7 +154,7 @@ class ColumnJudge:
             not target.is_text or keeps_form(values, self.samples)
         )
         features = {
-            "markup": max(name_score(element, target), self._finds(element)),
+            "markup": name_score(element, target),
             "label": announced,
             "shape": is_alike and not target.is_money,
             "wording": is_worded,
@@ -173,16 +169,6 @@ class ColumnJudge:
         """Return True if the field is a record's title, or the link to its page."""
         was_image = self.target.profile is not None and self.target.profile.tag == "img"
         return not was_image and name_match(self.target.name, frozenset({"title", "url"})) >= 0.5
-
-    def _finds(self, element: Element) -> bool:
-        """Return True if the field's written, attribute or class locator matches an element."""
-        return any(
-            node.mem_id == element.node.mem_id
-            for rule in self.rules
-            for locator in rule.locators
-            if locator.kind in ("written", "attribute", "class") and locator.css
-            for node in self.document.select(locator.css)
-        )
 
 
 def _is_same(one: Column, other: Column) -> bool:
@@ -294,7 +280,7 @@ class RecordSearch:
 
     def _judge(self, target: TargetField) -> ColumnJudge:
         known = [each[target.name] for each in self.known if each.get(target.name)]
-        return ColumnJudge(self.document, target, self.store.rules(target.name), known)
+        return ColumnJudge(self.document, target, known)
 
     def _fill(
         self, targets: list[TargetField], group: RepeatedGroup, records: list[Record]

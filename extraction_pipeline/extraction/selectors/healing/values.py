@@ -305,8 +305,6 @@ def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
         if target.key(hint.value) == target.key(value):
             add_clue(features, hint.kind, hint.share)
             add_clue(features, "place", hint.corroborates and is_unopposed)
-        elif target.is_text and hint.kind in ("data", "meta") and _extends(hint.value, value):
-            add_clue(features, hint.kind, hint.share * weights("clue")["within"])
     if not occurrences:
         features.pop("place", None)
     likeness = resemblance(value, target, search.samples)
@@ -360,8 +358,7 @@ def markup_match(element: Element, target: TargetField) -> float:
     if profile.tag != "h1" and not is_title:
         return name_score(element, target)
     if in_heading(element):
-        was_beside_it = profile.tag != "h1" and profile.by_heading
-        return 0.6 if was_beside_it else 1.0
+        return 1.0
     return 0.6 * name_score(element, target)  # pages call a great many things a title or a name
 
 
@@ -428,10 +425,3 @@ def after_label(text: str, target: TargetField) -> str:
         if is_label and names_field(without_marks(label), target) == 1 and letters_and_digits(rest):
             return rest.strip(" \0\n:")
     return text
-
-
-def _extends(one: str, other: str) -> bool:
-    """Return True if one text is the other with an affix, as a title with its site's name is."""
-    shorter, longer = sorted(map(letters_and_digits, (one, other)), key=len)
-    is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
-    return is_at_an_end and 3 * len(shorter) >= len(longer)

@@ -14,7 +14,6 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     name_selectors,
     name_weight,
     ranked_names,
-    root_step,
     step_of,
     tag_of,
 )
@@ -142,8 +141,6 @@ def _item_locators(
                 yield Locator(
                     "structure", css=exact, weight=round(weight * weights("locator")["weakened"], 2)
                 )
-            if root := root_step(ancestor, case):
-                yield Locator("structure", css=f"{root}{between} > {step}", weight=1.0)
     if first.parent and case.covers(first.parent):
         path = " > ".join(map(step_of, [*around[:3][::-1], first]))
         yield Locator("structure", css=path, weight=weights("locator")["position"])

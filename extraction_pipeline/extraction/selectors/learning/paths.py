@@ -256,16 +256,11 @@ def _narrowed(css: str, element: Element, case: TrainingCase, target: TargetFiel
     """Prefix a selector with an ancestor's name, if it needs that to match only this element."""
     if _matches_only(css, element, case):
         return css
-    fallback = ""
     for ancestor in ancestors_within(element, case)[:ANCESTORS_TRIED]:
         for mark in ranked_names(ancestor, case, target)[:2]:
-            narrowed = f"{mark.css} {css}"
-            if _matches_only(narrowed, element, case):
+            if _matches_only(narrowed := f"{mark.css} {css}", element, case):
                 return narrowed
-            first = case.scope.select(narrowed)[:1]
-            if not fallback and first and first[0].mem_id == element.node.mem_id:
-                fallback = narrowed
-    return fallback or css
+    return css
 
 
 def root_step(element: Element, case: TrainingCase) -> str | None:

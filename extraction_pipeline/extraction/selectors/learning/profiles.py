@@ -61,7 +61,7 @@ def profile_of(
         phrases=dict(before.phrases),
         size=len(case.value) if many else 1,
     )
-    profile.subheadings = many and target.is_text and _has_subheadings(case)
+    profile.subheadings = many and target.is_text and any(is_subheading(v, None) for v in values)
     profile.completes = target.completes and not case.is_page and not any(map(is_truncated, values))
     profile.misleading = _misleading_metadata(case, target)
     if occurrence is None:
@@ -143,16 +143,6 @@ def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
         tokens(without_marks(text)) not in words
         and tokens(without_marks(space_seams(text))) in words
     )
-
-
-def _has_subheadings(case: TrainingCase) -> bool:
-    places = (
-        (item, each)
-        for item in case.value[:60]
-        for each in case.document.index.enclosing(letters_and_digits(item), case.roots)[:1]
-    )
-    results = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
-    return 0 < sum(results) < len(results) / 2
 
 
 def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:

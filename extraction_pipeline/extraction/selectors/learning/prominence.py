@@ -73,10 +73,6 @@ def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
     """
     wrappers = element.wrappers()
     names = [(1.0, element_words(each)) for each in wrappers]
-    for link in (each for each in wrappers if each.tag == "a"):
-        # An author's name links to /authors/..., and a brand's to /brands/...
-        folders = link.attribute("href").rstrip("/").split("/")[-3:-1]
-        names.append((1.0, words_of(" ".join(folders)[:60])))
     above = (each for each in wrappers[-1].upwards() if 1 < each.depth < wrappers[-1].depth)
     names += zip(INHERITED, map(element_words, above), strict=False)
     return [(share, words) for share, words in names if words]

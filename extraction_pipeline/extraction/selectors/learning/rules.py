@@ -30,7 +30,6 @@ from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldR
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
 from extraction_pipeline.page.comparing import FEWEST_PAGES
-from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.page.search import Occurrence
 
 # Try locators on further pages of the same layout, for which there are no trusted values.
@@ -79,8 +78,8 @@ class LocatorTrial:
 CASES_STUDIED, CASES_TESTED = 3, 30
 # A locator must earn this much on average, where a right value earns 1 and a wrong one loses.
 LEAST_ACCURACY = 0.3
-# What a wrong value earns, and what a text with a few extra words earns.
-WRONG, NEARLY = -0.5, 0.5
+# What a wrong value earns.
+WRONG = -0.5
 # A list that shares less than this with the trusted one is another list.
 LEAST_OVERLAP = 0.75
 # Locators that are this much less accurate than the best are left out.
@@ -197,6 +196,8 @@ def _placements(case: TrainingCase, target: TargetField, given: Locator | None) 
     unseen = metadata_locators(case, target, is_shown=bool(placements) or element is not None)
     placements += [Placement(None, {"unseen": 1, "metadata": e.weight}, [e]) for e in unseen]
     if given and case.node is not None:
+        # Other places can then only confirm the value, which a mention within a text does badly.
+        placements = [each for each in placements if not each.features.get("mention")]
         placements.insert(0, _given_placement(case, target, given, placements))
     elif given:
         placements = [
@@ -250,13 +251,7 @@ def _earns(found: Any, wanted: Any, target: TargetField) -> float:
     if target.field.many:
         share = overlap([*map(target.key, found)], [*map(target.key, wanted)])
         return share if share >= LEAST_OVERLAP else WRONG
-    if target.key(found) == target.key(wanted):
-        return 1
-    # People and models leave out a word here and there when they copy a text.
-    ours, theirs = (
-        (letters_and_digits(found), letters_and_digits(wanted)) if target.is_text else ("", "")
-    )
-    return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
+    return 1 if target.key(found) == target.key(wanted) else WRONG
 
 
 def _ranked_placements(

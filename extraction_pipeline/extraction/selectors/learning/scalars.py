@@ -28,11 +28,10 @@ from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator, Substring
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Element, PriceRole, Text, is_hidden
 from extraction_pipeline.page.comparing import is_boilerplate
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.dom.elements import LINE, letters_and_digits, own_text, without_marks
+from extraction_pipeline.page.dom.elements import LINE, letters_and_digits, without_marks
 from extraction_pipeline.page.search import Occurrence
 
 # Derive locators that go by the words beside a value, or above its column.
@@ -153,9 +152,7 @@ def _by_sibling(run: Text, occurrence: Occurrence) -> Iterator[Locator]:
             up=len(to_label) - 1,
             then=then,
             substring=substring,
-            # Within a line of text, the value may lose its element and keep its place.
-            weight=weights("locator")["label"]
-            - (0.2 if any(n.tag == "br" for n in entry.node.iter()) else 0),
+            weight=weights("locator")["label"],
         )
 
 
@@ -307,17 +304,10 @@ def occurrence_locators(
     yield from label_locators(occurrence, case, target)
     span = occurrence.span
     substrings = substrings_around(occurrence.text, *span)[:SUBSTRINGS_TRIED] if span else []
-    is_own_text = (
-        occurrence.span
-        and not occurrence.attribute
-        and without_marks(own_text(occurrence.element.node)) == occurrence.shown
-    )
     if block := _sale_block(occurrence, case, target):
         yield from element_locators(block, case, target)
     for locator in element_locators(occurrence.element, case, target):
         locator = structs.replace(locator, attribute=occurrence.attribute)
-        if is_own_text:
-            yield structs.replace(locator, attribute=OWN_TEXT)
         if not occurrence.span or target.is_numeric:
             # A number may need no substring, since reading it skips a struck-out price beside it.
             yield locator
