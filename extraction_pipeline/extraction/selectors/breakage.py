@@ -1,7 +1,8 @@
 """Read a page by the templates, and report which of its fields need repair.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on.
+`check_page` turns a template's votes into a `Reading`. It decides whether the page is one that the
+template fits, and whether a field without a value is really absent (null) or could not be read (its
+stored value stays). The healer works from the `Breakage` of each field.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,14 +11,11 @@ from typing import Literal, NamedTuple
 
 from extraction_pipeline.common.records import Evidence, Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import withhold
-from extraction_pipeline.extraction.selectors.reading import checks
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
-from extraction_pipeline.extraction.selectors.reading.templates import (
-    Row,
-    TemplateResult,
-)
+from extraction_pipeline.extraction.selectors.reading import listing_checks
+from extraction_pipeline.extraction.selectors.reading.templates import Row, TemplateResult
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema, currency_column
 
 # If less than this share of its locators find a value, keep the value but relearn the rule.
@@ -70,16 +68,19 @@ class PageReport:
         """Return True if some field is lost or gone."""
         return any(breakage.is_serious for breakage in self.breakages.values())
 
+    @property
+    def symptom(self) -> object:
+        """Return a key that is equal for pages that broke in the same way."""
+        levels = tuple((name, breakage.level) for name, breakage in self.breakages.items())
+        return self.template if self.recognized else None, levels
+
     def withhold(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
         """Make a field not extracted."""
         withhold(schema, self.reading, name, why)
         self.flag(name, why, schema, mend)
 
     def flag(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
-        """Report a field as unread but keep its values.
-
-        A required one makes the page incomplete.
-        """
+        """Report a field as unread but keep its values. A required one makes the page partial."""
         self.reading.unread[name] = f"{why}; {mend}"
         if schema.fields[name].required:
             self.reading.whole = False
@@ -87,47 +88,47 @@ class PageReport:
 
 
 def check_page(
-    store: TemplateStore, document: PageScope, known: Sequence[Values], rare: Collection[str] = ()
+    store: TemplateStore, page: Page, known: Sequence[Values], rare: Collection[str] = ()
 ) -> PageReport:
     """Read a page by its best template, or else by the user's selectors, and report on it.
 
     `known` has the values of the page's records at its last good reading, and is empty for a new
     page. `rare` lists the fields that many records lack, so that a new page may lack them too.
     """
-    extracted = store.apply(document, known)
-    if _is_trusted(extracted, store.schema, known):
-        return report_on(store, extracted, known, rare)
-    report = _failure(store, extracted, known)
+    read = store.apply(page, known)
+    if _is_trusted(read, store.schema, known):
+        return report_on(store, read, known, rare)
+    report = _failure(store, read, known)
     if store.templates and store.written.rules:
-        written = store.apply(document, known, store.written)
-        if _finds_expected_fields(written, known) and (
-            store.schema.many or not _is_another_page(written.rows[0], known)
-        ):
+        written = store.apply(page, known, store.written)
+        is_complete = _finds_expected_fields(written, known)
+        if is_complete and not _is_another_page(written, store.schema, known):
             # The user's selectors work, so ask for no repair. Otherwise a source with many layouts
             # would learn a template for each, and try them on every page.
             return replace(report_on(store, written, known, rare), breakages={})
     return report
 
 
-def _is_trusted(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
+def _is_trusted(read: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """Return True if the template suits the page, so that its result can be used."""
-    if not any(result.state == "value" for row in extracted.rows for result in row.values()):
+    if not read.value_count:
         # No value was found. Trust an empty record only if the template has a single field and all
         # its landmarks (elements that stood near the value) are present.
-        is_framed = 0 < len(extracted.template.landmarks) == extracted.landmarks_found
-        has_one_field = len(extracted.template.rules) == 1
-        return is_framed and has_one_field and not schema.many and bool(extracted.rows)
+        has_landmarks = 0 < len(read.template.landmarks) == read.landmarks_found
+        has_one_field = len(read.template.rules) == 1
+        return has_landmarks and has_one_field and not schema.many and bool(read.rows)
     # Template 0 is the user's own selectors. It has no learned layout to recognize.
-    if not extracted.template.number:
+    if not read.template.number:
         return True
-    return extracted.is_recognized and (
-        schema.many or not _is_another_page(extracted.rows[0], known)
-    )
+    return read.is_recognized and not _is_another_page(read, schema, known)
 
 
-def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
-    """Return True if no value is as it was, and the page looks like an error or a listing."""
-    had = {name: known[0][name] for name in row if known and known[0].get(name) is not None}
+def _is_another_page(read: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
+    """Return True if a record has none of its old values, and the page seems an error or a list."""
+    if schema.many or not known:
+        return False
+    row = read.rows[0]
+    had = {name: known[0][name] for name in row if known[0].get(name) is not None}
     left = [result for result in row.values() if result.state == "value"]
     if len(had) < 2 or any(result.value in had.values() for result in left):
         return False
@@ -138,30 +139,26 @@ def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
 
 def _finds_expected_fields(written: TemplateResult, known: Sequence[Values]) -> bool:
     """Return True if the user's selectors find all the fields that are expected of them."""
-    found = {name for row in written.rows for name in row if row[name].state == "value"}
+    found = set(filter(written.values, written.template.rules))
     expected = set(written.template.rules)
     if known:
         expected = {name for name in expected if any(v.get(name) is not None for v in known)}
     return bool(found) and found >= expected
 
 
-def _failure(
-    store: TemplateStore, extracted: TemplateResult, known: Sequence[Values]
-) -> PageReport:
+def _failure(store: TemplateStore, read: TemplateResult, known: Sequence[Values]) -> PageReport:
     """Report on a page that no template reads, which may be a listing that is truly empty."""
-    schema, url = store.schema, extracted.document.page.url
-    if schema.many and not extracted.rows:
-        extractions = (
-            TemplateResult(extracted.document, template, [], []) for template in store.templates
-        )
-        if any(checks.is_plainly_empty(each, schema, known) for each in extractions):
-            return PageReport(Reading(url, whole=True), extracted.template.number, recognized=True)
+    schema, url = store.schema, read.page.url
+    if schema.many and not read.rows:
+        is_really_empty = listing_checks.is_really_empty
+        if any(is_really_empty(read.page, each, schema, known) for each in store.templates):
+            return PageReport(Reading(url, whole=True), read.template.number, recognized=True)
     why = NO_RECORDS if schema.many else NEW_LAYOUT
     if not store.templates:
         why = "no selector matches the page" if store.written.rules else "nothing is learned yet"
-    report = PageReport(Reading(url, problem=f"{why}; {MEND}"), extracted.template.number)
+    report = PageReport(Reading(url, problem=f"{why}; {MEND}"), read.template.number)
     for name in schema.fields:
-        report.reading.unread[name] = f"{why}; {_advice(store, name)}"
+        report.reading.unread[name] = f"{why}; {advice_for(store, name)}"
         if store.rules(name):
             report.breakages[name] = Breakage("lost", why)
     return report
@@ -169,52 +166,53 @@ def _failure(
 
 def report_on(
     store: TemplateStore,
-    extracted: TemplateResult,
+    read: TemplateResult,
     known: Sequence[Values],
     rare: Collection[str] = (),
 ) -> PageReport:
     """Turn a template's result into a reading, with the breakage of each field."""
-    schema, url = store.schema, extracted.document.page.url
+    schema, url = store.schema, read.page.url
     if schema.many:
-        checks.doubt_false_absences(extracted, schema, known)
-    reading = Reading(url, [_record(url, row, schema) for row in extracted.rows], whole=True)
-    report = PageReport(reading, extracted.template.number, recognized=True)
+        listing_checks.doubt_false_absences(read, schema, known)
+    reading = Reading(url, [_record(url, row, schema) for row in read.rows], whole=True)
+    report = PageReport(reading, read.template.number, recognized=True)
     for name in schema.fields:
-        results = [row[name] for row in extracted.rows if name in row]
+        results = [row[name] for row in read.rows if name in row]
         reading.rejections += [
             Rejection(url, name, result.text[:LONGEST_SNIPPET], result.note)
             for result in results
             if result.state == "invalid"
         ]
-        if not (breakage := detect_breakage(store, extracted, name, known, rare)):
+        if not (breakage := _breakage(store, read, name, known, rare)):
             continue
         if results or store.rules(name):
             report.breakages[name] = breakage
         if breakage.level == "lost":
             is_partial = any(result.state == "value" for result in results)
             mark = report.flag if is_partial else report.withhold
-            mark(name, breakage.why, schema, _advice(store, name))
-    if schema.many and checks.is_overlooked(extracted, schema, known):
+            mark(name, breakage.why, schema, advice_for(store, name))
+    if schema.many and listing_checks.overlooks_records(read, schema, known):
         reading.whole, reading.problem = False, f"{OVERLOOKED}; {MEND}"
         report.breakages = dict.fromkeys(schema.fields, Breakage("lost", OVERLOOKED))
     return report
 
 
-def _advice(store: TemplateStore, name: str) -> str:
+def advice_for(store: TemplateStore, name: str) -> str:
+    """Return what the user can do about a field that is not read."""
     return MEND_PINNED if store.is_pinned(name) else MEND
 
 
-def detect_breakage(
+def _breakage(
     store: TemplateStore,
-    extracted: TemplateResult,
+    read: TemplateResult,
     name: str,
     known: Sequence[Values],
     rare: Collection[str] = (),
 ) -> Breakage | None:
     """Return what is wrong with one field on a page, or None if nothing is."""
-    if not (rule := extracted.template.rules.get(name)):
+    if not (rule := read.template.rules.get(name)):
         return Breakage("lost", "it is not found in this layout" if store.rules(name) else UNTAUGHT)
-    results = [row[name] for row in extracted.rows]
+    results = [row[name] for row in read.rows]
     if doubt := next((result for result in results if result.state == "doubt"), None):
         return Breakage("lost", doubt.note)
     if found := [result for result in results if result.state == "value"]:

@@ -1,4 +1,4 @@
-"""Show stored selector sets to the user, and pin or unpin their fields."""
+"""Describe and pin the fields of a stored selector set, for the `selectors` commands."""
 
 from collections.abc import Sequence
 from typing import Any

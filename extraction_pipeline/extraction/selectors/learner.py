@@ -3,37 +3,40 @@
 Every teacher goes through `learn`: the source's examples, the user's corrections, a page's own
 list, the search that heals a broken page, and the model. They differ only in their lessons.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on. A field that has no profile has not been learned yet.
+Locators that gave a wrong value are replaced. Those that only found nothing may still suit other
+pages, so they stay in their template, and the new ones go into a copy of it.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from dataclasses import replace as replace_fields
 from statistics import fmean
 from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Values
+from extraction_pipeline.common.records import Repair, Values
 from extraction_pipeline.extraction.selectors.breakage import Breakage
+from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.listings import pair_up
-from extraction_pipeline.extraction.selectors.learning.rules import overlap
+from extraction_pipeline.extraction.selectors.learning.rules import list_overlap
 from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.reading.records import scopes_of
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
     price_pairs,
-    scopes_of,
+    row_values,
 )
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import TargetField, has_value
 
 # A list counts as correctly read if it overlaps the trusted list by this share.
 SAME_LIST = 0.9
+VALUES_LOGGED = 3
+# The field name under which a repair of a listing's record selector is logged.
+RECORD_ELEMENT = "(record)"
 CONTRADICTED = Breakage("wrong", "its locators gave another value than the trusted one")
 MISSED = Breakage("lost", "its locators did not find the trusted value")
 
@@ -55,8 +58,8 @@ class Lesson:
 
 def learn(store: TemplateStore, lesson: Lesson) -> bool:
     """Learn a template from a lesson, and keep it if it reads better. Return True if it is kept."""
-    document, schema = lesson.pages[0].document, store.schema
-    before = store.apply(document, lesson.known)
+    page, schema = lesson.pages[0].page, store.schema
+    before = store.apply(page, lesson.known)
     # Template 0 is the user's own selectors, so it is never a layout that was learned.
     is_familiar = before.is_recognized and before.template.number and not lesson.is_new_layout
     old = before.template if is_familiar else None
@@ -65,10 +68,9 @@ def learn(store: TemplateStore, lesson: Lesson) -> bool:
         return False
     if lesson.revise:
         lesson.revise(template)
-    scopes = scopes_of(document, template, schema.many)
-    after = apply_template(
-        document, template, schema, lesson.known, scopes if old else scopes[:ROWS_TRIED]
-    )
+    scopes = scopes_of(page, template, schema.many)
+    scopes = scopes if old else scopes[:ROWS_TRIED]
+    after = apply_template(page, template, schema, lesson.known, scopes)
     if not (template.rules and after.is_recognized and after.rows):
         return False
     if old and not _is_better(store, before, after, faults, lesson.pages):
@@ -91,8 +93,7 @@ def keep(
         if fault.level != "new" and store.target(name).profile
     }
     if repaired:
-        read = [{name: result.value for name, result in row.items()} for row in before.rows]
-        store.record_repair(before, after, lesson.known or read, repaired, lesson.how)
+        store.repairs += _repairs(store, before, after, repaired, lesson)
     # A rule that proved wrong is as wrong in the templates that were copied from this one.
     for name in _wrong(faults) & before.template.rules.keys() & after.template.rules.keys():
         wrong = before.template.rules[name]
@@ -100,6 +101,35 @@ def keep(
             if template.rules.get(name) == wrong:
                 template.rules[name] = after.template.rules[name]
     store.keep(after.template)
+
+
+def _repairs(
+    store: TemplateStore,
+    before: TemplateResult,
+    after: TemplateResult,
+    causes: dict[str, str],
+    lesson: Lesson,
+) -> Iterator[Repair]:
+    """Yield a log entry for the records' element and for each field whose locators changed."""
+    old, new, url = before.template, after.template, after.page.url
+    known = lesson.known or list(map(row_values, before.rows))
+    if old.records and new.records and old.records != new.records:
+        locators = [format_locator(old.records)], [format_locator(new.records)]
+        cause = "it no longer matches the page's records"
+        yield Repair(
+            RECORD_ELEMENT, url, cause, lesson.how, *locators, [len(known)], [len(after.rows)]
+        )
+    for name, cause in causes.items():
+        rule = old.rules.get(name) or store.rules(name)[0]
+        if name in new.rules and rule.locators != new.rules[name].locators:
+            locators = (
+                [*map(format_locator, rule.locators)],
+                [*map(format_locator, new.rules[name].locators)],
+            )
+            earlier = [values[name] for values in known if values.get(name) is not None]
+            earlier = earlier or (rule.profile.samples if rule.profile else [])
+            values = earlier[:VALUES_LOGGED], after.values(name)[:VALUES_LOGGED]
+            yield Repair(name, url, cause, lesson.how, *locators, *values)
 
 
 def _wrong(faults: Mapping[str, Breakage]) -> set[str]:
@@ -115,7 +145,7 @@ def _new_template(
     wrong = _wrong(faults)
     base, names = (old, list(faults)) if old else (blank, list(schema.fields))
     if old and any(_is_learned(old, name) for name in faults.keys() - wrong):
-        # Locators that found nothing here may still suit other pages, so learn in a copy.
+        # Some locators only found nothing, so learn in a copy. With no URL, it gets new landmarks.
         base = replace(old, number=blank.number, url="")
         failed = [name for name, fault in faults.items() if fault.is_serious]
         if schema.many and failed:
@@ -129,8 +159,9 @@ def _new_template(
     targets = store.targets
     for name in wrong:
         # What was learned of the wrong place, such as its label, must not guide the search.
-        targets[name] = replace_fields(targets[name], profile=None)
-    given = {**store.given, **lesson.proposed}
+        targets[name] = TargetField(name, schema.fields[name])
+    given = {name: rule.locators[0] for name, rule in store.written.rules.items()}
+    given |= lesson.proposed
     if template := learn_template(base, lesson.pages, schema, targets, names, given):
         _add_former_prices(template, store)
     return template
@@ -163,17 +194,11 @@ def find_faults(
 ) -> dict[str, Breakage]:
     """Return the fields whose trusted values a template does not read, each with its fault."""
     faults = {}
-    for training in pages:
-        read = _values_read(store, template, training) if template else {}
-        for name, values in _trusted_values(store, training).items():
-            target = store.target(name)
-            found = read.get(name, [])
-            if store.is_pinned(name) and target.profile:
-                continue
-            share = _share_read(target, values, found)
-            if share < 1 or not (template and _is_learned(template, name)):
-                is_wrong = share < 0.5 and len(found) >= len(values)
-                faults[name] = CONTRADICTED if is_wrong else MISSED
+    for name, share, is_all_filled in _agreements(store, template, pages):
+        if store.is_pinned(name) and store.target(name).profile:
+            continue
+        if share < 1 or not (template and _is_learned(template, name)):
+            faults[name] = CONTRADICTED if share < 0.5 and is_all_filled else MISSED
     return faults
 
 
@@ -190,13 +215,8 @@ def _is_better(
     """
 
     def merit(result: TemplateResult) -> tuple[float, int]:
-        agreement = 0.0
-        for training in pages:
-            read = _values_read(store, result.template, training)
-            for name, values in _trusted_values(store, training).items():
-                if name in faults:
-                    agreement += _share_read(store.target(name), values, read.get(name, []))
-        return agreement, result.value_count
+        agreements = _agreements(store, result.template, pages)
+        return sum(share for name, share, _ in agreements if name in faults), result.value_count
 
     old, new = merit(before), merit(after)
     was_missing = any(
@@ -206,37 +226,34 @@ def _is_better(
     return new[0] > 0 and (new > old if was_missing else new >= old)
 
 
-def _trusted_values(store: TemplateStore, training: TrainingPage) -> dict[str, list[Any]]:
-    """Return the values of a page's trusted records by field, without nulls."""
-    values = defaultdict(list)
-    for record in training.records:
-        for name in store.schema.fields:
-            if record.values.get(name) not in (None, []):
-                values[name].append(record.values[name])
-    return values
+def _agreements(
+    store: TemplateStore, template: Template | None, pages: Sequence[TrainingPage]
+) -> Iterator[tuple[str, float, bool]]:
+    """Compare what a template reads with the trusted values, for each page and each field.
+
+    Yield the field's name, the share of its trusted values that are read, and whether at least as
+    many values are read as are trusted.
+    """
+    for training in pages:
+        result = template and _read_trusted(store, template, training)
+        for name, target in store.targets.items():
+            if trusted := list(filter(has_value, (e.values.get(name) for e in training.records))):
+                read = result.values(name) if result else []
+                share = fmean(_is_among(value, read, target) for value in trusted)
+                yield name, share, len(read) >= len(trusted)
 
 
-def _values_read(
+def _read_trusted(
     store: TemplateStore, template: Template, training: TrainingPage
-) -> dict[str, list[Any]]:
-    """Return what a template reads on a page by field. Of a long list, read the trusted records."""
-    scopes = scopes_of(training.document, template, store.schema.many)
+) -> TemplateResult:
+    """Read a page by a template. Of a long list, read only the trusted records."""
+    scopes = scopes_of(training.page, template, store.schema.many)
     if len(scopes) > ROWS_TRIED:
         scopes = [scope for _, scope in pair_up(training, scopes, store.targets)]
-    rows = apply_template(training.document, template, store.schema, scopes=scopes).rows
-    return {
-        name: [row[name].value for row in rows if row[name].state == "value"]
-        for name in template.rules
-    }
+    return apply_template(training.page, template, store.schema, scopes=scopes)
 
 
-def _share_read(target: TargetField, trusted: list[Any], read: list[Any]) -> float:
-    """Return the share of the trusted values that are among those read."""
-    if not target.field.many:
-        keys = set(map(target.key, read))
-        return fmean(target.key(value) in keys for value in trusted)
-    lists = [list(map(target.key, each)) for each in read]
-    return fmean(
-        any(overlap(list(map(target.key, value)), each) >= SAME_LIST for each in lists)
-        for value in trusted
-    )
+def _is_among(value: Any, read: list[Any], target: TargetField) -> bool:
+    if target.field.many:
+        return any(list_overlap(value, each, target) >= SAME_LIST for each in read)
+    return target.key(value) in map(target.key, read)

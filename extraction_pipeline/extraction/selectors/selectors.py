@@ -1,7 +1,8 @@
 """Read, learn and repair one schema's selectors during one visit.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on.
+`Selectors` is all that the rest of the pipeline uses. It is made from a schema and the stored
+selector set, is given the visit's pages, and returns a `Reading` for each. `dump` then gives the
+selector set to store.
 """
 
 from collections.abc import Sequence
@@ -11,28 +12,27 @@ from extraction_pipeline.common.records import Reading, Record, Rejection, Repai
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.columns import ColumnProfile
 from extraction_pipeline.extraction.pages import PageSet, map_pages
-from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
 from extraction_pipeline.extraction.selectors.breakage import (
     Breakage,
     PageReport,
     check_page,
     report_on,
 )
-from extraction_pipeline.extraction.selectors.healing.records import varied_sample
-from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
+from extraction_pipeline.extraction.selectors.correcting import correct
+from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_examples
+from extraction_pipeline.extraction.selectors.healing.asking import Ask, SelectorRequest
+from extraction_pipeline.extraction.selectors.healing.healer import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
+from extraction_pipeline.extraction.selectors.learning.listings import varied_sample
+from extraction_pipeline.extraction.selectors.reading.scopes import as_html
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
+    row_values,
 )
-from extraction_pipeline.extraction.selectors.store import TemplateStore, document_of
+from extraction_pipeline.extraction.selectors.sample import open_pages
+from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import SelectorSet, Template, dump_selector_set
-from extraction_pipeline.extraction.selectors.teachers import (
-    correct,
-    teach_examples,
-    untaught_pages,
-)
 from extraction_pipeline.page import Page
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema
@@ -52,8 +52,8 @@ class Selectors:
         self._store = TemplateStore(schema, stored)
         self._healer = Healer(self._store)
         self._rejected_examples: list[Rejection] | None = None
-        self._readings: dict[str, Reading] = {}
-        self._grounded: dict[str, list[Values]] = {}
+        self._readings: dict[str, Reading] = {}  # by URL
+        self._grounded: dict[str, list[Values]] = {}  # by URL, the records that `learn` was given
 
     @property
     def repairs(self) -> list[Repair]:
@@ -76,17 +76,17 @@ class Selectors:
 
     def wanted_examples(self) -> list[str]:
         """Return the URLs of the examples that have not been learned from yet."""
-        return untaught_pages(self._store)
+        return list(untaught_examples(self._store))
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
         """Read one page with no learning or repair. Many threads may call this at once.
 
         `known` has the values of the page's records at its last good reading.
         """
-        return check_page(self._store, PageScope(page), known).reading
+        return check_page(self._store, as_html(page), known).reading
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
-        """Teach the examples, read, guard, repair without a model, and read again."""
+        """Learn from new examples, read the pages, and repair without a model what has broken."""
         self._store.sample.draw_from(pages)
         if self._rejected_examples is None:
             self._rejected_examples = teach_examples(self._store, pages)
@@ -124,12 +124,12 @@ class Selectors:
             shown = [_as_shown(record) for record in records]
             self._grounded[page.url] = [record.values for record in shown]
             if shown:
-                training_pages.append(store.training_page(PageScope(page), varied_sample(shown)))
+                training_pages.append(store.training_page(as_html(page), varied_sample(shown)))
         if not training_pages:
             return False
 
         def drop_inexact(template: Template) -> None:
-            read = apply_template(training_pages[0].document, template, self._schema)
+            read = apply_template(training_pages[0].page, template, self._schema)
             for name in _inexact_fields(self._schema, read, labelled[0][1]):
                 template.rules.pop(name, None)
 
@@ -149,20 +149,17 @@ class Selectors:
         field that could not be learned.
         """
         self._store.sample.draw_from(pages)
-        return correct(self._store, PageScope(page), record, fields, pages, by_preset)
+        return correct(self._store, as_html(page), record, fields, pages, by_preset)
 
     def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
         """Ask the model for a selector for each field that some pages leave unread."""
         store, repaired = self._store, False
         settled: set[str] = set()
-        for url in urls[:PAGES_ASKED_ABOUT]:
-            if not (document := document_of(pages, url)):
-                continue
-            known = pages.known(url)
-            grounded = self._grounded.get(url, [])
-            request = SelectorRequest(store, store.training_page(document), known, grounded)
-            report = check_page(store, document, known)
-            unread = report.reading.unread | self._readings.get(url, report.reading).unread
+        for page in open_pages(pages, *urls[:PAGES_ASKED_ABOUT]):
+            known, grounded = pages.known(page.url), self._grounded.get(page.url, [])
+            request = SelectorRequest(store, store.training_page(page), known, grounded)
+            reading = check_page(store, page, known).reading
+            unread = reading.unread | self._readings.get(page.url, reading).unread
             for name in [name for name in self._schema.fields if name in unread.keys() - settled]:
                 is_shown = any(values.get(name) is not None for values in grounded)
                 if not store.is_pinned(name) and (is_shown or store.target(name).profile):
@@ -177,7 +174,7 @@ class Selectors:
             try:
                 if page := pages.open(url):
                     known = pages.known(url)
-                    report = check_page(self._store, PageScope(page), known, rare)
+                    report = check_page(self._store, as_html(page), known, rare)
                     if len(urls) > 1:
                         page.release()
                     return report
@@ -193,8 +190,7 @@ class Selectors:
         for name, target in self._store.targets.items():
             if not target.is_text or target.field.many or self._store.is_pinned(name):
                 continue
-            taught = target.profile.samples if target.profile else []
-            if why := ColumnProfile.of(name, readings, pages).text_fault(taught):
+            if why := ColumnProfile.of(name, readings, pages).text_fault(target.usual.samples):
                 for report in (each for each in reports.values() if each.reading.records):
                     report.withhold(name, why, self._schema)
                     report.breakages[name] = Breakage("lost", why)
@@ -205,10 +201,10 @@ class Selectors:
         for url, report in reports.items() if store.written.rules else ():
             if report.recognized or not report.breakages or pages.known(url):
                 continue
-            document = document_of(pages, url)
-            extracted = document and store.apply(document, template=store.written)
-            if extracted and any(extracted.shares.values()):
-                reports[url] = report_on(store, extracted, [])
+            for page in open_pages(pages, url):
+                result = store.apply(page, template=store.written)
+                if any(result.shares.values()):
+                    reports[url] = report_on(store, result, [])
 
     def _report_example(self, rejection: Rejection, readings: dict[str, Reading]) -> None:
         """Tell the user of an example value that taught nothing.
@@ -237,8 +233,8 @@ def _as_shown(record: Record) -> Record:
 
 def _inexact_fields(schema: Schema, read: TemplateResult, records: list[Record]) -> set[str]:
     """Return the fields whose values differ from the records'. If the keys differ, return all."""
-    url = read.document.page.url
-    rows = (Record(url, {name: result.value for name, result in row.items()}) for row in read.rows)
+    url = read.page.url
+    rows = (Record(url, row_values(row)) for row in read.rows)
     by_key = {record_key(schema, row): row.values for row in rows}
     if by_key.keys() != {record_key(schema, record) for record in records}:
         return set(schema.fields)

@@ -1,4 +1,7 @@
-"""Measure how much a value looks like those that a field has had."""
+"""Measure how much a value looks like those that a field has had, to judge a repair's candidates.
+
+If a field's samples are "AB-123" and "XK-77", then "CD-456" scores near 1 and "Add to cart" near 0.
+"""
 
 import re
 from collections import Counter
@@ -8,6 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.words import LETTERS
 from extraction_pipeline.page.dom.elements import tokens
 
 # Resemblance is scored from 0 to 1. A value that scores less than this is unlikely to be the
@@ -18,7 +22,6 @@ USUAL_LIKENESS = 0.75
 # The score is multiplied by this if the sample looks like a person's name and the value does not.
 UNLIKE_A_NAME = 0.75
 _DIGITS = re.compile(r"\d+")
-_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class _ValueShape(NamedTuple):
@@ -32,7 +35,7 @@ class _ValueShape(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def _traits(text: str) -> _ValueShape:
-    words = _LETTERS.findall(text)
+    words = LETTERS.findall(text)
     digits = sum(map(str.isnumeric, text))
     first = next(filter(str.isalnum, text), "")
     return _ValueShape(
@@ -41,7 +44,7 @@ def _traits(text: str) -> _ValueShape:
         digits=digits / (digits + sum(map(len, words)) or 1),
         capitals=sum(word[0].isupper() for word in words) / (len(words) or 1),
         opens_with_digit=first.isnumeric(),
-        mask=_DIGITS.sub("9", _LETTERS.sub("a", text)),
+        mask=_DIGITS.sub("9", LETTERS.sub("a", text)),
     )
 
 
@@ -55,6 +58,7 @@ def _is_person_name(traits: _ValueShape) -> bool:
 
 
 def _alike(one: _ValueShape, other: _ValueShape) -> float:
+    """Score two texts from 0 to 1, mostly by their size and their share of digits."""
     size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
     digits = 1 - abs(one.digits - other.digits)
     # A person's name is 2 to 4 mostly capitalized words, unlike most job titles and button texts.
@@ -77,12 +81,14 @@ def resemblance(value: Any, target: TargetField, samples: Sequence[Any]) -> floa
         return max(_alike(_traits(value), _traits(str(sample))) for sample in samples)
     if target.is_numeric:
         return 0.5 + max(_ratio(abs(float(value)), abs(float(each))) for each in samples) / 2
-    if target.field.datatype.is_address:
+    if target.datatype.is_address:
         return max(_alike_addresses(value, sample) for sample in samples)
     return USUAL_LIKENESS
 
 
 def _alike_addresses(one: str, other: str) -> float:
+    """Score two URLs from 0 to 1 by their host, first folder, depth and file extension."""
+
     def traits(url: str) -> tuple[object, ...]:
         parts = urlsplit(url)
         folder, _, name = parts.path.rstrip("/").rpartition("/")
@@ -95,7 +101,7 @@ def _alike_addresses(one: str, other: str) -> float:
 def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
     """Return False if the samples are codes, and most values have another pattern.
 
-    The order of digits, letters and marks tells codes from dates.
+    So the dates "2025-02-20" (the mask "9-9-9") are not taken for the codes "24-1093" ("9-9").
     """
     known = [_traits(str(sample)) for sample in samples]
     if not all(traits.digits > 0.3 for traits in known):
@@ -104,8 +110,8 @@ def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
     return 2 * sum(_traits(value).mask in masks for value in values) >= len(values)
 
 
-def shared_vocabulary(values: Sequence[str], samples: Sequence[Any], times: int) -> float:
+def shared_vocabulary(values: Sequence[Any], samples: Sequence[Any], times: int) -> float:
     """Return the share of values with a word, such as "cup", that `times` samples have."""
     counts = Counter(word for sample in set(samples) for word in set(tokens(str(sample))))
     usual = {word for word, count in counts.items() if count >= times and not word.isdigit()}
-    return sum(not usual.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)
+    return sum(not usual.isdisjoint(tokens(str(value))) for value in values) / (len(values) or 1)

@@ -1,93 +1,39 @@
-"""Keep a source's templates in step with its definition.
+"""Hold what one schema has learned during a visit, and keep it in step with the source file.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on.
+The readers, the teachers and the healer share one `TemplateStore`. When the user edits a field's
+type or selector, the store forgets that field's rules, so they are learned again.
 """
 
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
-from urllib.parse import urlsplit
 
 from extraction_pipeline.common.records import Record, Repair, Values
-from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.pages import PageSet
-from extraction_pipeline.extraction.selectors.describing import format_locator
-from extraction_pipeline.extraction.selectors.learning.templates import is_same_layout
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.checks import enforce_corrections
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
+from extraction_pipeline.extraction.selectors.reading.corrections import violations
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_best_template,
 )
+from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult
+from extraction_pipeline.extraction.selectors.sample import PageSample
 from extraction_pipeline.extraction.selectors.stored import (
     Correction,
     FieldRule,
-    Locator,
     Template,
     load_selector_set,
 )
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration, written_template
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema
-
-# Open a visit's pages, and sample some of one layout to compare with a page being learned from.
-# --------------------------------------------------------------------------------------------------
-
-SAMPLE_SIZE = 12  # pages of one site
-
-
-def document_of(pages: PageSet, url: str) -> PageScope | None:
-    """Open a page as a PageScope, or return None. The page's own reading reports the cause."""
-    try:
-        page = pages.open(url)
-        return PageScope(page) if page else None
-    except PipelineError:
-        return None
-
-
-class PageSample:
-    """Keep a few pages of a site open, so that all that is learned in a visit shares them."""
-
-    def __init__(self) -> None:
-        self._pages: PageSet | None = None
-        self._host = ""
-        self._documents: list[PageScope] = []
-
-    def draw_from(self, pages: PageSet) -> None:
-        """Take later samples from these pages, unless the current page set is at least as large."""
-        if self._pages is None or len(pages.urls) > len(self._pages.urls):
-            self._pages = pages
-            self._host = ""
-            self._documents = []
-
-    def alike(self, document: PageScope) -> list[PageScope]:
-        """Return the other pages of the sample that have this page's layout."""
-        url = document.page.url
-        if self._pages and (not self._documents or self._host != urlsplit(url).netloc):
-            self._host = urlsplit(url).netloc
-            urls = [each for each in self._pages.urls if urlsplit(each).netloc == self._host]
-            # Sample evenly, since neighbouring pages tend to share a category and a state.
-            spread = {urls[n * len(urls) // SAMPLE_SIZE] for n in range(SAMPLE_SIZE) if urls}
-            opened = (document_of(self._pages, each) for each in sorted(spread))
-            self._documents = [each for each in opened if each and each.page.kind == "html"]
-        others = (each for each in self._documents if each.page.url != url)
-        return [each for each in others if is_same_layout(document, each)]
-
-
-# Keep a source's templates in step with its definition.
-# --------------------------------------------------------------------------------------------------
 
 # Past this many templates, the oldest makes room for a new one.
 MOST_TEMPLATES = 32
-VALUES_RECORDED = 3
-# The field name under which a repair of a listing's record selector is logged.
-RECORD_ELEMENT = "(record)"
 
 
 class TemplateStore:
-    """Hold one schema's templates and corrections, and log their repairs."""
+    """Hold one schema's templates and corrections, and the log of their repairs."""
 
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.schema = schema
@@ -97,10 +43,10 @@ class TemplateStore:
         self.sample = PageSample()
         self._drop_what_was_edited()
 
-    def training_page(self, document: PageScope, records: Sequence[Record] = ()) -> TrainingPage:
+    def training_page(self, page: Page, records: Sequence[Record] = ()) -> TrainingPage:
         """Prepare a page to be learned from. A listing's rows are compared with each other."""
-        alike = () if self.schema.many else self.sample.alike(document)
-        return TrainingPage(document, list(records), alike)
+        alike = () if self.schema.many else self.sample.alike(page)
+        return TrainingPage(page, list(records), alike)
 
     @property
     def templates(self) -> list[Template]:
@@ -111,11 +57,6 @@ class TemplateStore:
     def targets(self) -> dict[str, TargetField]:
         """Return every field with its latest profile, by name."""
         return {name: self.target(name) for name in self.schema.fields}
-
-    @property
-    def given(self) -> dict[str, Locator]:
-        """Return the locators that the user wrote, by field."""
-        return {name: rule.locators[0] for name, rule in self.written.rules.items()}
 
     def target(self, name: str) -> TargetField:
         """Return a field with its latest profile."""
@@ -132,18 +73,30 @@ class TemplateStore:
         return is_frozen or self.schema.fields[name].pinned
 
     def apply(
-        self, document: PageScope, known: Sequence[Values] = (), template: Template | None = None
+        self,
+        page: Page,
+        known: Sequence[Values] = (),
+        template: Template | None = None,
+        *,
+        corrected: bool = True,
     ) -> TemplateResult:
-        """Read a page by one template, or by the best, and enforce the user's corrections.
+        """Read a page by one template, or by the best one.
 
-        `known` has the values of the page's records at its last good reading.
+        `known` has the values of the page's records at its last good reading. With `corrected`, a
+        value that the user has rejected becomes absent or doubtful.
         """
         templates = [template] if template else self.templates or [self.written]
-        extracted = apply_best_template(document, templates, self.schema, known)
-        enforce_corrections(self.state.corrections, extracted, self.schema)
-        return extracted
+        result = apply_best_template(page, templates, self.schema, known)
+        corrections = self.state.corrections if corrected else []
+        for row, correction in violations(corrections, result, self.schema):
+            row[correction.field] = (
+                FieldResult("absent", note=BLANK, share=1.0, is_certain=True)
+                if correction.value is None
+                else FieldResult("doubt", note="it reads the value that the user corrected")
+            )
+        return result
 
-    def remember(self, correction: Correction) -> None:
+    def add_correction(self, correction: Correction) -> None:
         """Store a correction, in place of any earlier one of the same value."""
         about = attrgetter("field", "url", "record", "key")
         others = [each for each in self.state.corrections if about(each) != about(correction)]
@@ -168,35 +121,6 @@ class TemplateStore:
         ordered = sorted([*others, template], key=lambda each: each.number)
         self.state.templates = ordered[-MOST_TEMPLATES:]
 
-    def record_repair(
-        self,
-        before: TemplateResult,
-        after: TemplateResult,
-        known: Sequence[Values],
-        why: dict[str, str],
-        how: str,
-    ) -> None:
-        """Log a repair for the record element and each field in `why` whose locators changed."""
-        old, new, url = before.template, after.template, after.document.page.url
-        if old.records and new.records and old.records != new.records:
-            spelt = [format_locator(old.records)], [format_locator(new.records)]
-            counts = [len(known)], [len(after.rows)]
-            cause = "it no longer matches the page's records"
-            self.repairs.append(Repair(RECORD_ELEMENT, url, cause, how, *spelt, *counts))
-        for name, cause in why.items():
-            rule = old.rules.get(name) or next(iter(self.rules(name)), None)
-            if rule is None or name not in new.rules or rule.locators == new.rules[name].locators:
-                continue
-            earlier = [values[name] for values in known if values.get(name) is not None]
-            earlier = earlier or (rule.profile.samples if rule.profile else [])
-            now = [row[name].value for row in after.rows if row[name].state == "value"]
-            spelt = (
-                [*map(format_locator, rule.locators)],
-                [*map(format_locator, new.rules[name].locators)],
-            )
-            values = earlier[:VALUES_RECORDED], now[:VALUES_RECORDED]
-            self.repairs.append(Repair(name, url, cause, how, *spelt, *values))
-
     def _drop_what_was_edited(self) -> None:
         """Forget what was learned for the parts of the source file that the user has edited."""
         schema, state = self.schema, self.state
@@ -206,14 +130,13 @@ class TemplateStore:
             state.listing, state.templates, state.taught = listing, [], []
         declared = {name: declaration(field) for name, field in schema.fields.items()}
         for template in state.templates:
-            kept = {
-                n: rule for n, rule in template.rules.items() if rule.declared == declared.get(n)
-            }
-            template.rules = kept
+            rules = template.rules.items()
+            template.rules = {n: rule for n, rule in rules if rule.declared == declared.get(n)}
         state.templates = [template for template in state.templates if template.rules]
         edited = {name for name in had if had[name] > len(self.rules(name))}
         void = edited | ({each.field for each in state.corrections} - schema.fields.keys())
         state.corrections = [each for each in state.corrections if each.field not in void]
+        # A selector that the user has just added or edited is tried in every layout.
         for name, rule in self.written.rules.items():
             if not self.rules(name):
                 for template in state.templates:

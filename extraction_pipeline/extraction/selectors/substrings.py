@@ -1,6 +1,8 @@
 """Cut a value out of a longer text, and learn such cuts.
 
-A cut is a `Substring`. Its anchors are the texts just before and just after the value.
+A cut is a `Substring`. Its anchors are the texts just before and just after the value. For "AB-12"
+in "Code: AB-12 (new)", they are "Code:" and " (". The texts here mark the end of a block with LINE,
+and the boundary between two inline elements with SEAM.
 """
 
 import re
@@ -40,6 +42,7 @@ def apply_substring(substring: Substring, text: str) -> str | None:
 
 
 def _start_of(substring: Substring, text: str) -> int | None:
+    """Return the position after the opening anchor, or None if the text lacks it."""
     is_label = _has_words(substring.after)
     position = 0
     passed = 0
@@ -48,6 +51,7 @@ def _start_of(substring: Substring, text: str) -> int | None:
         # Don't match "Price:" inside "List Price:".
         if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
             continue
+        # Don't match "By" inside "Bypass".
         if substring.after[-1].isalpha() and text[position : position + 1].islower():
             continue
         if passed == substring.skip:

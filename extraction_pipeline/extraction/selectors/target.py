@@ -1,84 +1,32 @@
-"""Pair a field with what is remembered of it, and with the words that may name it.
+"""Define `TargetField`, the field that reading, learning or healing is looking for.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on.
+It joins a field's definition with its profile, which records how the field looked when it was last
+known to be right. Together they say which price roles and which parts of a page suit the field.
 """
 
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.lexicon import concepts
 from extraction_pipeline.common.values.columns import ColumnParser
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.stored import FieldProfile
+from extraction_pipeline.extraction.selectors.words import name_match
 from extraction_pipeline.page import Page, PriceRole, role_for_field
-from extraction_pipeline.page.dom.elements import comparison_key
+from extraction_pipeline.page.dom.elements import comparison_key, letters_and_digits
 from extraction_pipeline.sources import Field
 
-# Match the words by which a field and a page name the same thing.
-# --------------------------------------------------------------------------------------------------
-
-# Matches between the words of "oldPrice" or "SKUCode".
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_LETTERS = re.compile(r"[^\W\d_]+")
-
-
-def words_in(name: str) -> list[str]:
-    """Split a name in any script into lower-case words: "old" and "price" for `oldPrice`."""
-    return _LETTERS.findall(_CAMEL_HUMP.sub(" ", name).lower())
-
-
-@lru_cache(maxsize=8192)
-def words_of(name: str) -> frozenset[str]:
-    """Return the words in an identifier or a label, in the singular."""
-    return frozenset(map(_singular, words_in(name)))
-
-
-def _singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    return word[:-1] if len(word) > 3 and word.endswith("s") and not word.endswith("ss") else word
-
-
-@cache
-def concept_words(concept: str) -> frozenset[str]:
-    """Return the words of one concept of the lexicon, in all languages."""
-    return words_of(" ".join(word for words in concepts()[concept].values() for word in words))
-
-
-@lru_cache(maxsize=1024)
-def meanings_of(field_name: str) -> tuple[frozenset[str], ...]:
-    """Return the synonyms of each word of a field's name."""
-    words = words_of(field_name)
-    groups = [concept_words(concept) for concept in concepts() if concept.endswith("_field")]
-    return tuple(
-        next((group for group in groups if word in group), frozenset({word}))
-        for word in sorted(words - concept_words("layout_words") or words)
-    )
-
-
-@lru_cache(maxsize=65536)
-def name_match(field_name: str, words: frozenset[str]) -> float:
-    """Return the share of the words in a field's name that are in `words`, counting synonyms."""
-    meanings = meanings_of(field_name)
-    return sum(not same.isdisjoint(words) for same in meanings) / (len(meanings) or 1)
-
-
-# Pair a field with what is remembered of it.
-# --------------------------------------------------------------------------------------------------
-
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
-# A field whose role is not known may have these too.
-_UNFLAGGED = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
+# Kinds of price that a field may be meant for, although its name does not say so.
+_OTHER_OFFERS = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
 # Matches a selector for struck-out text, such as ".price del" or ".strike".
 _STRUCK_TAG = re.compile(r"(?<![\w.#-])(?:del|s|strike)(?![\w-])|strike")
 
 
-@dataclass(frozen=True)
+@dataclass
 class TargetField:
     """Describe a field that is looked for: its definition, and its profile once learned."""
 
@@ -87,75 +35,86 @@ class TargetField:
     profile: FieldProfile | None = None
     column: ColumnParser | None = None  # in a listing, parses it in its whole column's notation
 
-    @cached_property
-    def is_numeric(self) -> bool:
-        """Return True if the field's type is a number or a price."""
-        return self.field.datatype.is_numeric
-
-    @cached_property
-    def is_text(self) -> bool:
-        """Return True if the field's type is text."""
-        return self.field.datatype.is_text
-
-    @cached_property
-    def is_money(self) -> bool:
-        """Return True if the field's type is a price."""
-        return self.field.datatype.is_money
+    def __post_init__(self) -> None:
+        self.datatype = self.field.datatype
+        self.is_text = self.datatype.is_text
+        self.is_numeric = self.datatype.is_numeric  # a number or a price
+        self.is_money = self.datatype.is_money
+        # The profile or, while the field is not learned, an empty one.
+        self.usual = self.profile or FieldProfile()
 
     @cached_property
     def role(self) -> PriceRole:
         """Return the role that its amounts were learned in, or else the one its name says."""
-        profile = self.profile or FieldProfile()
-        if profile.role not in (None, PriceRole.CURRENT):
-            return PriceRole(profile.role)
-        is_former = not profile.role and "struck" in profile.flags
-        return PriceRole.FORMER if is_former else role_for_field(self.name)
+        if self.usual.role not in (None, PriceRole.CURRENT):
+            return PriceRole(self.usual.role)
+        was_struck = not self.usual.role and "struck" in self.usual.flags
+        return PriceRole.FORMER if was_struck else role_for_field(self.name)
 
     @cached_property
     def roles(self) -> frozenset[PriceRole]:
         """Return all the roles that its amounts may have. An unmarked amount counts as current."""
-        profile = self.profile
-        is_plain = role_for_field(self.name) is PriceRole.CURRENT
+        has_plain_name = role_for_field(self.name) is PriceRole.CURRENT
         roles = {self.role, role_for_field(self.name)} - {PriceRole.CURRENT}
-        roles |= OUTDATED if roles & OUTDATED else set()
-        if profile and profile.role:
-            is_uncued = profile.role is PriceRole.CURRENT or (is_plain and not roles & OUTDATED)
-            return frozenset(roles | {PriceRole.CURRENT} if is_uncued else roles)
+        if roles & OUTDATED:
+            roles |= OUTDATED
+        if self.usual.role:
+            was_unmarked = self.usual.role is PriceRole.CURRENT
+            if was_unmarked or (has_plain_name and not roles & OUTDATED):
+                roles.add(PriceRole.CURRENT)
+            return frozenset(roles)
+        # No role has been learned, so allow whatever the user's selector may be meant for.
         selector = self.field.selector or ""
-        roles |= {PriceRole.FORMER if _STRUCK_TAG.search(selector) else role_for_field(selector)}
-        if self.role is PriceRole.FORMER:
-            return frozenset(roles | {PriceRole.CURRENT})
-        is_open = profile.is_other_amount if profile else is_plain
-        others = set(PriceRole) - OUTDATED if is_open else _UNFLAGGED | {PriceRole.OTHER}
-        return frozenset(roles | others | {PriceRole.CURRENT})
+        roles.add(PriceRole.FORMER if _STRUCK_TAG.search(selector) else role_for_field(selector))
+        if self.role is not PriceRole.FORMER:
+            may_be_a_fee = self.profile.is_other_amount if self.profile else has_plain_name
+            roles |= (
+                set(PriceRole) - OUTDATED if may_be_a_fee else {*_OTHER_OFFERS, PriceRole.OTHER}
+            )
+        return frozenset(roles | {PriceRole.CURRENT})
 
     @cached_property
     def is_the_price(self) -> bool:
         """Return True for an unpinned field that holds today's price and is named like one."""
-        is_free = self.is_money and not (self.field.pinned or self.field.many)
-        is_named = name_match(self.name, frozenset({"price"})) > 0
-        return is_free and is_named and self.role is PriceRole.CURRENT
+        if not self.is_money or self.field.pinned or self.field.many:
+            return False
+        return self.role is PriceRole.CURRENT and self.named_like("price") > 0
 
     @cached_property
     def completes(self) -> bool:
         """Return True if a text that a card cuts short is read in full from its attributes."""
-        is_free = self.is_text and not self.field.pinned
-        return is_free and (self.profile is None or self.profile.completes)
+        is_unpinned_text = self.is_text and not self.field.pinned
+        return is_unpinned_text and (self.profile is None or self.profile.completes)
 
     def as_named(self) -> "TargetField":
-        """Return the field with no profile but the price role that its name says."""
+        """Return the field with an empty profile, and only the price role that its name says."""
         return TargetField(self.name, self.field, FieldProfile(role=role_for_field(self.name)))
 
     def key(self, value: Any) -> object:
-        """Return a form of a value that is equal for two readings of it."""
+        """Return a hashable form of a value, which ignores a text's case and punctuation."""
         if self.is_text:
             return comparison_key(value)
         return tuple(value) if isinstance(value, list) else value
 
+    def overlaps(self, one: Any, other: Any) -> bool:
+        """Return True for two texts of which one contains the other, as nested elements give."""
+        if not (self.is_text and one and other):
+            return False
+        shorter, longer = sorted(map(letters_and_digits, (one, other)), key=len)
+        return shorter in longer
+
+    def was_equal_to(self, other: "TargetField") -> bool:
+        """Return True if two fields had the same value when they were learned."""
+        is_learned = bool(self.profile and other.profile)
+        return is_learned and self.usual.samples[:1] == other.usual.samples[:1]
+
+    def named_like(self, *words: str) -> float:
+        """Score from 0 to 1 how much of the field's name is these words or their synonyms."""
+        return name_match(self.name, frozenset(words))
+
     def named_by(self, words: frozenset[str]) -> float:
         """Score from 0 to 1 how well words match the field's name, or its learned class or id."""
-        remembered = self.profile.words if self.profile else []
-        shared = len(words.intersection(remembered)) / len(remembered) if remembered else 0.0
+        shared = len(words.intersection(self.usual.words)) / (len(self.usual.words) or 1)
         return max(name_match(self.name, words), shared)
 
     def objections(self, page: Page, node: LexborNode, *, is_subject: bool) -> dict[str, float]:
@@ -164,10 +123,24 @@ class TargetField:
         Places where the field was learned are left out. `is_subject` is True if the whole page is
         about one record, and False for a row of a listing.
         """
-        usual = (self.profile and self.profile.places) or ()
         found = page_features(page, node, is_subject=is_subject)
-        return {name: share for name, share in found.items() if name not in usual}
+        return {name: found[name] for name in found if name not in (self.usual.places or ())}
 
     def is_foreign(self, page: Page, node: LexborNode, *, is_subject: bool) -> bool:
         """Return True if a node is somewhere the field does not belong. Being hidden is allowed."""
         return bool(self.objections(page, node, is_subject=is_subject).keys() - {"in_hidden"})
+
+
+def first_item(value: Any) -> Any:
+    """Return the first item of a list field's value, or a single value as it is."""
+    return value[0] if isinstance(value, list) else value
+
+
+def items_of(value: Any) -> list[Any]:
+    """Return a list field's value as it is, and a single value as a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def has_value(value: Any) -> bool:
+    """Return True unless a field's value is null or an empty list."""
+    return value is not None and value != []

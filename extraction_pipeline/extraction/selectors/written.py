@@ -1,4 +1,8 @@
-"""Parse the selectors that a user writes in a source file."""
+"""Turn the selectors that a user writes in a source file into template 0.
+
+`css: "a.next::attr(href)"` becomes a "written" locator with the CSS "a.next" and the attribute
+"href". An invalid selector raises an error that names its key in the file.
+"""
 
 import re
 
@@ -6,11 +10,8 @@ from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator, Template
+from extraction_pipeline.extraction.selectors.stored import OWN_TEXT, FieldRule, Locator, Template
 from extraction_pipeline.sources import Field, Schema
-
-# As a locator's attribute: the element's text without that of its children.
-OWN_TEXT = "::text"
 
 # Matches "::text" or "::attr(href)" at the end of a selector, with any space before it.
 _ENDING = re.compile(r"(\s*)::(?:text|attr\(\s*['\"]?([^\s'\")]+)['\"]?\s*\))\s*(?=,|$)")
@@ -53,7 +54,7 @@ def parse_xpath(expression: str) -> Locator:
     return Locator("written", xpath=expression, weight=weights("locator")["written"])
 
 
-def written_locator(name: str, field: Field) -> Locator | None:
+def _written_locator(name: str, field: Field) -> Locator | None:
     """Return the locator of a field's `css` or `xpath`, if any. Raises SourceError."""
     try:
         if field.css:
@@ -77,7 +78,7 @@ def written_template(schema: Schema) -> Template:
     """Return template 0, which has the source file's own selectors. Raises SourceError."""
     template = Template(number=0)
     for name, field in schema.fields.items():
-        if locator := written_locator(name, field):
+        if locator := _written_locator(name, field):
             template.rules[name] = FieldRule(declaration(field), [locator])
     if schema.css:
         try:

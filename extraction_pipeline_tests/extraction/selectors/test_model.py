@@ -1,14 +1,13 @@
 """What selectors make of a model's answers. The answers are scripted."""
 
 from extraction_pipeline.common.records import Evidence, Record
-from extraction_pipeline.extraction.selectors.asking import SelectorRequest
+from extraction_pipeline.extraction.selectors.healing.asking import SelectorRequest
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     LONGEST_DOM,
     last_good_markup,
     pruned_dom,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Field
@@ -125,8 +124,8 @@ def test_a_selector_that_the_page_bears_out_is_kept():
 
 def test_the_prompt_s_markup_is_in_the_page_s_order_and_well_formed():
     dated = "<p><strong>Release date:</strong> 2025-02-20</p>"
-    document = PageScope(Page(f"<h1>Notes</h1>{dated}<p>One <b>two</b> three</p>".encode()))
-    dom = pruned_dom(document, TargetField("date", Field(type="date")))
+    page = Page(f"<h1>Notes</h1>{dated}<p>One <b>two</b> three</p>".encode())
+    dom = pruned_dom(page, TargetField("date", Field(type="date")))
     assert dated in dom
     assert "<p>One<b>two</b> three</p>" in dom
     stored = '<div class="a b" onclick="x()"><svg><path/></svg><b style="top:0">$5'
@@ -141,8 +140,6 @@ def test_on_a_listing_the_model_is_told_of_the_record_and_not_asked_for_what_is_
     records = [Record(URL, {"name": f"Fix {n}", "release": "17.2"}) for n in range(1, 5)]
     selectors.learn([(pages.open(URL), records)], pages)
     grounded = [record.values | {"size": "11 mm"} for record in records]
-    request = SelectorRequest(
-        selectors._store, TrainingPage(PageScope(pages.open(URL))), [], grounded
-    )
+    request = SelectorRequest(selectors._store, TrainingPage(pages.open(URL)), [], grounded)
     assert not any(request.run(questions.append, name) for name in ("release", "size"))
     assert [(each.field, each.record_tag) for each in questions] == [("size", '<li class="fix">')]

@@ -1,48 +1,100 @@
-"""Prune a page's markup to fit a prompt, keeping the roles and labels that selectors need."""
+"""Prune a page's markup to fit the prompt in which the model is asked for a selector.
+
+The result keeps the texts that are likeliest to be the field or its label, inside their ancestors,
+with only the attributes that a selector may use.
+"""
 
 import html
-from collections import deque
+from collections import defaultdict
 from collections.abc import Mapping
 
+from selectolax.lexbor import LexborNode
+
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
+from extraction_pipeline.extraction.selectors.learning.labels import label_score
 from extraction_pipeline.extraction.selectors.learning.paths import NAMING_ATTRIBUTES
-from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
+from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading
 from extraction_pipeline.extraction.selectors.shapes import resemblance
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Element
+from extraction_pipeline.page import Element, Page
 
 LONGEST_DOM = 6000
 LONGEST_TEXT = 80
 _KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "src", "datetime")
 
+# An element's own texts, each with its position among the page's texts.
+OwnTexts = dict[Element, dict[int, str]]
 
-def pruned_dom(document: PageScope, target: TargetField) -> str:
-    """Return the markup of the texts likeliest to be the field or its label, with ancestors."""
-    texts: dict[Element, str] = {}
-    for run in document.texts:
-        texts[run.element] = f"{texts.get(run.element, '')} {run.text}".strip()[:LONGEST_TEXT]
-    if target.field.datatype.is_address:
-        texts = {each: "" for each in document.elements if each.tag in ("a", "img")} | texts
-    owners = sorted(texts, key=lambda each: each.index)
-    labels = [0.0, *(names_field(texts[each], target) for each in owners)]
-    relevance = {
-        each: _relevance(each, texts[each], document, target) + 2 * max(labels[n : n + 2])
-        for n, each in enumerate(owners)
+
+def pruned_dom(page: Page, target: TargetField) -> str:
+    """Return at most LONGEST_DOM characters of the markup that is most relevant to a field."""
+    own = _own_texts(page)
+    texts = {
+        each: "".join(own[each].values())
+        for each in page.full_outline.elements
+        if own[each] or (target.datatype.is_address and each.tag in ("a", "img"))
     }
+    relevance, label_before = {}, 0.0
+    for element, text in texts.items():
+        label = label_score(text, target)
+        relevance[element] = _relevance(element, text, page, target) + 2 * max(label, label_before)
+        label_before = label
     kept: set[Element] = set()
     size = 0
-    for owner in sorted(owners, key=lambda each: -relevance[each]):
-        new = [each for each in owner.upwards() if each not in kept]
-        cost = sum(_size(each, texts.get(each, "")) for each in new)
+    for element in sorted(relevance, key=lambda each: -relevance[each]):
+        new = [each for each in element.upwards() if each not in kept]
+        cost = sum(len(_wrapped(each, html.escape(texts.get(each, "")))) for each in new)
         if size + cost <= LONGEST_DOM:
             kept.update(new)
             size += cost
-    return _markup(document, kept)
+    return _markup(kept, own)
+
+
+def _own_texts(page: Page) -> OwnTexts:
+    """Return the first LONGEST_TEXT characters that stand directly in each element."""
+    own: OwnTexts = defaultdict(dict)
+    for position, text in enumerate(page.full_outline.texts):
+        if room := LONGEST_TEXT - sum(map(len, own[text.element].values())):
+            space = "" if text.touches or position == text.element.start else " "
+            own[text.element][position] = (space + text.text)[:room]
+    return own
+
+
+def _relevance(element: Element, text: str, page: Page, target: TargetField) -> float:
+    """Score how likely an element is to be the field, by its names, its text and its place."""
+    needs_digits = target.is_numeric or target.datatype.is_temporal
+    fits: float = not needs_digits or any(map(str.isdigit, text))
+    if target.is_text:
+        fits = resemblance(text, target, target.usual.samples)
+    place = is_by_heading(element, page) - 2 * page.regions.is_aside(element.node)
+    later = element.index / len(page.full_outline.elements)
+    return 2 * markup_match(element, target) + fits + place - later
+
+
+def _markup(kept: set[Element], own: OwnTexts) -> str:
+    """Write some elements, each with its own texts and its kept children in the page's order."""
+    children: dict[Element | None, list[tuple[float, str]]] = defaultdict(list)
+    for element in sorted(kept, key=lambda each: -each.index):  # children before their parents
+        texts = [(position, html.escape(text, False)) for position, text in own[element].items()]
+        content = sorted([*reversed(children[element]), *texts], key=lambda part: part[0])
+        markup = _wrapped(element, "".join(part for _, part in content))
+        children[element.parent].append((element.start, markup))
+    return "".join(markup for _, markup in children[None])
+
+
+def _wrapped(element: Element, content: str) -> str:
+    closing = "" if element.tag == "img" else f"</{element.tag}>"
+    return opening_tag(element.node) + content + closing
+
+
+def opening_tag(node: LexborNode) -> str:
+    """Write an element's opening tag, with only the attributes that a selector may use."""
+    attributes = _kept_attributes(node.attributes).items()
+    return f"<{node.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
 
 
 def last_good_markup(markup: str) -> str:
-    """Return the markup that last held a field, well formed and pruned for a prompt."""
+    """Return the stored markup that last held a field, well formed and pruned for a prompt."""
     from bs4 import BeautifulSoup  # only a question to the model needs it
 
     soup = BeautifulSoup(markup, "html.parser")
@@ -54,59 +106,9 @@ def last_good_markup(markup: str) -> str:
     return soup.decode()
 
 
-def opening_tag(element: Element) -> str:
-    """Write an element's opening tag, with only the attributes that a selector may use."""
-    attributes = _kept_attributes(element.node.attributes).items()
-    return f"<{element.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
-
-
-def _relevance(element: Element, text: str, document: PageScope, target: TargetField) -> float:
-    samples = target.profile.samples if target.profile else []
-    if target.is_text:
-        fits = resemblance(text, target, samples)
-    else:
-        fits = any(map(str.isdigit, text)) or not (
-            target.is_numeric or target.field.datatype.is_temporal
-        )
-    return (
-        2 * markup_match(element, target)
-        + fits
-        + is_by_heading(element, document)
-        - 2 * document.is_aside(element)
-        - element.index / len(document.elements)
-    )
-
-
-def _size(element: Element, text: str) -> int:
-    return len(opening_tag(element)) + len(html.escape(text)) + len(f"</{element.tag}>")
-
-
 def _kept_attributes(attributes: Mapping[str, str | None]) -> dict[str, str]:
     return {
         name: value[:LONGEST_TEXT]
         for name in _KEPT_ATTRIBUTES
         if (value := attributes.get(name)) and not value.startswith("data:")
     }
-
-
-def _markup(document: PageScope, kept: set[Element]) -> str:
-    """Write some elements, with their own texts and their children in the page's order."""
-    from bs4 import BeautifulSoup, Tag
-
-    soup = BeautifulSoup("", "html.parser")
-    tags: dict[Element | None, Tag] = {None: soup}
-    room = dict.fromkeys(kept, LONGEST_TEXT)
-    waiting = deque(sorted(kept, key=lambda each: each.index))
-    texts = document.outline.texts
-    for position in range(len(texts) + 1):
-        while waiting and waiting[0].start <= position:
-            element = waiting.popleft()
-            attributes = _kept_attributes(element.node.attributes)
-            tags[element] = soup.new_tag(element.tag, attrs={**attributes})
-            tags[element.parent].append(tags[element])
-        if position < len(texts) and room.get((run := texts[position]).element, 0) > 0:
-            is_apart = not run.touches and tags[run.element].contents
-            text = (" " * bool(is_apart) + run.text)[: room[run.element]]
-            tags[run.element].append(text)
-            room[run.element] -= len(text)
-    return soup.decode()

@@ -1,4 +1,8 @@
-"""Derive locators into what a reader does not see: embedded JSON, meta tags and the URL."""
+"""Derive locators into what a reader does not see: embedded JSON, meta tags and the URL.
+
+For the price "24.90", that may be the JSON-LD path Product.offers.price. If the value is also
+visible, such a locator only confirms it. Healing asks what the metadata says under a field's name.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,27 +10,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.paths import css_string
+from extraction_pipeline.extraction.selectors.learning.paths import WEIGHT, css_string
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import scopes
-from extraction_pipeline.extraction.selectors.reading.hits import json_text, parse_hit
-from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope
+from extraction_pipeline.extraction.selectors.reading import json_paths
+from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
+from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, page_scope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
-from extraction_pipeline.extraction.selectors.target import (
-    TargetField,
-    meanings_of,
-    name_match,
-    words_of,
-)
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.words import name_match, synonyms_of, words_of
+from extraction_pipeline.page import Page
 from extraction_pipeline.page.search import spans_in
 
-MOST_PLACES = 12
+MOST_LOCATORS = 12
 # A shorter text may match by chance, so it confirms a value only under a key named like the field.
 SHORTEST_UNNAMED = 8
 _LIST_SEPARATORS = (", ", ",", "; ", " and ", " & ")
-
 # JSON-LD types that describe the site or a part of the page, and not the page's subject.
 _SIDE_TYPES = frozenset(
     {"WebSite", "Organization", "NewsMediaOrganization", "Person", "BreadcrumbList", "ItemList"}
@@ -37,124 +36,102 @@ _HOLDER_KEYS = frozenset({"name", "url", "value", "text", "contentUrl"})
 # Keys that are skipped in a path: `offers.price` counts as `price`.
 _TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "aggregateRating"})
 
-Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
+Entry = tuple[Locator, str, str]  # a value's locator, its text, and its key or name
 
 
-def page_metadata(document: PageScope) -> Iterator[Place]:
-    """Yield each value of the page's JSON-LD, meta tags and title, with its locator."""
-    yield from _json_places(scopes.json_ld_leaves(document.page.data))
-    for node in document.select("meta[content]"):
-        attributes = node.attributes
-        key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
-        if name := attributes.get(key):
-            locator = Locator(
-                "meta", css=f"meta[{key}={css_string(name)}]", weight=weights("locator")["meta"]
-            )
-            yield locator, " ".join((attributes["content"] or "").split()), words_of(name)
-    for node in document.select("head > title")[:1]:
-        locator = Locator(
-            "meta",
-            css="head > title",
-            weight=weights("locator")["meta"] * weights("locator")["further"],
-        )
-        yield locator, " ".join(node.text().split()), words_of("title")
+def metadata_locators(case: TrainingCase, *, is_shown: bool) -> list[Locator]:
+    """Return the locators that find a value in the page's metadata, or in its JSON record.
+
+    `is_shown` says that the value is also visible. The URL and the scripts' state, which is slow to
+    read, are searched only for a value that is found nowhere else.
+    """
+    if isinstance(case.scope, JsonScope):
+        return _with_value(_json_entries(json_paths.leaves(case.scope.item)), case)
+    if not case.scope.is_page:
+        return []
+    found = _with_value(case.page.part(_page_entries), case, only_confirms=is_shown)
+    if found or is_shown:
+        return found
+    address = Locator("address", weight=WEIGHT["address"]), case.page.url, ""
+    return _with_value([address, *_json_entries(json_paths.app_state_leaves(case.page.data))], case)
 
 
-def named_metadata(document: PageScope, target: TargetField) -> dict[Locator, list[Any]]:
+def named_metadata(page: Page, target: TargetField) -> dict[Locator, list[Any]]:
     """Return what JSON-LD and meta tags say under the field's name."""
     found: dict[Locator, list[Any]] = defaultdict(list)
-    for locator, text, _ in page_metadata(document):
-        if _is_named(locator, target):
-            hit = parse_hit(text, target, document.locale, machine=True)
+    synonyms = frozenset().union(*synonyms_of(target.name))
+    for locator, text, name in page.part(_page_entries):
+        words = _property_words(locator.path, name)
+        if words <= synonyms and name_match(target.name, words) >= 0.5:
+            hit = parse_hit(text, target, page.locale, machine=True)
             if hit.state == "value":
                 found[locator].append(hit.value)
     return found
 
 
-def _is_named(locator: Locator, target: TargetField) -> bool:
-    if locator.path:
-        keys = [key for key in locator.path[2:] if key not in _TRANSPARENT_KEYS]
-        keys = keys[:-1] if len(keys) == 2 and keys[1] in _HOLDER_KEYS else keys
-        is_own = len(keys) == 1 and locator.path[1] not in _SIDE_TYPES
-        words = words_of(keys[0]) if is_own else frozenset()
-        # A key may repeat its item's type, as in a Recipe's recipeIngredient.
-        words = words - words_of(locator.path[1]) or words
-    else:
-        name = locator.css.partition("=")[2] or "title"
-        words = words_of(name.replace(".", ":").rpartition(":")[2])
-    synonyms = frozenset().union(*meanings_of(target.name))
-    is_about_it = name_match(target.name, words) >= 0.5 and words <= synonyms
-    return bool(words) and is_about_it
+def _property_words(path: json_paths.Path, name: str) -> frozenset[str]:
+    """Return the words for the property of the page's subject that an entry gives, if any."""
+    if not path:  # a meta tag, such as "og:title" or "DC.title"
+        return words_of(name.replace(".", ":").rpartition(":")[2])
+    keys = [key for key in path[2:] if key not in _TRANSPARENT_KEYS]
+    is_direct = len(keys) == 1 or (len(keys) == 2 and keys[1] in _HOLDER_KEYS)
+    words = words_of(keys[0]) if is_direct and path[1] not in _SIDE_TYPES else frozenset()
+    # A key may repeat its item's type, as in a Recipe's recipeIngredient.
+    return words - words_of(path[1]) or words
 
 
-def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool) -> list[Locator]:
-    """Return the locators that find a value in the page's metadata.
-
-    `is_shown` says that the value is also visible. The URL and the scripts' state, which is slow to
-    read, are searched only for a value that is found nowhere else.
-    """
-    document = case.scope.document
-    if isinstance(case.scope, JsonScope):
-        return _locators_with_value(
-            _json_places(scopes.leaves(case.scope.item)), case, target, False
-        )
-    if not case.is_page:
-        return []
-    found = _locators_with_value(page_metadata(document), case, target, is_shown)
-    if found or is_shown:
-        return found
-    state = _json_places(scopes.app_state_leaves(document.page.data))
-    address = (
-        Locator("address", weight=weights("locator")["address"]),
-        document.page.url,
-        frozenset[str](),
-    )
-    return _locators_with_value([address, *state], case, target, False)
+def _page_entries(page: Page) -> list[Entry]:
+    """Return each value of the page's JSON-LD, meta tags and title."""
+    entries = list(_json_entries(json_paths.json_ld_leaves(page.data)))
+    for node in page_scope(page).select("meta[content]"):
+        attributes = node.attributes
+        key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
+        if name := attributes.get(key):
+            locator = Locator("meta", f"meta[{key}={css_string(name)}]", weight=WEIGHT["meta"])
+            entries.append((locator, " ".join((attributes["content"] or "").split()), name))
+    for node in page_scope(page).select("head > title")[:1]:
+        locator = Locator("meta", "head > title", weight=WEIGHT["meta"] * WEIGHT["further"])
+        entries.append((locator, " ".join(node.text().split()), "title"))
+    return entries
 
 
-def _json_places(leaves: Iterable[tuple[scopes.Path, Any]]) -> Iterator[Place]:
+def _json_entries(leaves: json_paths.Leaves) -> Iterator[Entry]:
     for path, value in leaves:
-        keys = path[2:] if path[:1] == (scopes.JSON_LD,) else path
-        weight = round(
-            weights("locator")["data"] * weights("locator")["further"] ** min(len(keys) - 1, 4), 2
-        )
-        words = words_of(" ".join(keys[-2:]))
-        yield Locator("data", path=path, weight=weight), json_text(value), words
+        keys = path[2:] if path[:1] == (json_paths.JSON_LD,) else path
+        weight = round(WEIGHT["data"] * WEIGHT["further"] ** min(len(keys) - 1, 4), 2)
+        locator = Locator("data", path=path, weight=weight)
+        yield locator, json_paths.json_text(value), " ".join(keys[-2:])
 
 
-def _locators_with_value(
-    places: Iterable[Place], case: TrainingCase, target: TargetField, is_confirming: bool
+def _with_value(
+    entries: Iterable[Entry], case: TrainingCase, only_confirms: bool = False
 ) -> list[Locator]:
-    items = case.value if target.field.many else [case.value]
-    found: dict[Locator, None] = {}
-    for locator, text, words in places:
-        named = target.named_by(words)
-        is_chance = not target.is_text or len(str(items[0])) < SHORTEST_UNNAMED
-        if is_confirming and is_chance and not named:
+    """Return the locators of the entries that have the case's value, the heaviest first."""
+    target = case.target
+    items = case.value[:3] if target.field.many else [case.value]
+    may_be_chance = not target.is_text or len(str(items[0])) < SHORTEST_UNNAMED
+    found: list[Locator] = []
+    for locator, text, name in entries:
+        named = target.named_by(words_of(name))
+        if only_confirms and may_be_chance and not named:
             continue
         locator = replace(locator, weight=round(locator.weight * (1 + named) / 2, 2))
-        for item in items[:3]:
-            for span in spans_in(text, item, target.field, case.scope.document.locale):
-                found.update(dict.fromkeys(_variants(locator, text, span, target)))
-    return sorted(found, key=lambda locator: -locator.weight)[:MOST_PLACES]
+        for item in items:
+            for span in spans_in(text, item, target.field, case.page.locale):
+                found += _for_part(locator, text, span, target) if span else [locator]
+    return sorted(dict.fromkeys(found), key=lambda locator: -locator.weight)[:MOST_LOCATORS]
 
 
-def _variants(
-    locator: Locator, text: str, span: tuple[int, int] | None, target: TargetField
+def _for_part(
+    locator: Locator, text: str, span: tuple[int, int], target: TargetField
 ) -> list[Locator]:
-    if span is None:
-        return [locator]
-    locator = replace(locator, weight=round(locator.weight * weights("locator")["shared"], 2))
+    """Return the versions of a locator that cut or split its text, to give the part at `span`."""
+    locator = replace(locator, weight=round(locator.weight * WEIGHT["shared"], 2))
     if target.field.many:
         return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
+    if span[0] > len(text) / 2 and locator.kind != "address":
+        return []
     # In "Title - Site", prefer to cut at " - Site", since the title itself may have a dash.
-    substrings = sorted(
-        substrings_around(text, *span),
-        key=lambda substring: -len(substring.until) * (not substring.after),
-    )
-    is_near_start = span[0] <= len(text) / 2 or locator.kind == "address"
-    return (
-        [replace(locator, substring=substring) for substring in substrings[:2]]
-        if is_near_start
-        else []
-    )
+    substrings = substrings_around(text, *span)
+    substrings.sort(key=lambda substring: 0 if substring.after else -len(substring.until))
+    return [replace(locator, substring=substring) for substring in substrings[:2]]

@@ -1,35 +1,24 @@
-"""Build the profile by which a field is recognized again in another layout.
+"""Build a field's profile, which records how the field looks while its value is known to be right.
 
-A field's profile is what it looked like when it was last known to be right: sample values, its
-label, its tag and so on.
+The profile of a price may have the sample "24.90", the class word "price" and the label "Now:".
+Reading checks values against it, and healing finds the field by it after a redesign.
 """
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-
-from msgspec.structs import replace
+from typing import Any
 
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
-from extraction_pipeline.extraction.selectors.learning.paths import name_selectors
-from extraction_pipeline.extraction.selectors.learning.prominence import (
-    in_heading,
-    is_by_heading,
-)
+from extraction_pipeline.extraction.selectors.learning.paths import names_of
+from extraction_pipeline.extraction.selectors.learning.prominence import in_heading, is_by_heading
 from extraction_pipeline.extraction.selectors.learning.scalars import column_heading, stable_label
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import roles
-from extraction_pipeline.extraction.selectors.reading.hits import (
-    MATCHES_COMPARED,
-    apply_locator,
-    is_subheading,
-    locate,
-    read_match,
-)
-from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Amount, Element, PriceRole
+from extraction_pipeline.extraction.selectors.reading import hits, roles
+from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
+from extraction_pipeline.extraction.selectors.target import TargetField, items_of
+from extraction_pipeline.page import Amount, PriceRole
 from extraction_pipeline.page.dom.elements import (
     letters_and_digits,
     space_seams,
@@ -43,84 +32,106 @@ SAMPLES_KEPT = 24
 LOOKALIKES_KEPT = 16
 LONGEST_SAMPLE = 200
 LONGEST_SNIPPET = 400
+# Metadata agrees with a value if their first LETTERS_COMPARED letters are this similar.
+SIMILAR, LETTERS_COMPARED = 0.8, 300
 
 
 def profile_of(
-    target: TargetField,
-    cases: Sequence[TrainingCase],
-    case: TrainingCase,
-    occurrence: Occurrence | None,
+    cases: Sequence[TrainingCase], case: TrainingCase, occurrence: Occurrence | None
 ) -> FieldProfile:
-    """Describe a field by its trusted values, and by the place where one case shows it."""
+    """Describe a field by the values of all `cases`, and by the place where one `case` shows it."""
+    target, page, is_page = case.target, case.page, case.scope.is_page
     many = target.field.many
-    before = target.profile or FieldProfile()
-    values = [item for each in cases for item in (each.value if many else [each.value])]
-    samples = [v[:LONGEST_SAMPLE] if isinstance(v, str) else v for v in values + before.samples]
+    values = [item for each in cases for item in items_of(each.value)]
+    samples = [
+        v[:LONGEST_SAMPLE] if isinstance(v, str) else v for v in values + target.usual.samples
+    ]
     profile = FieldProfile(
         samples=list(dict.fromkeys(samples))[:SAMPLES_KEPT],
-        phrases=dict(before.phrases),
-        size=len(case.value) if many else 1,
+        phrases=dict(target.usual.phrases),
+        size=len(items_of(case.value)),
+        subheadings=many and target.is_text and _has_subheadings(case),
+        completes=target.completes and not is_page and not any(map(is_truncated, values)),
+        misleading=_misleading_metadata(case) if is_page else [],
     )
-    profile.subheadings = many and target.is_text and any(is_subheading(v, None) for v in values)
-    profile.completes = target.completes and not case.is_page and not any(map(is_truncated, values))
-    profile.misleading = _misleading_metadata(case, target)
     if occurrence is None:
         return profile
     element = occurrence.element
-    if target.field.datatype.is_flag and letters_and_digits(occurrence.shown) and not many:
-        profile.phrases[letters_and_digits(occurrence.shown)] = case.value
-    profile.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
-    profile.words = _own_words(element)
-    heading = "" if case.is_page else column_heading(element, case.document)
-    profile.label = heading or stable_label(occurrence, case, target)
+    wrappers = element.wrappers()
+    if target.datatype.is_flag and not many and (phrase := letters_and_digits(occurrence.shown)):
+        profile.phrases[phrase] = case.value
+    profile.snippet = " ".join((wrappers[-1].node.html or "").split())[:LONGEST_SNIPPET]
+    names = (name for each in wrappers for name in names_of(each))
+    profile.words = next((sorted(name.words) for name in names if name.words), [])
+    heading = "" if is_page else column_heading(element, page)
+    profile.label = heading or stable_label(occurrence, case)
     profile.spaced = target.is_text and _is_spaced(occurrence, case)
     profile.tag = "h1" if in_heading(element) else element.tag
-    profile.linked = not (many or occurrence.span) and any(
-        each.tag == "a" for each in element.wrappers()
-    )
-    profile.by_heading = case.is_page and is_by_heading(element, case.document)
-    page = case.document.page
-    profile.places = sorted(page_features(page, element.node, is_subject=case.is_page))
+    profile.linked = not (many or occurrence.span) and any(each.tag == "a" for each in wrappers)
+    profile.by_heading = is_page and is_by_heading(element, page)
+    profile.places = sorted(page_features(page, element.node, is_subject=is_page))
     if target.is_numeric and not occurrence.attribute:
         profile.flags = sorted(roles.flags_of(element.node))
-    if target.is_money and not many:
+    if not many:
         profile.role = roles.role_of(case.scope, element.node, case.value, target.as_named())
     return profile
 
 
-def _own_words(element: Element) -> list[str]:
-    """Return the words of the first meaningful class or id on an element or its wrappers."""
-    marks = (mark for each in element.wrappers() for mark in name_selectors(each) if mark.words)
-    return next((sorted(mark.words) for mark in marks), [])
+def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
+    """Return True if the trusted value has spaces where only CSS sets its parts apart."""
+    text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
+    trusted = [tokens(item) for item in items_of(case.value)]
+    joined, spaced = tokens(without_marks(text)), tokens(without_marks(space_seams(text)))
+    return joined not in trusted and spaced in trusted
 
 
-def with_lookalikes(
-    rule: FieldRule, cases: Sequence[TrainingCase], target: TargetField
-) -> FieldRule:
-    """Note the other amounts that the locators match, which must never take the value's place."""
-    if rule.profile is None or not target.is_numeric or target.field.many:
-        return rule
+def _has_subheadings(case: TrainingCase) -> bool:
+    """Return True if the trusted list counts a few headings, such as "Sauce:", as items."""
+    results = [
+        hits.is_subheading(item, each.wrappers()[-1].node)
+        for item in case.value[:60]
+        for each in case.page.text_index.enclosing(letters_and_digits(item), case.roots)[:1]
+    ]
+    return 0 < sum(results) < len(results) / 2
+
+
+def _misleading_metadata(case: TrainingCase) -> list[str]:
+    """Return the metadata that is named like the field, but has another value."""
+
+    def letters(items: list[Any]) -> str:
+        return letters_and_digits("".join(map(str, items)))
+
+    wanted, misleading = letters(items_of(case.value)), []
+    for locator, values in named_metadata(case.page, case.target).items():
+        said = letters(values)
+        matcher = SequenceMatcher(None, wanted[:LETTERS_COMPARED], said[:LETTERS_COMPARED], False)
+        if matcher.ratio() < SIMILAR and not (case.target.is_text and wanted in said):
+            misleading.append(format_locator(locator))
+    return misleading
+
+
+def find_lookalikes(
+    locators: list[Locator], cases: Sequence[TrainingCase], target: TargetField
+) -> list[str]:
+    """Return the signatures of the other amounts, which must never take the value's place."""
     right: set[str] = set()
-    matched: set[str] = set()
+    others: set[str] = set()
     for case in cases:
-        for locator in rule.locators:
-            first = apply_locator(locator, case.scope, target)
+        for locator in locators:
+            first = hits.apply_locator(locator, case.scope, target)
             if first and first.node is not None:
                 right.add(roles.amount_signature(first.node, first.text))
-            for match in locate(locator, case.scope)[:MATCHES_COMPARED]:
-                other = read_match(match, locator, target, case.scope)
+            for match in hits.locate(locator, case.scope)[: hits.MATCHES_COMPARED]:
+                other = hits.read_match(match, locator, target, case.scope)
                 if other and other.node is not None and other.state in ("value", "refused"):
-                    matched.add(roles.amount_signature(other.node, other.text))
-        if case.is_page and target.field.datatype.is_money:
-            for amount in case.document.page.amounts:
-                look = roles.amount_signature(amount.element.node, amount.snippet)
-                if _may_show_the_field(amount, case, target):
-                    right.add(look)
-                elif amount.value != case.value and look.strip("|"):
-                    matched.add(look)
-    return replace(
-        rule, profile=replace(rule.profile, lookalikes=sorted(matched - right)[:LOOKALIKES_KEPT])
-    )
+                    others.add(roles.amount_signature(other.node, other.text))
+        for amount in case.page.amounts if case.scope.is_page and target.is_money else ():
+            signature = roles.amount_signature(amount.element.node, amount.snippet)
+            if _may_show_the_field(amount, case, target):
+                right.add(signature)
+            elif amount.value != case.value and signature.strip("|"):
+                others.add(signature)
+    return sorted(others - right)[:LOOKALIKES_KEPT]
 
 
 def _may_show_the_field(amount: Amount, case: TrainingCase, target: TargetField) -> bool:
@@ -131,32 +142,4 @@ def _may_show_the_field(amount: Amount, case: TrainingCase, target: TargetField)
     is_former = amount.role is PriceRole.FORMER and target.role is PriceRole.CURRENT
     if not is_former and (amount.value != case.value or amount.role is not target.role):
         return False
-    return not target.is_foreign(case.document.page, amount.element.node, is_subject=True)
-
-
-def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
-    """Return True if the trusted value has spaces where only CSS sets its parts apart."""
-    items = case.value if isinstance(case.value, list) else [case.value]
-    text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
-    words = [tokens(item) for item in items]
-    return (
-        tokens(without_marks(text)) not in words
-        and tokens(without_marks(space_seams(text))) in words
-    )
-
-
-def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
-    """Return the metadata that is named like the field, but has another value."""
-    wanted = letters_and_digits(
-        "".join(map(str, case.value)) if target.field.many else str(case.value)
-    )
-    said = named_metadata(case.scope.document, target) if case.is_page else {}
-    return [
-        format_locator(locator)
-        for locator, values in said.items()
-        if SequenceMatcher(
-            None, wanted[:300], letters_and_digits("".join(map(str, values)))[:300], False
-        ).ratio()
-        < 0.8
-        and not (target.is_text and wanted in letters_and_digits("".join(values)))
-    ]
+    return not target.is_foreign(case.page, amount.element.node, is_subject=True)

@@ -1,25 +1,16 @@
-"""Score the places where a page shows a value, to find the element meant for the field.
+"""Describe the places where a page shows a value, so that the one meant for the field ranks first.
 
-A price may appear in the price box and again in a review. Locators should point at the box.
+A price may appear in the price box and again in a review. The box has a class named like the
+field, and is near the heading, while the review only mentions the price within a sentence. Learning
+and healing both rank places by these features, with the weights in `ranking/weights.toml`.
 """
 
-import re
-from functools import lru_cache
-
-from extraction_pipeline.common.values import read_currency
+from extraction_pipeline.extraction.selectors.learning.labels import label_of, label_score
 from extraction_pipeline.extraction.selectors.learning.paths import element_words
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.roles import fits_role
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
-from extraction_pipeline.extraction.selectors.substrings import label_before
-from extraction_pipeline.extraction.selectors.target import (
-    TargetField,
-    concept_words,
-    name_match,
-    words_of,
-)
-from extraction_pipeline.page import Element
-from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH, starts_something_else
-from extraction_pipeline.page.dom.elements import letters_and_digits, without_marks
+from extraction_pipeline.extraction.selectors.target import TargetField, first_item
+from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.search import Occurrence
 
 # The weight of a class or id on the parent, the grandparent and the great-grandparent.
@@ -29,29 +20,26 @@ PROSE = 120
 # An element is near the heading within this many letters after it, or a third as many before it.
 NEAR = 450
 
-# Matches the words before a number, such as "Weight:" in "Weight: 2 kg".
-_BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 
-
-def place_features(
-    occurrence: Occurrence, value: object, scope: Scope, target: TargetField
-) -> dict[str, float]:
-    """Return the features by which the places that show a value are ranked."""
-    document, element = scope.document, occurrence.element
-    label = label_of(occurrence, document)
-    announced = names_field(label, target)
-    is_number = target.is_numeric and not occurrence.attribute
-    plain_target = target if target.profile else target.as_named()
-    return {
+def place_features(occurrence: Occurrence, case: TrainingCase) -> dict[str, float]:
+    """Return the features by which the places that show a trusted value are ranked."""
+    page, target, element = case.page, case.target, occurrence.element
+    labelled = label_score(label_of(occurrence, page), target)
+    features = {
         "named": name_score(element, target),
-        "labelled": announced,
+        "labelled": labelled,
         "in_heading": in_heading(element),
-        "by_heading": is_by_heading(element, document),
-        "later": element.index / len(document.outline.elements),
-        "other_role": is_number and not fits_role(scope, element.node, value, plain_target),
-        **(mention_features(occurrence) if occurrence.span and announced < 0.5 else {}),
-        **target.objections(document.page, element.node, is_subject=scope is document),
+        "by_heading": is_by_heading(element, page),
+        "later": element.index / len(page.full_outline.elements),
     }
+    if target.is_numeric and not occurrence.attribute:
+        wanted = target if target.profile else target.as_named()
+        features["other_role"] = not fits_role(
+            case.scope, element.node, first_item(case.value), wanted
+        )
+    if occurrence.span and labelled < 0.5:
+        features |= mention_features(occurrence)
+    return features | target.objections(page, element.node, is_subject=case.scope.is_page)
 
 
 def mention_features(occurrence: Occurrence) -> dict[str, float]:
@@ -62,8 +50,9 @@ def mention_features(occurrence: Occurrence) -> dict[str, float]:
 
 def name_score(element: Element, target: TargetField) -> float:
     """Score from 0 to 1 how well the classes and ids on or around an element match the field."""
-    names = names_around(element)
-    return max((share * target.named_by(words) for share, words in names), default=0.0)
+    return max(
+        (share * target.named_by(words) for share, words in names_around(element)), default=0
+    )
 
 
 def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
@@ -83,72 +72,7 @@ def in_heading(element: Element) -> bool:
     return any(each.tag == "h1" for each in element.upwards())
 
 
-def is_by_heading(element: Element, document: PageScope) -> bool:
+def is_by_heading(element: Element, page: Page) -> bool:
     """Return True if an element stands shortly before or after the main heading."""
-    heading = document.heading
-    return heading is not None and -NEAR / 3 <= document.index.distance(heading, element) <= NEAR
-
-
-def is_within_text(occurrence: Occurrence) -> bool:
-    """Return True if words stand before the value in its own element."""
-    return occurrence.span is not None and bool(
-        letters_and_digits(occurrence.text[: occurrence.span[0]])
-    )
-
-
-def label_of(occurrence: Occurrence, document: PageScope) -> str:
-    """Return the words right before a value, whether or not they are set as a label."""
-    element = occurrence.element
-    if occurrence.attribute:
-        return ""
-    if occurrence.span and is_within_text(occurrence):
-        return without_marks(label_before(occurrence.text[: occurrence.span[0]]))
-    inline = _BEFORE_NUMBER.match(occurrence.text) if occurrence.is_typed else None
-    # A currency is not a label, as in "EUR 25".
-    if inline and not read_currency(without_marks(inline[0]), document.locale):
-        return without_marks(inline[0])
-    before = document.text_before(element)
-    if before is None or len(before.text) > MAX_LABEL_LENGTH:
-        return ""
-    position = document.index.position_before(element) or 0
-    # A text such as "Brand:" may have no value of its own, and be followed by an unrelated one.
-    is_label_alone = element.size and before.text.endswith(":")
-    if is_label_alone and starts_something_else(document.outline, position, element.start):
-        return ""
-    # The label must be inside the value's outermost wrapper or one of its 3 nearest ancestors.
-    is_near = any(each.holds(before.element) for each in element.wrappers()[-1].upwards(4))
-    return before.text if is_near else ""
-
-
-def is_caption(label: str, occurrence: Occurrence, document: PageScope) -> bool:
-    """Return True if the words before a value label it, and are not just the text above."""
-    if not label or label in without_marks(occurrence.text):
-        return bool(label)
-    before = document.text_before(occurrence.element)
-    is_around = before is not None and before.element is occurrence.element.wrappers()[-1].parent
-    return is_around or document.is_labelled(occurrence.element)
-
-
-def names_field(label: str, target: TargetField) -> float:
-    """Score from 0 to 1 how well a label, such as "Price:", matches the field.
-
-    The label is compared with the field's name, and with the label that was learned for it.
-    """
-    return _label_score(label, target.name, target.profile.label if target.profile else "")
-
-
-def label_words(label: str) -> frozenset[str]:
-    """Return a label's words, with "byline" added for one such as "By"."""
-    words = words_of(label)
-    is_byline = len(words) <= 2 and words & concept_words("before_author")
-    return words | {"byline"} if is_byline else words
-
-
-@lru_cache(maxsize=65536)
-def _label_score(label: str, name: str, learned: str) -> float:
-    if not (words := label_words(label)):
-        return 0.0
-    if letters_and_digits(label) == letters_and_digits(learned):
-        return 1.0
-    # A text of more than three words is less likely to be this field's label.
-    return name_match(name, words) * (1.0 if len(words) <= 3 else 0.5)
+    index = page.text_index
+    return index.heading is not None and -NEAR / 3 <= index.distance(index.heading, element) <= NEAR

@@ -1,210 +1,166 @@
-"""Learn a template from trusted records: the record element, each rule, and the landmarks."""
+"""Learn a template from trusted records: the records' element, each field's rule, and landmarks.
+
+Landmarks are elements near the values, such as "div.product > div.offer". A later page that has
+them is recognized as having this layout, even if some of its fields are empty.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.extraction.selectors.learning.listings import (
-    learn_records,
-    pair_up,
-    places_of,
+from extraction_pipeline.extraction.selectors.learning import listings, paths
+from extraction_pipeline.extraction.selectors.learning.rules import (
+    AmbiguousExampleError,
+    learn_rule,
 )
-from extraction_pipeline.extraction.selectors.learning.paths import (
-    name_selectors,
-    stable_classes,
-    step_of,
-)
-from extraction_pipeline.extraction.selectors.learning.rules import learn_rule
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
-from extraction_pipeline.extraction.selectors.reading.checks import measure_content
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
-from extraction_pipeline.extraction.selectors.reading.templates import (
-    apply_template,
-    scopes_of,
-    usual_places,
-)
+from extraction_pipeline.extraction.selectors.reading.listing_checks import measure_content
+from extraction_pipeline.extraction.selectors.reading.records import scopes_of, usual_places
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope, page_scope
+from extraction_pipeline.extraction.selectors.reading.templates import apply_template
 from extraction_pipeline.extraction.selectors.stored import ListContainer, Locator, Template
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import TargetField, has_value
 from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.sources import Schema
-
-# Find the elements by which a layout is recognized, apart from its values.
-# --------------------------------------------------------------------------------------------------
-
-MOST_LANDMARKS = 8
-LEVELS = 4
-MOST_CONTAINERS = 3
-# Pages that share this much of their markup are taken to have one layout.
-SAME_LAYOUT = 0.35
-_CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
-
-
-def landmarks_around(homes: Sequence[Element], documents: Sequence[PageScope]) -> list[str]:
-    """Return CSS for landmarks: the ancestors of the values, and elements beside those.
-
-    `homes` are the elements that show the values. A landmark must be on all the `documents`.
-    """
-    lineages = [list(islice(home.wrappers()[-1].upwards(), 1, LEVELS + 1)) for home in homes]
-    ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
-    beside = [
-        child
-        for ancestor in dict.fromkeys(ancestors)
-        for child in islice(documents[0].outline.children(ancestor), 20)
-        if not any(child.holds(home) for home in homes)
-    ]
-    named = [each for each in ancestors + beside if each.depth > 1 and stable_classes(each)]
-    plain = [each for each in ancestors if each.depth > 1 and each.tag != "div"]
-    selectors = dict.fromkeys(_under_parent(each) for each in named or plain)
-    lasting = (css for css in selectors if all(each.select(css) for each in documents))
-    return list(islice(lasting, MOST_LANDMARKS))
-
-
-def _under_parent(element: Element) -> str:
-    return " > ".join(map(step_of, list(islice(element.upwards(), 2))[::-1]))
-
-
-def containers_around(records: Sequence[Element], document: PageScope) -> list[ListContainer]:
-    """Describe the identifiable elements that enclose all the records, innermost first."""
-    return list(islice(_containers(records, document), MOST_CONTAINERS))
-
-
-def _containers(records: Sequence[Element], document: PageScope) -> Iterator[ListContainer]:
-    inside = {record.node.mem_id for record in records}
-    links = sum(len(record.node.css("a[href]")) for record in records)
-    for ancestor in islice(records[0].upwards(), 1, None):
-        names = [mark.css for mark in name_selectors(ancestor)]
-        if ancestor.tag in _CONTAINER_TAGS:
-            names.append(_under_parent(ancestor))
-        css = next((css for css in names if len(document.select(css)) == 1), None)
-        if css and ancestor.holds(records[-1]) and ancestor.depth > 1:
-            letters, all_links = measure_content(ancestor.node, without=inside)
-            yield ListContainer(css, letters, all_links - links)
-
-
-def is_same_layout(one: PageScope, other: PageScope) -> bool:
-    """Return True if two pages share enough of the markup of their main content."""
-    if one is other:
-        return True
-    ours, theirs = one.page.part(_markup), other.page.part(_markup)
-    return len(ours & theirs) >= SAME_LAYOUT * len(ours | theirs)
-
-
-def _markup(page: Page) -> set[str]:
-    document = PageScope(page)
-    return {_under_parent(each) for each in document.elements if not document.is_aside(each)}
-
-
-# Learn a template from trusted records: the record element, each rule, and the landmarks.
-# --------------------------------------------------------------------------------------------------
 
 ROWS_TRIED = 200  # of a long listing, to see that a new template reads it
 OTHER_FIELDS = 8  # how many other fields are located, to find the box around a record
+MOST_LANDMARKS, MOST_CONTAINERS = 8, 3
+LEVELS = 4  # how far above a value its landmarks may be
+_CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
 
-Pair = tuple[TrainingPage, Record, Scope]
+
+class LocatedRecord(NamedTuple):
+    """Hold a trusted record, with its page and its scope there."""
+
+    training: TrainingPage
+    record: Record
+    scope: Scope
 
 
 def learn_template(
     base: Template,
-    training_pages: Sequence[TrainingPage],
+    pages: Sequence[TrainingPage],
     schema: Schema,
     targets: Mapping[str, TargetField],
     names: Sequence[str],
     given: Mapping[str, Locator],
 ) -> Template | None:
-    """Return `base` with new rules for those of `names` that could be learned, or else None."""
+    """Return a copy of `base` with new rules for the fields in `names`, or None if none is found.
+
+    `given` has the selectors that the user wrote or the model proposed, by field.
+    """
     template = replace(base, rules=dict(base.rules))
-    pairs = (
-        _pairs(template, training_pages, schema, targets)
-        if template.records or not schema.many
-        else []
-    )
-    if schema.many and not pairs:
-        fullest = max(training_pages, key=lambda training: len(training.records))
-        if not (records := learn_records(fullest, targets)):
-            return None
-        template.records, template.span = records
-        template.containers, template.places = [], None
-        pairs = _pairs(template, training_pages, schema, targets)
-    elif not pairs:
+
+    def locate_records() -> Iterator[LocatedRecord]:
+        for training in pages:
+            scopes = scopes_of(training.page, template, schema.many)
+            pairs = [(record, scope) for record in training.records for scope in scopes[:1]]
+            if schema.many:
+                pairs = listings.pair_up(training, scopes, targets)
+            yield from (LocatedRecord(training, record, scope) for record, scope in pairs)
+
+    located = list(locate_records()) if template.records or not schema.many else []
+    if not located:  # the records' element is not learned yet, or no longer fits
         template.records = None
-        pairs = _pairs(template, training_pages, schema, targets)
-    if schema.many and template.places is None:
-        rows = scopes_of(pairs[0][0].document, template, many=True) if pairs else []
-        template.places = usual_places([scope for _, _, scope in pairs], rows)
-    learned = False
-    for name in names:
-        cases = _cases(pairs, targets, name, given.get(name))
-        if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
-            template.rules[name], learned = rule, True
-    return _with_surroundings(template, training_pages, schema) if learned else None
-
-
-def _pairs(
-    template: Template,
-    training_pages: Sequence[TrainingPage],
-    schema: Schema,
-    targets: Mapping[str, TargetField],
-) -> list[Pair]:
-    pairs: list[Pair] = []
-    for training in training_pages:
-        scopes = scopes_of(training.document, template, schema.many)
         if schema.many:
-            pairs += [(training, *pair) for pair in pair_up(training, scopes, targets)]
-        else:
-            pairs += [(training, record, scope) for record in training.records for scope in scopes]
-    return pairs
+            fullest = max(pages, key=lambda training: len(training.records))
+            if not (found := listings.learn_records(fullest, targets)):
+                return None
+            template.records, template.span = found
+            template.containers, template.places = [], None
+        located = list(locate_records())
+    if schema.many and template.places is None and located:
+        rows = scopes_of(located[0].training.page, template, many=True)
+        template.places = usual_places([each.scope for each in located], rows)
+    learned = {}
+    for name in names:
+        valued = [each for each in located if has_value(each.record.values.get(name))]
+        cases = [_case(each, name, targets, given.get(name)) for each in valued]
+        try:
+            if rule := learn_rule(cases, given.get(name)):
+                learned[name] = rule
+        except AmbiguousExampleError as error:
+            valued[0].training.doubts[name] = str(error)
+    template.rules |= learned
+    if learned and not template.url:
+        _describe_layout(template, [training.page for training in pages], schema)
+    return template if learned else None
 
 
-def _cases(
-    pairs: list[Pair], targets: Mapping[str, TargetField], name: str, given: Locator | None
-) -> list[TrainingCase]:
-    target, cases = targets[name], []
-    for training, record, scope in pairs:
-        value, evidence = record.values.get(target.name), record.evidence.get(target.name)
-        if value is None or value == []:
-            continue
-        case = TrainingCase(scope, value, evidence.snippet if evidence else "")
-        case.alike, case.doubts = training.alike, training.doubts
-        case.texts = [
-            text
-            for other, text in record.values.items()
-            if other != name and other in targets and targets[other].is_text
-            if isinstance(text, str)
-        ]
-        if case.is_page and target.is_text and not target.field.many:
-            others = dict(
-                islice((pair for pair in targets.items() if pair[0] != name), OTHER_FIELDS)
-            )
-            case.other_fields = places_of(training, record, others)
-        hit = apply_locator(given, scope, target) if given else None
-        if hit and target.key(hit.value) == target.key(value):
-            case.node = hit.node
-        cases.append(case)
-    return cases
+def _case(
+    located: LocatedRecord, name: str, targets: Mapping[str, TargetField], given: Locator | None
+) -> TrainingCase:
+    training, record, scope = located
+    target, evidence = targets[name], record.evidence.get(name)
+    case = TrainingCase(scope, target, record.values[name], evidence.snippet if evidence else "")
+    case.alike = training.alike
+    others = [each for each in targets.values() if each is not target]
+    texts = (record.values.get(each.name) for each in others if each.is_text)
+    case.other_texts = [letters_and_digits(text) for text in texts if isinstance(text, str)]
+    if scope.is_page and target.is_text and not target.field.many:
+        case.other_places = listings.places_of(scope.page, record, others[:OTHER_FIELDS])
+    hit = apply_locator(given, scope, target) if given else None
+    if hit and target.key(hit.value) == target.key(case.value):
+        case.node = hit.node
+    return case
 
 
-def _with_surroundings(
-    template: Template, training_pages: Sequence[TrainingPage], schema: Schema
-) -> Template:
-    """Give a new template its URL, landmarks and containers."""
-    if template.url:
-        return template
-    document = training_pages[0].document
-    scopes = scopes_of(document, template, schema.many)
-    extracted = apply_template(document, template, schema, scopes=scopes[:ROWS_TRIED])
+def _describe_layout(template: Template, pages: list[Page], schema: Schema) -> None:
+    """Give a new template its URL, landmarks and containers, in place."""
+    page = pages[0]
+    scopes = scopes_of(page, template, schema.many)
+    result = apply_template(page, template, schema, scopes=scopes[:ROWS_TRIED])
     if schema.many:
-        nodes = [node for s in (*extracted.scopes, *scopes[ROWS_TRIED:]) for node in s.nodes]
+        nodes = [node for scope in (*result.scopes, *scopes[ROWS_TRIED:]) for node in scope.nodes]
     else:
-        nodes = [v.node for row in extracted.rows for v in row.values() if v.node is not None]
-    homes = [element for node in nodes if (element := document.element_of(node))]
-    documents = [training.document for training in training_pages]
-    return replace(
-        template,
-        url=training_pages[0].url,
-        prose=0 if schema.many else document.prose,
-        landmarks=landmarks_around(homes[:1] if schema.many else homes, documents),
-        containers=containers_around(homes, document) if schema.many and homes else [],
-    )
+        nodes = [each.node for row in result.rows for each in row.values() if each.node is not None]
+    elements = list(filter(None, map(page.full_outline.element_of, nodes)))
+    template.url = page.url
+    template.prose = 0 if schema.many else measure_prose(page)
+    template.landmarks = _landmarks(elements[:1] if schema.many else elements, pages)
+    if schema.many:
+        template.containers = list(islice(_containers(elements, page), MOST_CONTAINERS))
+
+
+def measure_prose(page: Page) -> int:
+    """Count the characters of the main content's text outside links."""
+    texts = (text for text in page.full_outline.texts if letters_and_digits(text.text))
+    unlinked = (text for text in texts if text.element.tag != "a")
+    return sum(len(text.text) for text in unlinked if not page.regions.is_aside(text.element.node))
+
+
+def _landmarks(values: list[Element], pages: list[Page]) -> list[str]:
+    """Return CSS for the values' ancestors and the elements beside those, if all pages have it."""
+    lineages = [list(each.wrappers()[-1].upwards(LEVELS + 1))[1:] for each in values]
+    ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
+    beside = [
+        child
+        for ancestor in dict.fromkeys(ancestors)
+        for child in islice(pages[0].full_outline.children(ancestor), 20)
+        if not any(map(child.holds, values))
+    ]
+    named = [each for each in ancestors + beside if each.depth > 1 and paths.stable_classes(each)]
+    plain = [each for each in ancestors if each.depth > 1 and each.tag != "div"]
+    selectors = dict.fromkeys(map(paths.step_with_parent, named or plain))
+    lasting = (css for css in selectors if all(page_scope(page).select(css) for page in pages))
+    return list(islice(lasting, MOST_LANDMARKS))
+
+
+def _containers(records: list[Element], page: Page) -> Iterator[ListContainer]:
+    """Yield the identifiable elements that enclose all the records, innermost first."""
+    inside = {record.node.mem_id for record in records}
+    links = sum(len(record.node.css("a[href]")) for record in records)
+    for ancestor in islice(records[0].upwards(), 1, None) if records else ():
+        names = [name.css for name in paths.names_of(ancestor)]
+        if ancestor.tag in _CONTAINER_TAGS:
+            names.append(paths.step_with_parent(ancestor))
+        css = next((css for css in names if len(page_scope(page).select(css)) == 1), None)
+        if css and ancestor.holds(records[-1]) and ancestor.depth > 1:
+            letters, all_links = measure_content(ancestor.node, without=inside)
+            yield ListContainer(css, letters, all_links - links)

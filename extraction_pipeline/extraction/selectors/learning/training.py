@@ -1,4 +1,7 @@
-"""Represent the pages and values that locators are learned from."""
+"""Represent the pages and the trusted values that locators are learned from.
+
+A value is trusted if a teacher gave it: an example, a correction, healing or the model.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,9 +11,9 @@ from typing import Any
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Element
+from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.page.search import Occurrence, ValueFinder
 from extraction_pipeline.sources import Field
@@ -22,82 +25,77 @@ _TEXT = Field()
 class TrainingPage:
     """Hold a page, and those of its records whose values are trusted."""
 
-    document: PageScope
+    page: Page
     records: list[Record] = field(default_factory=list)
-    alike: Sequence[PageScope] = ()  # further pages of its layout, whose values are not known
+    alike: Sequence[Page] = ()  # further pages of its layout, whose values are not known
     doubts: dict[str, str] = field(default_factory=dict)  # why a field was not learned from it
 
-    @property
-    def url(self) -> str:
-        """Return the page's URL."""
-        return self.document.page.url
 
-
-@dataclass
+@dataclass(eq=False)
 class TrainingCase:
-    """Hold one field's value in one record."""
+    """Hold one field's trusted value in one record."""
 
     scope: Scope
+    target: TargetField
     value: Any
     snippet: str = ""  # how the page says it, where that is known
-    node: LexborNode | None = None  # where it stands, where that is known
-    other_fields: Sequence[list[Element]] = ()  # where each other field of its record stands
-    alike: Sequence[PageScope] = ()  # further pages of its page's layout
-    texts: Sequence[str] = ()  # the record's values in its other text fields
-    doubts: dict[str, str] = field(default_factory=dict)  # shared with its TrainingPage
+    node: LexborNode | None = None  # where the user's or the model's selector finds it
+    alike: Sequence[Page] = ()  # further pages of its page's layout
+    other_places: Sequence[list[Element]] = ()  # where each other field of its record stands
+    other_texts: Sequence[str] = ()  # the letters and digits of the record's other text fields
+
+    @property
+    def page(self) -> Page:
+        """Return the page that the record is on."""
+        return self.scope.page
 
     @cached_property
     def roots(self) -> list[Element]:
         """Return the top elements of the record."""
-        return [element for node in self.scope.nodes if (element := self.document.element_of(node))]
-
-    @property
-    def document(self) -> PageScope:
-        """Return the page that the record is on."""
-        return self.scope.document
-
-    @property
-    def is_page(self) -> bool:
-        """Return True if the record is the whole page, and not a row of a listing."""
-        return self.scope is self.scope.document
-
-    @cached_property
-    def elements(self) -> list[Element]:
-        """Return all the elements of the record."""
-        return self.document.index.inside(self.roots)
+        return list(filter(None, map(self.page.full_outline.element_of, self.scope.nodes)))
 
     def covers(self, element: Element) -> bool:
         """Return True if an element is inside the record."""
         return any(root.holds(element) for root in self.roots)
 
-    def visible(self, target: TargetField, value: Any) -> list[Occurrence]:
-        """Return where a reader sees a value, even in words that only this site uses for it."""
-        page, nodes = self.document.page, self.scope.nodes
-        if not nodes:
-            return []
-        if not target.field.datatype.is_flag:
-            return page.find(value, target.field, nodes)
-        if letters_and_digits(self.snippet) and (cited := page.find(self.snippet, _TEXT, nodes)):
-            return cited
-        phrases = target.profile.phrases if target.profile else {}
-        own = (page.find(text, _TEXT, nodes) for text, means in phrases.items() if means is value)
-        whole = (
-            each for found in own for each in found if letters_and_digits(each.text) in phrases
-        )
-        found = {each.element: each for each in (*whole, *page.find(value, target.field, nodes))}
-        return list(found.values())
+    def occurrences(self, item: Any) -> list[Occurrence]:
+        """Return where the record shows the value, or one item of it."""
+        return find_occurrences(self.scope, self.target, item, self.snippet, self.other_texts)
 
-    def occurrences(self, target: TargetField, value: Any) -> list[Occurrence]:
-        """Return where a value is visible. If it is not, add the attributes that contain it.
 
-        Being part of another text field does not count as visible. A brand may appear in the
-        product's name, and otherwise only as a logo.
-        """
-        found = self.visible(target, value)
-        names = set(map(letters_and_digits, self.texts))
-        if not self.scope.nodes or any(
-            not e.span or letters_and_digits(e.text) not in names for e in found
-        ):
-            return found
-        finder = self.document.page.part(ValueFinder)
-        return found + finder.find_in_attributes(value, target.field, self.scope.nodes)
+def find_occurrences(
+    scope: Scope, target: TargetField, value: Any, snippet: str = "", others: Sequence[str] = ()
+) -> list[Occurrence]:
+    """Return where a value is visible. If it is not, add the attributes that contain it.
+
+    Being part of one of the `others`, the record's other texts, does not count as visible. A brand
+    may appear in the product's name, and otherwise only as a logo.
+    """
+    found = find_visible(scope, target, value, snippet)
+    if not scope.nodes or any(
+        not e.span or letters_and_digits(e.text) not in others for e in found
+    ):
+        return found
+    return found + scope.page.part(ValueFinder).find_in_attributes(value, target.field, scope.nodes)
+
+
+def find_visible(
+    scope: Scope, target: TargetField, value: Any, snippet: str = ""
+) -> list[Occurrence]:
+    """Return where a reader sees a value.
+
+    A yes or no may be in the site's own words, such as "Plant based" for `vegan`. Those words are
+    the `snippet` that the model cited, or one of the phrases that the field has learned.
+    """
+    page, nodes = scope.page, scope.nodes
+    if not nodes:
+        return []
+    if not target.datatype.is_flag:
+        return page.find(value, target.field, nodes)
+    if letters_and_digits(snippet) and (cited := page.find(snippet, _TEXT, nodes)):
+        return cited
+    phrases = [phrase for phrase, meaning in target.usual.phrases.items() if meaning is value]
+    found = [each for phrase in phrases for each in page.find(phrase, _TEXT, nodes)]
+    found = [each for each in found if letters_and_digits(each.text) in target.usual.phrases]
+    found += page.find(value, target.field, nodes)
+    return list({each.element: each for each in found}.values())

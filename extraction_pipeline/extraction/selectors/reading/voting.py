@@ -1,32 +1,31 @@
-"""Let a field's locators vote on its value."""
+"""Decide one field of one record, by a weighted vote of the field's locators.
+
+If a label and a class read "24.90" and a position reads "4.99", the result is "24.90". If the sides
+are too close, the result is a doubt, and the field is not extracted.
+
+A rule has three sorts of locator. Its own locators decide. Fallbacks replace them where they find
+nothing. Confirming ones read a copy of the value, as in JSON-LD: they add weight to a value that an
+own locator found, and can never supply one.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import read_stock
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.reading import roles
-from extraction_pipeline.extraction.selectors.reading.hits import (
-    Hit,
-    Memo,
-    amount_hit,
-    apply_locator,
-    is_foreign,
-)
+from extraction_pipeline.extraction.selectors.reading import hits, roles
+from extraction_pipeline.extraction.selectors.reading.hits import Hit
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
-from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
+from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import PriceRole
-from extraction_pipeline.page.dom.elements import letters_and_digits
 
 NO_MATCH = "its locators match nothing"
 BLANK = "its element is empty"
-
-Vote = tuple[Locator, Hit]
 
 
 @dataclass(slots=True)
@@ -37,207 +36,237 @@ class FieldResult:
     value: Any = None
     currency: str | None = None
     text: str = ""
-    note: str = ""  # who agreed, or why there is no value
+    note: str = ""  # which locators agreed, or why there is no value
     node: LexborNode | None = None
-    share: float = 0.0  # the share of the weight of its non-confirming locators that agreed
+    share: float = 0.0  # the share of the weight of its own locators that agreed
     kinds: tuple[str, ...] = ()  # of the locators that agreed
     is_one_of_several: bool = False  # a locator that should match one place has several values
-    is_certain: bool = False  # an absence that needs no search
+    is_certain: bool = False  # it is absent for a known reason, so healing need not search for it
+
+
+class Vote(NamedTuple):
+    """Hold a locator and what it read."""
+
+    locator: Locator
+    hit: Hit
+
+    @property
+    def is_newly_ambiguous(self) -> bool:
+        """Return True if a locator that matched one place when learned now has several values."""
+        return self.locator.unique and self.hit.ambiguous
 
 
 def vote_on_field(
     rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
 ) -> FieldResult:
-    """Apply a rule's locators and count their votes. `known` is the last value, if any."""
-    memo: Memo = {}
+    """Apply a rule's locators and count their votes. `known` is the last stored value, if any."""
+    return _Poll(rule, scope, target, known).result()
 
-    def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
+
+class _Poll:
+    """Collect and count the votes on one field of one record."""
+
+    def __init__(self, rule: FieldRule, scope: Scope, target: TargetField, known: Any) -> None:
+        self.rule, self.scope, self.target, self.known = rule, scope, target, known
+        self.memo: hits.Memo = {}
+        self.confirmations: list[Vote] = []
+
+    def result(self) -> FieldResult:
+        locators = self.rule.locators
+        own = self._collect()
+        if result := self._unanimous_result(own):
+            return result
+        if locators[-1].fallback and not _any_identifies(own):
+            own = self._collect(fallback=True) or own
+        if self._may_have_moved(own):
+            own = [vote for vote in own if not hits.is_foreign(vote.hit, self.scope, self.target)]
+        if not self._is_unchanged_text(own):
+            confirming = self._collect(confirming=True)
+            self.confirmations = [vote for vote in confirming if vote.hit.state == "value"]
+        if not (sides := self._sides(own)):
+            if metadata := [hit for locator, hit in self.confirmations if locator.is_metadata]:
+                note = f"only the page's metadata has it ({metadata[0].text!r})"
+                return FieldResult("doubt", note=note)
+            return FieldResult("absent", note=NO_MATCH)
+        winners, *others = sides
+        if self.target.field.many:
+            # Prefer the user's selector, since learned locators often find only part of a list.
+            written = (side for side in others if side[0].locator.kind == "written")
+            winners = next((side for side in written if side[0].hit.value), winners)
+        if others and winners is not others[0] and self._is_dispute(winners, others[0]):
+            texts = f"{winners[0].hit.text!r} or {others[0][0].hit.text!r}"
+            return FieldResult("doubt", note=f"its locators disagree ({texts})")
+        if winners[0].hit.state != "value":
+            return self._result_without_value(winners[0])
+        if sale := self._sale_beside(winners[0].hit):
+            winners = [Vote(locator, sale) for locator, _ in winners if not locator.confirming]
+        return self._objection(winners) or self._winning_result(winners)
+
+    def _collect(self, *, confirming: bool = False, fallback: bool = False) -> list[Vote]:
         return [
-            (locator, hit)
-            for locator in rule.locators
+            Vote(locator, hit)
+            for locator in self.rule.locators
             if locator.confirming == confirming and locator.fallback == fallback
-            if (hit := apply_locator(locator, scope, target, memo))
+            if (hit := hits.apply_locator(locator, self.scope, self.target, self.memo))
         ]
 
-    own = votes(confirming=False)
-    # Skip the count only if several locators agree, or the user wrote the only one.
-    is_decisive = len(own) > 1 or rule.locators[0].kind == "written"
-    if is_decisive and len(own) == len(rule.locators) and (agreed := _agreed(own)):
-        return agreed
-    if rule.locators[-1].fallback and not any(is_non_positional(locator) for locator, _ in own):
-        own = votes(confirming=False, fallback=True) or own
-    if _may_have_moved(rule, own, target):
-        own = [vote for vote in own if not is_foreign(vote[1], scope, target)]
-    is_settled = target.is_text and _is_unanimous(rule, own, known)
-    confirmations = (
-        [] if is_settled else [vote for vote in votes(confirming=True) if vote[1].state == "value"]
-    )
-    votes_by_outcome: dict[object, list[Vote]] = defaultdict(list)
-    for vote in own:
-        if vote[1].state == "value" or is_non_positional(vote[0]) or not _has_non_positional(rule):
-            votes_by_outcome[_outcome(vote[1], target)].append(vote)
-    if not votes_by_outcome:
-        return _without_value(confirmations)
-    for vote in confirmations:
-        if (stance := _outcome(vote[1], target)) in votes_by_outcome:
-            votes_by_outcome[stance].append(vote)
-    winners, *others = sorted(votes_by_outcome.values(), key=_support, reverse=True)
-    if target.field.many:
-        # Prefer the user's selector, since learned locators often find only part of a list.
-        winners = next((c for c in others if c[0][0].kind == "written" and c[0][1].value), winners)
-    hit = winners[0][1]
-    if others and winners is not others[0] and _is_dispute(winners, others[0], target):
-        rival = others[0][0][1].text
-        return FieldResult("doubt", note=f"its locators disagree ({hit.text!r} or {rival!r})")
-    if hit.state != "value":
-        return _unusable(winners[0], scope, target)
-    is_price = target.is_money and not target.field.many
-    if is_price and (sale := _sale_beside(hit, confirmations, scope, target)):
-        winners = [(locator, sale) for locator, _ in winners if not locator.confirming]
-    result = _winning_result(rule, winners, confirmations, target)
-    return _objection(rule, winners, confirmations, target, known) or result
-
-
-def _agreed(votes: list[Vote]) -> FieldResult | None:
-    """Return the result if every locator reads the same value, which is the usual case."""
-    hit = votes[0][1]
-    for _, other in votes:
-        if other.state != "value" or other.value != hit.value or other.ambiguous or other.reason:
+    def _unanimous_result(self, votes: list[Vote]) -> FieldResult | None:
+        """Return the result if every locator reads the same value, which is the usual case."""
+        locators = self.rule.locators
+        # A learned locator that stands alone has nothing to agree with, and gets the full checks.
+        if len(votes) < len(locators) or (len(votes) == 1 and locators[0].kind != "written"):
             return None
-    kinds, note = _explained(tuple([locator for locator, _ in votes]))
-    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0, kinds)
+        hit = votes[0].hit
+        for _, other in votes:
+            if (
+                other.state != "value"
+                or other.value != hit.value
+                or other.ambiguous
+                or other.reason
+            ):
+                return None
+        kinds, note = _describe(tuple(locators))
+        return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0, kinds)
 
+    def _may_have_moved(self, own: list[Vote]) -> bool:
+        """Return True if a locator fails, disagrees or stands alone, so the place is checked."""
+        if not own or self.target.field.pinned or self.target.usual.places is None:
+            return False
+        is_few = len(own) < max(2, len(self._peers(own)))
+        return is_few or any(hit.value != own[0].hit.value for _, hit in own)
 
-def _sale_beside(
-    hit: Hit, confirmations: list[Vote], scope: Scope, target: TargetField
-) -> Hit | None:
-    """Return a lower price beside the hit, if a confirming locator reads that price too.
+    def _is_unchanged_text(self, own: list[Vote]) -> bool:
+        """Return True if all own locators read the known text, which then needs no confirming."""
+        if not self.target.is_text or self.known is None:
+            return False
+        return len(own) == len(self.rule.own) and all(hit.value == self.known for _, hit in own)
 
-    The hit is then taken to be a former price that a style sheet strikes out.
-    """
-    vouched = {each.value for _, each in confirmations if float(each.value) < float(hit.value)}
-    if not vouched or hit.node is None or target.role is not PriceRole.CURRENT:
+    def _sides(self, own: list[Vote]) -> list[list[Vote]]:
+        """Group the votes by what they read, the group with the most support first."""
+        sides: dict[object, list[Vote]] = defaultdict(list)
+        # A position that holds no value says nothing, if the rule has better locators.
+        has_better = any(locator.identifies for locator in self.rule.own)
+        for vote in own:
+            if vote.hit.state == "value" or vote.locator.identifies or not has_better:
+                sides[vote.hit.state, self.target.key(vote.hit.value)].append(vote)
+        for vote in self.confirmations:
+            if side := sides.get(("value", self.target.key(vote.hit.value))):
+                side.append(vote)
+        groups = list(sides.values())
+        return sorted(groups, key=_support, reverse=True) if len(groups) > 1 else groups
+
+    def _is_dispute(self, winners: list[Vote], rivals: list[Vote]) -> bool:
+        """Return True if the runner-up is close behind, and its value is really another."""
+        if _support(winners) >= weights("vote")["lead"] * _support(rivals):
+            return False
+        if _any_identifies(winners) and not _any_identifies(rivals):
+            return False
+        ours, theirs = winners[0].hit.value, rivals[0].hit.value
+        if isinstance(ours, list) and isinstance(theirs, list):
+            return set(ours).isdisjoint(theirs)
+        return not self.target.overlaps(ours, theirs)
+
+    def _result_without_value(self, vote: Vote) -> FieldResult:
+        """Decide whether a place that gave no value means that the field is absent."""
+        locator, hit = vote
+        is_numeric = self.target.is_numeric
+        is_sold_out = is_numeric and read_stock(hit.text, self.scope.page.locale) is False
+        if hit.state in ("blank", "other") or is_sold_out:
+            return FieldResult("absent", note=BLANK, share=1.0)
+        if is_numeric and locator.kind == "position" and not any(map(str.isdigit, hit.text)):
+            return FieldResult("absent", note=NO_MATCH)
+        if hit.state == "invalid":
+            return FieldResult("invalid", text=hit.text, note=hit.reason)
+        return FieldResult("doubt", note=f"{hit.text!r} {hit.reason}")
+
+    def _sale_beside(self, hit: Hit) -> Hit | None:
+        """Return a lower price beside the hit, if a confirming locator reads that price too.
+
+        The hit is then taken to be a former price that a style sheet strikes out.
+        """
+        scope, target = self.scope, self.target
+        if not target.is_money or target.field.many or target.role is not PriceRole.CURRENT:
+            return None
+        confirmed = (vote.hit.value for vote in self.confirmations)
+        lower = {value for value in confirmed if float(value) < float(hit.value)}
+        if not lower or hit.node is None:
+            return None
+        beside = (each for each in scope.amounts.around(hit.node) if each.value in lower)
+        sale = roles.sole_amount(beside, target)
+        if not sale or roles.is_lookalike(sale.element.node, sale.snippet, target):
+            return None
+        return hits.amount_hit(sale, target, scope, f"{hit.text} has a lower price beside it")
+
+    def _objection(self, winners: list[Vote]) -> FieldResult | None:
+        """Return a result that overrules an unconfirmed value, if it is not to be trusted."""
+        hit, target = winners[0].hit, self.target
+        if self.rule.profile is None or any(locator.confirming for locator, _ in winners):
+            return None
+        all_ambiguous = all(vote.hit.ambiguous for vote in winners)
+        if target.is_numeric and all_ambiguous and any(v.is_newly_ambiguous for v in winners):
+            return FieldResult(
+                "invalid", text=hit.text, note="is one of several amounts that match"
+            )
+        # A `reason` means that the value was already chosen by its role.
+        if hit.reason or target.key(self.known) == target.key(hit.value):
+            return None
+        expected = sum(locator.identifies for locator in self._peers(winners))
+        agreeing = sum(locator.identifies for locator, _ in winners)
+        if expected and not agreeing and not target.datatype.is_flag:
+            # Only position points here. When a value is removed, the next element moves up.
+            if target.is_numeric:
+                return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
+            return FieldResult("absent", note=NO_MATCH)
+        is_weak = not expected or (agreeing < expected and not target.is_text)
+        if is_weak and not target.field.many and (dissent := self._dissent(hit)):
+            note = f"it reads {hit.text!r}, and the metadata says {dissent[0].hit.text!r}"
+            return FieldResult("doubt", note=note)
         return None
-    beside = (each for each in scope.amounts.around(hit.node) if each.value in vouched)
-    if not (lower := roles.sole_amount(beside, target)):
-        return None
-    lookalikes = target.profile.lookalikes if target.profile else []
-    if roles.amount_signature(lower.element.node, lower.snippet) in lookalikes:
-        return None
-    return amount_hit(lower, target, scope, f"{hit.text} has a lower price beside it")
+
+    def _winning_result(self, winners: list[Vote]) -> FieldResult:
+        hit = winners[0].hit
+        kinds, agreed = _describe(tuple(locator for locator, _ in winners))
+        notes = [agreed, hit.reason]
+        for locator, other in self._dissent(hit):
+            notes.append(f"overruled {locator.kind}, which says {other.text[:60]}")
+        note = "; ".join(filter(None, notes))
+        agreeing = sum(locator.weight for locator, _ in winners if not locator.confirming)
+        share = min(1.0, agreeing / sum(locator.weight for locator in self._peers(winners)))
+        currency = next((each.currency for _, each in winners if each.currency), None)
+        result = FieldResult("value", hit.value, currency, hit.text, note, hit.node, share, kinds)
+        result.is_one_of_several = any(vote.is_newly_ambiguous for vote in winners)
+        return result
+
+    def _peers(self, votes: list[Vote]) -> list[Locator]:
+        """Return the locators that should agree with some votes: those of the same variant."""
+        return [each for each in self.rule.own if each.variant == votes[0].locator.variant]
+
+    def _dissent(self, hit: Hit) -> list[Vote]:
+        """Return the votes of the metadata that has another value than a hit."""
+        key = self.target.key
+        metadata = (vote for vote in self.confirmations if vote.locator.is_metadata)
+        return [vote for vote in metadata if key(vote.hit.value) != key(hit.value)]
 
 
-def _may_have_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
-    """Return True if a locator fails, disagrees or stands alone, so the place needs checking."""
-    if not own or target.field.pinned or not target.profile or target.profile.places is None:
-        return False
-    is_all = len(own) >= max(2, len(_peers(rule, own)))
-    return not is_all or any(hit.value != own[0][1].value for _, hit in own)
-
-
-def _is_unanimous(rule: FieldRule, own: list[Vote], known: Any) -> bool:
-    """Return True if all the field's own locators read the known value."""
-    is_all = len(own) == sum(not locator.confirming for locator in rule.locators)
-    return is_all and known is not None and all(hit.value == known for _, hit in own)
-
-
-def is_non_positional(locator: Locator) -> bool:
-    """Return True if a locator identifies its element, and does not merely count its way there."""
-    return locator.unique and locator.kind != "position"
-
-
-def _has_non_positional(rule: FieldRule) -> bool:
-    return any(is_non_positional(locator) and not locator.confirming for locator in rule.locators)
-
-
-def _outcome(hit: Hit, target: TargetField) -> object:
-    return (hit.state, target.key(hit.value))
-
-
-def _is_newly_ambiguous(vote: Vote) -> bool:
-    """Return True if a locator that was unique now matches several values."""
-    return vote[0].unique and vote[1].ambiguous
+def _any_identifies(votes: list[Vote]) -> bool:
+    return any(locator.identifies for locator, _ in votes)
 
 
 def _support(votes: list[Vote]) -> float:
     """Sum the votes' weights. Further locators of one kind count for less."""
     shares = weights("vote")
     by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for locator, hit in votes:
-        weight = locator.weight * (
-            shares["ambiguous"] if _is_newly_ambiguous((locator, hit)) else 1
-        )
-        weight *= shares["confirming"] if locator.confirming else 1
-        by_kind[locator.kind, locator.confirming].append(weight)
-    return sum(max(w) + shares["same_kind"] * (sum(w) - max(w)) for w in by_kind.values())
-
-
-def _is_dispute(winners: list[Vote], rivals: list[Vote], target: TargetField) -> bool:
-    if _support(winners) >= weights("vote")["lead"] * _support(rivals):
-        return False
-    if any(is_non_positional(loc) for loc, _ in winners) and not any(
-        is_non_positional(loc) for loc, _ in rivals
-    ):
-        return False
-    ours, theirs = winners[0][1].value, rivals[0][1].value
-    if isinstance(ours, list) and isinstance(theirs, list):
-        return set(ours).isdisjoint(theirs)
-    if target.is_text and ours and theirs:
-        # It is no dispute if one text contains the other, as with a nested element.
-        return letters_and_digits(ours) not in letters_and_digits(theirs) and letters_and_digits(
-            theirs
-        ) not in letters_and_digits(ours)
-    return True
-
-
-def _without_value(confirmations: list[Vote]) -> FieldResult:
-    for locator, hit in confirmations:
-        if locator.kind in UNSEEN_KINDS:
-            return FieldResult("doubt", note=f"only the page's metadata has it ({hit.text!r})")
-    return FieldResult("absent", note=NO_MATCH)
-
-
-def _unusable(vote: Vote, scope: Scope, target: TargetField) -> FieldResult:
-    locator, hit = vote
-    is_sold_out = target.is_numeric and read_stock(hit.text, scope.document.locale) is False
-    if hit.state in ("blank", "other") or is_sold_out:
-        return FieldResult("absent", note=BLANK, share=1.0)
-    if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, hit.text)):
-        return FieldResult("absent", note=NO_MATCH)
-    if hit.state == "invalid":
-        return FieldResult("invalid", text=hit.text, note=hit.reason)
-    return FieldResult("doubt", note=f"{hit.text!r} {hit.reason}")
-
-
-def _winning_result(
-    rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField
-) -> FieldResult:
-    hit = winners[0][1]
-    kinds, agreed = _explained(tuple(locator for locator, _ in winners))
-    notes = [agreed, hit.reason]
-    notes += [
-        f"overruled {locator.kind}, which says {other.text[:60]}"
-        for locator, other in _dissent(confirmations, hit, target)
-    ]
-    agreeing = sum(locator.weight for locator, _ in winners if not locator.confirming)
-    share = min(1.0, agreeing / sum(locator.weight for locator in _peers(rule, winners)))
-    currency = hit.currency or next((b.currency for _, b in winners if b.currency), None)
-    note = "; ".join(filter(None, notes))
-    return FieldResult(
-        "value",
-        hit.value,
-        currency,
-        hit.text,
-        note,
-        hit.node,
-        share,
-        kinds,
-        any(map(_is_newly_ambiguous, winners)),
+    for vote in votes:
+        weight = vote.locator.weight * (shares["ambiguous"] if vote.is_newly_ambiguous else 1)
+        weight *= shares["confirming"] if vote.locator.confirming else 1
+        by_kind[vote.locator.kind, vote.locator.confirming].append(weight)
+    return sum(
+        max(each) + shares["same_kind"] * (sum(each) - max(each)) for each in by_kind.values()
     )
 
 
 @lru_cache(maxsize=1024)
-def _explained(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
+def _describe(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
     """Return the locators' kinds, and a note such as "found by its locators (class +1.5)"."""
     counted: dict[str, float] = {}
     for locator in locators:
@@ -245,43 +274,3 @@ def _explained(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
         counted.setdefault(locator.kind, locator.weight * share)
     shares = ", ".join(f"{kind} {weight:+.1f}" for kind, weight in counted.items())
     return tuple(counted), f"found by its locators ({shares})"
-
-
-def _peers(rule: FieldRule, winners: list[Vote]) -> list[Locator]:
-    """Return the locators that should have agreed."""
-    variant = winners[0][0].variant
-    return [loc for loc in rule.locators if loc.variant == variant and not loc.confirming]
-
-
-def _dissent(confirmations: list[Vote], hit: Hit, target: TargetField) -> list[Vote]:
-    key = target.key(hit.value)
-    return [v for v in confirmations if v[0].kind in UNSEEN_KINDS and target.key(v[1].value) != key]
-
-
-def _objection(
-    rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField, known: Any
-) -> FieldResult | None:
-    """Return a result that overrules an unconfirmed value, if it is not to be trusted."""
-    hit = winners[0][1]
-    if rule.profile is None or any(locator.confirming for locator, _ in winners):
-        return None
-    is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(
-        map(_is_newly_ambiguous, winners)
-    )
-    if target.is_numeric and is_ambiguous:
-        return FieldResult("invalid", text=hit.text, note="is one of several amounts that match")
-    if target.key(known) == target.key(hit.value):
-        return None
-    firm = list(filter(is_non_positional, _peers(rule, winners)))
-    standing = sum(is_non_positional(locator) for locator, _ in winners)
-    if firm and not (standing or target.field.datatype.is_flag or hit.reason):
-        # Only position points here. When a value is removed, the next element takes its position.
-        if target.is_numeric:
-            return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
-        return FieldResult("absent", note=NO_MATCH)
-    dissent = _dissent(confirmations, hit, target)
-    is_shaky = not firm or (standing < len(firm) and not target.is_text)
-    if dissent and is_shaky and not (target.field.many or hit.reason):
-        said = dissent[0][1].text
-        return FieldResult("doubt", note=f"it reads {hit.text!r}, and the metadata says {said!r}")
-    return None

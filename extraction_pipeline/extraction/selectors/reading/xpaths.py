@@ -1,4 +1,8 @@
-"""Evaluate XPath, for the sources that use it. lxml is imported only then."""
+"""Evaluate XPath, for the sources that use it. lxml is imported only then.
+
+The page's own parser has no XPath, so lxml parses the page again. Each match is then mapped back to
+the page's own tree, where its region and its price role are known.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,11 +11,11 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.errors import SourceError
 
 
-class Location(NamedTuple):
+class Match(NamedTuple):
     """Hold one match of a locator: an element, a text or both."""
 
     node: LexborNode | None  # the same element in the page's own tree
-    text: str | None  # None for an element that is to be read through `node`
+    text: str | None = None  # None for an element that is to be read through `node`
     attribute: str = ""
 
 
@@ -30,7 +34,7 @@ def parse_part(node: LexborNode) -> Any:
     return next(root.iter(node.tag), root)
 
 
-def evaluate_xpath(expression: str, root: Any, same_root: LexborNode) -> list[Location]:
+def evaluate_xpath(expression: str, root: Any, same_root: LexborNode) -> list[Match]:
     """Return an XPath's matches under lxml's `root`, which is `same_root` in the page's tree."""
     from lxml import etree
 
@@ -39,24 +43,24 @@ def evaluate_xpath(expression: str, root: Any, same_root: LexborNode) -> list[Lo
     except etree.XPathError as error:
         raise SourceError(f"The XPath `{expression}` cannot be evaluated: {error}.") from None
     if isinstance(found, bool):
-        return [Location(None, str(found).lower())]
+        return [Match(None, str(found).lower())]
     if isinstance(found, float):
-        return [Location(None, f"{found:.15g}")]
+        return [Match(None, f"{found:.15g}")]
     if isinstance(found, str):
-        return [Location(None, str(found))] if found else []
-    twins = _ElementMap(root, same_root)
-    matches = [_match(item, twins) for item in found]
+        return [Match(None, str(found))] if found else []
+    elements = _ElementMap(root, same_root)
+    matches = [_match(item, elements) for item in found]
     return [match for match in matches if match.text is None or match.text.strip()]
 
 
-def _match(item: Any, twins: "_ElementMap") -> Location:
+def _match(item: Any, elements: "_ElementMap") -> Match:
     if not hasattr(item, "itertext"):
         owner = item.getparent() if hasattr(item, "getparent") else None
         if owner is not None and item.is_tail:
             owner = owner.getparent()
-        return Location(twins.of(owner), str(item), getattr(item, "attrname", None) or "")
-    node = twins.of(item)
-    return Location(node, None) if node is not None else Location(None, item.xpath("string()"))
+        return Match(elements.of(owner), str(item), getattr(item, "attrname", None) or "")
+    node = elements.of(item)
+    return Match(node) if node is not None else Match(None, item.xpath("string()"))
 
 
 class _ElementMap:

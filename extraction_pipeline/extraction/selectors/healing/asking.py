@@ -1,0 +1,144 @@
+"""Ask the model for a selector as a last resort, and keep it only if the page confirms it.
+
+The model sees a pruned copy of the page's markup, and answers with CSS such as "b.amount". Its
+answer is refused, with a reason for its next try, unless the value that it finds is one that the
+model read from the page, a known one, or the one that the healing search then chooses.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.common.records import Record, Values
+from extraction_pipeline.extraction.ranking import weights
+from extraction_pipeline.extraction.selectors.healing import pruning
+from extraction_pipeline.extraction.selectors.healing.recovery import Recovery
+from extraction_pipeline.extraction.selectors.healing.search import Hint
+from extraction_pipeline.extraction.selectors.learner import Lesson, learn
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.reading.hits import read_value
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope, page_scope
+from extraction_pipeline.extraction.selectors.reading.templates import row_values
+from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.target import TargetField, first_item, has_value
+from extraction_pipeline.extraction.selectors.written import parse_css
+
+TRIES_PER_FIELD = 3
+HOW = "with a selector that the model proposed"
+
+
+@dataclass(frozen=True)
+class SelectorQuestion:
+    """Hold what the model is shown when it is asked for one field's selector."""
+
+    url: str
+    field: str
+    description: str
+    pruned_dom: str
+    golden_snippet: str  # the HTML around the value when it was last known to be right
+    refused: list[str]  # earlier answers, each with the reason
+    record_tag: str = ""  # on a listing, the opening tag of a record's element
+
+
+Ask = Callable[[SelectorQuestion], str | None]
+
+
+class RefusedError(Exception):
+    """Say why a proposed selector is not accepted."""
+
+
+@dataclass
+class SelectorRequest:
+    """Ask for selectors for the fields of one page, and verify them."""
+
+    store: TemplateStore
+    training: TrainingPage
+    known: Sequence[Values]  # the page's records at its last good reading
+    grounded: Sequence[Values]  # what the model has read on this page
+
+    def run(self, ask: Ask, name: str) -> bool:
+        """Ask a few times for a field's selector, and return True once one is verified and kept."""
+        page, target, tag = self.training.page, self.store.target(name), ""
+        if self.store.schema.many:
+            nodes = [node for scope in self.store.apply(page).scopes for node in scope.nodes]
+            # A selector is applied inside each record, so it cannot find a value outside them.
+            if not nodes or self._is_outside(nodes, target):
+                return False
+            tag = pruning.opening_tag(nodes[0])
+        markup = pruning.pruned_dom(page, target), pruning.last_good_markup(target.usual.snippet)
+        refused: list[str] = []
+        for _ in range(TRIES_PER_FIELD):
+            question = SelectorQuestion(
+                page.url, name, target.field.description, *markup, refused, tag
+            )
+            if not (answer := ask(question)):
+                break
+            try:
+                self._learn_from(answer, target)
+                return True
+            except RefusedError as reason:
+                refused = [*refused, f"{answer}: {reason}"]
+        return False
+
+    def _is_outside(self, records: Sequence[LexborNode], target: TargetField) -> bool:
+        """Return True if the model's value is only outside the records, as a shared date is."""
+        values = list(filter(has_value, (each.get(target.name) for each in self.grounded)))
+        if target.datatype.is_categorical or not values:
+            return False
+        inside = {node.mem_id for node in records}
+        places = self.training.page.find(first_item(values[0]), target.field)
+        around = (up.node.mem_id for place in places for up in place.element.upwards())
+        return bool(places) and inside.isdisjoint(around)
+
+    def _learn_from(self, answer: str, target: TargetField) -> None:
+        """Teach the values that a proposed selector finds, or raise RefusedError."""
+        name = target.name
+        try:
+            locator = replace(
+                parse_css(answer), kind="structure", weight=weights("locator")["class"]
+            )
+        except ValueError:
+            raise RefusedError("it is not valid CSS") from None
+        if not (records := self._records(locator, target)):
+            raise RefusedError(f"it finds no {target.datatype.name}")
+        values = [record.values[name] for record in records]
+        if not self._is_confirmed(values, target):
+            raise RefusedError(f"nothing confirms that {values[0]!r} is the {name}")
+        self.training.records = records
+        if not learn(self.store, Lesson([self.training], HOW, proposed={name: locator})):
+            raise RefusedError("it does not find the field on its own")
+
+    def _records(self, locator: Locator, target: TargetField) -> list[Record]:
+        """Return the page's records in which a locator finds a value, with that value."""
+        page = self.training.page
+        result = self.store.apply(page)
+        rows: dict[Scope, Values] = {page_scope(page): {}}
+        if result.is_recognized and result.rows:
+            rows = dict(zip(result.scopes, map(row_values, result.rows), strict=True))
+        elif self.store.schema.many:
+            raise RefusedError("the listing's records are not found")
+        records = []
+        for scope, values in rows.items():
+            values.pop(target.name, None)
+            if (value := read_value(locator, scope, target)) is not None:
+                if value in values.values():
+                    raise RefusedError("it finds another field")
+                records.append(Record(page.url, values | {target.name: value}))
+        return records
+
+    def _is_confirmed(self, values: list[Any], target: TargetField) -> bool:
+        """Return True if the model's reading, known values or other clues support the values."""
+        name, many = target.name, self.store.schema.many
+        for trusted in (self.grounded, self.known if many else ()):
+            if keys := {target.key(each[name]) for each in trusted if each.get(name) is not None}:
+                return 2 * sum(target.key(value) in keys for value in values) >= len(values)
+        if many or resemblance(first_item(values[0]), target, target.usual.samples) < PLAUSIBLE:
+            return False
+        recovery = Recovery(self.store, self.training, self.known)
+        found = recovery.search(name, Hint(values[0], "proposed"), is_new_layout=True)
+        return target.key(found.value) == target.key(values[0])
