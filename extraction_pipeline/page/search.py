@@ -10,12 +10,12 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec import Struct
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
@@ -180,8 +180,7 @@ class TextIndex:
         return paths
 
 
-@dataclass(frozen=True)
-class Occurrence:
+class Occurrence(Struct, frozen=True):
     """Describe one place that shows a value: an element's text or attribute, or part of it."""
 
     element: Element
@@ -244,18 +243,16 @@ class ValueFinder:
 
     def _roots(self, within: Sequence[LexborNode]) -> list[Element]:
         outline = self._index.outline
-        return (
-            list(filter(None, map(outline.element_of, within))) if within else outline.elements[:1]
-        )
+        if not within:
+            return outline.elements[:1]
+        return list(filter(None, map(outline.element_of, within)))
 
     def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
         if letters := letters_and_digits(value):
             found = self._index.enclosing(letters, roots)
         else:
-            found = [
-                element for element in self._index.inside(roots) if element.last == element.index
-            ]
-        length, tight = self._index.length, _tight(value)
+            found = [each for each in self._index.inside(roots) if each.last == each.index]
+        length = self._index.length
         for element in found:
             if length(element) > len(letters) + LONGEST_CONTEXT:
                 continue
@@ -266,7 +263,7 @@ class ValueFinder:
             wider = (
                 each
                 for each in element.upwards(4, element.size + 2)
-                if length(each) == len(letters) and _tight(each.text) == tight
+                if length(each) == len(letters) and _tight(each.text) == _tight(value)
             )
             element = next(wider, element)
             for span in text_spans(element.text, value)[:2]:
@@ -325,13 +322,11 @@ class ValueFinder:
         days = (now.date() - date.fromisoformat(value)).days if now else -1
         if not 0 <= days <= MAX_AGE_DAYS:
             return
-        elements = (
-            self._index.enclosing(str(days), roots) if days > 2 else self._index.inside(roots)
-        )
+        index = self._index
+        # Up to two days ago, the text may be a word with no digit in it.
+        elements = index.enclosing(str(days), roots) if days > 2 else index.inside(roots)
         for element in elements:
-            is_phrase = (
-                element.last == element.index and 0 < self._index.length(element) <= LONGEST_AGE
-            )
+            is_phrase = element.last == element.index and 0 < index.length(element) <= LONGEST_AGE
             if is_phrase and _read(element.text, datatype, self._locale).value == value:
                 yield Occurrence(element, element.text, is_typed=True)
 
@@ -413,10 +408,9 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
     if len(text) > LONGEST_CONTEXT + len(str(value)):
         return []
     if datatype.is_text:
-        spans = (
-            text_spans(text, value) if letters_and_digits(value) in letters_and_digits(text) else []
-        )
-        return [None if span == (0, len(text)) else span for span in spans[:1]]
+        if letters_and_digits(value) not in letters_and_digits(text):
+            return []
+        return [None if span == (0, len(text)) else span for span in text_spans(text, value)[:1]]
     if not datatype.is_address and len(text) > LONGEST_PHRASE:
         return []
     if datatype.is_numeric and (

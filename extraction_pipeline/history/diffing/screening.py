@@ -18,7 +18,7 @@ from extraction_pipeline.common.values import fold
 from extraction_pipeline.history.diffing.identity import item_part
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.snapshot import HoldSettings
-from extraction_pipeline.sanitizing.cleaning import has_placeholder, is_placeholder
+from extraction_pipeline.sanitizing.placeholders import has_placeholder, is_placeholder
 
 # It is no coincidence if something happens to at least SEVERAL records, and to the share NEARLY_ALL
 # of a table or a page.

@@ -113,6 +113,7 @@ BLOCK_TAGS = frozenset(_BLOCKS.split())
 _SPACES = re.compile(r"\s+")
 _GAP = re.compile(r"[ \0\n]{2,}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_NOT_ALPHANUMERIC_ASCII = bytes(code for code in range(128) if not chr(code).isalnum())
 _SEAM_BETWEEN_WORDS = re.compile(r"(?<=\w)\0(?=[\w(])")
 # Cents that are set in an element of their own, with no separator.
 _RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:[.,]\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
@@ -174,9 +175,9 @@ def join_cents(text: str) -> str:
 
 def letters_and_digits(text: str) -> str:
     """Reduce a text to its letters and digits, without case or accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", text)
-    return _NOT_ALPHANUMERIC.sub("", text.casefold())
+    if text.isascii():  # bytes are several times quicker than the regular expression
+        return text.encode().translate(None, _NOT_ALPHANUMERIC_ASCII).lower().decode()
+    return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKD", text).casefold())
 
 
 def tokens(text: str) -> list[str]:

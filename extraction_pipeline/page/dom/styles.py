@@ -198,11 +198,15 @@ _sheet_of = lru_cache(maxsize=128)(_Sheet)
 def _search(sheet: _Sheet, name: str, is_mark: bool) -> list[_Rule]:
     """Return a rule for each selector that sets a property to its mark, or to any other value."""
     rules, text = [], sheet.text
+    previous, listed = 0, ""
     for found in _declaration(name, is_mark).finditer(text):
         offset, is_important = found.start(), "!important" in found[0]
-        # Step back from the declaration to the list of selectors before its "{".
-        before_brace = text[text.rfind("}", 0, offset) + 1 : offset].rpartition("{")[0]
-        listed = before_brace.rpartition("{")[2].rpartition(";")[2]
+        # Step back from the declaration to the list of selectors before its "{". With no brace
+        # since the previous declaration, both are in one rule.
+        _, closing, since = text[previous:offset].rpartition("}")
+        if closing or "{" in since:
+            listed = since.rpartition("{")[0].rpartition("{")[2].rpartition(";")[2]
+        previous = offset
         for selector in map(str.strip, _SELECTOR.findall(listed) if "," in listed else [listed]):
             rules.append(
                 _Rule(sheet, offset, selector, _subject(selector), name, is_mark, is_important)
@@ -219,7 +223,7 @@ def _declaration(name: str, is_mark: bool) -> re.Pattern[str]:
     """
     test = "=" if is_mark else "!"
     return re.compile(
-        rf"{name}(?<![\w-]{name})(?:-line)?\s*:(?{test}[^;{{}}]*{_MARKS[name]})[^;{{}}]*"
+        rf"{name}(?<![\w-]{name})(?:-line)?\s*:(?{test}[^;{{}}]{{0,200}}{_MARKS[name]})[^;{{}}]*"
     )
 
 

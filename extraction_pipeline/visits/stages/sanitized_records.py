@@ -24,7 +24,7 @@ from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
 from extraction_pipeline.history import Rereading, VisitOutcome
 from extraction_pipeline.page.dom.visibility import is_rendered
 from extraction_pipeline.sanitizing import Finished, finish_records
-from extraction_pipeline.sanitizing.cleaning import is_placeholder
+from extraction_pipeline.sanitizing.placeholders import is_placeholder
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.checks.duplicates import merge_addresses
