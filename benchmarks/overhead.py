@@ -15,7 +15,7 @@ from measuring import PIPELINE, declare, timed
 
 from extraction_pipeline.cli.demo import Product, Shop, serve
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import open_runner
 from extraction_pipeline.settings import Settings
 

@@ -1,4 +1,9 @@
-"""Run steps on Celery workers, with Redis as the broker. This needs the `cluster` extra."""
+"""Run steps on Celery workers, with Redis as the broker. This needs the `cluster` extra.
+
+`celery_executor` is for the process that drives a run, and `serve_steps` is the command `worker`. A
+worker holds a lease on each of its steps in Redis. If the worker dies, the lease runs out and
+another takes the step.
+"""
 
 import logging
 import os
@@ -17,7 +22,7 @@ import dagster as dg
 
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.orchestration.assets.steps import WAREHOUSE_QUEUE
-from extraction_pipeline.orchestration.names import source_of
+from extraction_pipeline.orchestration.partitions import source_of
 from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.settings import Settings
 

@@ -1,4 +1,8 @@
-"""Build the Dagster definitions for a data folder, with the user's own beside them."""
+"""Build all of a data folder's Dagster definitions.
+
+`build_definitions` is for a user's own Dagster project. `standalone_definitions` is for `ui`, and
+also serves the user's assets from `definitions.py` in the data folder.
+"""
 
 import runpy
 import sys
@@ -10,25 +14,56 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline.common.records import garbage_collection_paused
-from extraction_pipeline.orchestration.assets.checks import as_code_block
+from extraction_pipeline.orchestration.assets.metadata import as_code_block
 from extraction_pipeline.orchestration.assets.steps import Pipeline
-from extraction_pipeline.orchestration.automation import alert_sensor, schedule_of, source_sensor
-from extraction_pipeline.orchestration.jobs import executor, visit_definitions
+from extraction_pipeline.orchestration.jobs import executor, schedule_of, visit_definitions
 from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
 from extraction_pipeline.orchestration.resources import RESOURCES, apply_resources, chosen_resources
-from extraction_pipeline.orchestration.supervision import Supervisor, orphan_sensor
+from extraction_pipeline.orchestration.sensors import alert_sensor, orphan_sensor, source_sensor
+from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.orchestration.table_assets import first_source_hint, source_asset
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.loading import BrokenSource
 
-# Serve the user's own assets, from `definitions.py` in the data folder, beside ours.
-# --------------------------------------------------------------------------------------------------
-
 FILE_NAME = "definitions.py"
 
 
-def with_user_definitions(data: Path, ours: dg.Definitions) -> dg.Definitions:
+def build_definitions(
+    data: str | Path | None = None,
+    *,
+    key_prefix: str | Sequence[str] = (),
+    group_name: str = GROUP,
+    resources: Mapping[str, Any] | None = None,
+) -> dg.Definitions:
+    """Return the assets, checks, job, schedules and sensors, to merge into your own project.
+
+    `data` defaults to EXTRACTION_DATA, then ./data. `key_prefix` goes before every asset key and
+    every other name. In `resources`, the keys warehouse, archive, browser and model replace what
+    the environment configures, and any others are added to the definitions.
+    """
+    if data and "warehouse" in (resources or {}):
+        raise dg.DagsterInvalidDefinitionError("Give `data` or a warehouse resource, not both.")
+    names = DefinitionNames.with_prefix(key_prefix, group_name)
+    return _definitions(Settings.from_env(data), names, resources or {})
+
+
+def standalone_definitions(settings: Settings) -> dg.Definitions:
+    """Return the definitions for our own code location, with the user's `definitions.py`.
+
+    Only here may we choose the executor of every run.
+    """
+    definitions = _with_user_definitions(
+        settings.data, _definitions(settings, DefinitionNames(), {})
+    )
+    extras = dg.Definitions(
+        executor=None if definitions.executor else executor(Supervisor(settings)),
+        sensors=[orphan_sensor(settings)],
+    )
+    return dg.Definitions.merge(definitions, extras)
+
+
+def _with_user_definitions(data: Path, ours: dg.Definitions) -> dg.Definitions:
     """Merge the file's `defs` with ours. A mistake in it is shown, and stops no source."""
     path = data / FILE_NAME
     if not path.exists():
@@ -66,45 +101,6 @@ def _mistake(path: Path, error: Exception) -> dg.AssetSpec:
         description=f"Not loaded: the file has a mistake.\n\n{mistake}\n\nMend it, and reload.",
         group_name=DefinitionNames().broken_group,
     )
-
-
-# Build the Dagster definitions for a data folder.
-# --------------------------------------------------------------------------------------------------
-
-
-def build_definitions(
-    data: str | Path | None = None,
-    *,
-    key_prefix: str | Sequence[str] = (),
-    group_name: str = GROUP,
-    resources: Mapping[str, Any] | None = None,
-) -> dg.Definitions:
-    """Return the assets, checks, job, schedules and sensors, to merge into your own project.
-
-    `data` defaults to EXTRACTION_DATA, then ./data. `key_prefix` goes before every asset key and
-    every other name. In `resources`, the keys warehouse, archive, browser and model replace what
-    the environment configures, and any others are added to the definitions.
-    """
-    if data and "warehouse" in (resources or {}):
-        raise dg.DagsterInvalidDefinitionError("Give `data` or a warehouse resource, not both.")
-    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
-    names = DefinitionNames(tuple(filter(None, prefix)), group_name)
-    return _definitions(Settings.from_env(data), names, resources or {})
-
-
-def standalone_definitions(settings: Settings) -> dg.Definitions:
-    """Return the definitions for our own code location, with the user's `definitions.py`.
-
-    Only here may we choose the executor of every run.
-    """
-    definitions = with_user_definitions(
-        settings.data, _definitions(settings, DefinitionNames(), {})
-    )
-    extras = dg.Definitions(
-        executor=None if definitions.executor else executor(Supervisor(settings)),
-        sensors=[orphan_sensor(settings)],
-    )
-    return dg.Definitions.merge(definitions, extras)
 
 
 @garbage_collection_paused()

@@ -1,28 +1,32 @@
-"""Set up and open the Dagster home of a data folder, and give its runs one code location."""
+"""Set up and open Dagster's instance, which keeps the runs and events of a data folder.
 
+Its home is `dagster/` in the data folder, with a dagster.yaml and three SQLite databases. If the
+user sets DAGSTER_HOME, or names other storage in that dagster.yaml, we open it as it is.
+"""
+
+import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import sqlalchemy
 import yaml
 from filelock import FileLock
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.orchestration import storage
-from extraction_pipeline.orchestration.names import DefinitionNames
-from extraction_pipeline.orchestration.storage import from_stored_form
 from extraction_pipeline.settings import Settings
 
-# Set up and open the Dagster home of a data folder.
-# --------------------------------------------------------------------------------------------------
-
-# Marks databases whose set-up was not cut short.
+# A file of this name marks databases whose set-up was not cut short.
 READY = "ready"
+# The first release's dagster.yaml names storage classes in this module, which no longer exists.
+# They stored the same tables as Dagster's own classes, so the file is rewritten to name those.
+FORMER_STORAGE_MODULE = "extraction_pipeline.orchestration.storage"
 CONFIG: dict[str, Any] = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
@@ -34,9 +38,14 @@ CONFIG: dict[str, Any] = {
 }
 
 
-def dagster_home(settings: Settings) -> Path:
-    """Return the configured Dagster home, or else the one in the data folder."""
-    return Path(settings.dagster_home or settings.data / "dagster").resolve()
+DATABASES = "databases"
+BUSY_SECONDS = 60
+# The default event log makes a database for every run, which costs more than a small visit.
+STORAGES = {
+    "run_storage": ("dagster.core.storage.runs", "SqliteRunStorage"),
+    "event_log_storage": ("dagster.core.storage.event_log", "ConsolidatedSqliteEventLogStorage"),
+    "schedule_storage": ("dagster.core.storage.schedules", "SqliteScheduleStorage"),
+}
 
 
 @contextmanager
@@ -48,14 +57,27 @@ def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
         # Two processes that set up a new home at once break its databases.
         with FileLock(home / "setup.lock"):
             ours = home == settings.data / "dagster" and _write_config(home)
-            ready = home / storage.DATABASES / READY
+            ready = home / DATABASES / READY
             if ours and not ready.exists():
                 shutil.rmtree(ready.parent, ignore_errors=True)
             instance = stack.enter_context(dg.DagsterInstance.from_config(os.fspath(home)))
             if ours:
                 ready.touch()
-                stack.enter_context(storage.keep_connections(instance, ready.parent))
+                stack.enter_context(_keep_connections(instance, ready.parent))
         yield instance
+
+
+def dagster_home(settings: Settings) -> Path:
+    """Return the configured Dagster home, or else the one in the data folder."""
+    return Path(settings.dagster_home or settings.data / "dagster").resolve()
+
+
+def from_stored_form(kind: str, **fields: object) -> Any:
+    """Build a record that Dagster does not export, from the form in which it stores it.
+
+    That form is stable, since every later Dagster must read the runs of an earlier one.
+    """
+    return dg.deserialize_value(json.dumps({"__class__": kind, **fields}))
 
 
 def _write_config(home: Path) -> bool:
@@ -71,7 +93,7 @@ def _write_config(home: Path) -> bool:
     if not isinstance(written, dict | None):
         raise PipelineError(f"{path} should hold keys such as `telemetry:`. Mend it or delete it.")
     config = deepcopy(written or CONFIG)
-    storages = storage.storage_config(home)
+    storages = _storage_config(home)
     ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
     if ours and "run_coordinator" not in config:
         # By default a run waits up to five seconds, which is longer than a small visit takes.
@@ -88,60 +110,50 @@ def _write_config(home: Path) -> bool:
 
 
 def _is_ours(written: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
-    if not written or written.get("module") not in (storage.__name__, wanted["module"]):
+    """Return True if a storage section of dagster.yaml is ours, and not the user's own choice."""
+    if not written:
         return False
+    is_our_class = written.get("module") == FORMER_STORAGE_MODULE or all(
+        written.get(key) == wanted[key] for key in ("module", "class")
+    )
     folder = Path(str(written.get("config", {}).get("base_dir")))
-    # The first release named classes of its own, which stored the same tables.
-    is_our_class = written["module"] == storage.__name__ or written.get("class") == wanted["class"]
-    return is_our_class and folder.parts[-2:] == ("dagster", storage.DATABASES)
+    return is_our_class and folder.parts[-2:] == ("dagster", DATABASES)
 
 
-# Give `ui`, workspace.yaml and every command's runs the same code location.
-# --------------------------------------------------------------------------------------------------
-# The UI can re-execute only a run that says where its code is, and a run that was made outside the
-# UI says nothing of that.
-
-# Dagster names a location after its module, so `-m` and workspace.yaml agree.
-CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
-# The name in the workspace.yaml of earlier releases, which their stored runs still have.
-FORMER_LOCATION = "extraction_pipeline"
-REPOSITORY = "__repository__"
-# The UI lists a job's runs by this tag.
-REPOSITORY_TAG = ".dagster/repository"
-RECENT_RUNS = 1000
+def _storage_config(home: Path) -> dict[str, dict[str, Any]]:
+    """Return the storage sections of dagster.yaml for a home."""
+    return {
+        key: {"module": module, "class": name, "config": {"base_dir": os.fspath(home / DATABASES)}}
+        for key, (module, name) in STORAGES.items()
+    }
 
 
-def location_of(run: dg.DagsterRun) -> str | None:
-    """Return the name of the run's code location, if it is known."""
-    if run.remote_job_origin:
-        return run.remote_job_origin.location_name
-    code = run.job_code_origin.repository_origin.code_pointer if run.job_code_origin else None
-    return CODE_LOCATION if getattr(code, "module", None) == CODE_LOCATION else None
+def _keep_connections(instance: dg.DagsterInstance, folder: Path) -> AbstractContextManager[object]:
+    """Make the instance reuse its database engines until the returned context exits.
+
+    Dagster builds an engine for every event, which costs more than a small visit's real work. This
+    replaces its methods that connect, so a Dagster that connects otherwise is only slower.
+    """
+    events, runs = _engine(folder / "event_log.db"), _engine(folder / "runs.db")
+    vars(instance.event_log_storage).update(
+        run_connection=lambda run_id=None: events.begin(),
+        index_connection=events.begin,
+        has_table=cache(lambda table_name: sqlalchemy.inspect(events).has_table(table_name)),
+    )
+    vars(instance.run_storage).update(connect=runs.begin)
+    disposal = ExitStack()
+    disposal.callback(events.dispose)
+    disposal.callback(runs.dispose)
+    return disposal
 
 
-def set_location(instance: dg.DagsterInstance, run_id: str, location: str) -> None:
-    """Record where the run's code is."""
-    instance.add_run_tags(run_id, {REPOSITORY_TAG: f"{REPOSITORY}@{location}"})
-    if run := instance.get_run_by_id(run_id):
-        repository = {
-            "__class__": "ExternalRepositoryOrigin",
-            "repository_name": REPOSITORY,
-            "repository_location_origin": {
-                "__class__": "RegisteredRepositoryLocationOrigin",
-                "location_name": location,
-            },
-        }
-        origin = from_stored_form(
-            "ExternalPipelineOrigin",
-            external_repository_origin=repository,
-            pipeline_name=run.job_name,
-        )
-        instance.run_storage.replace_job_origin(run, origin)
+def _engine(file: Path) -> sqlalchemy.Engine:
+    url = sqlalchemy.URL.create("sqlite", database=os.fspath(file))
+    engine = sqlalchemy.create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
 
+    @sqlalchemy.event.listens_for(engine, "connect")
+    def relax_syncing(connection: Any, _: Any) -> None:
+        # In WAL mode a power cut can then lose the last events, but not damage the file.
+        connection.execute("PRAGMA synchronous=NORMAL")
 
-def locate_earlier_runs(instance: dg.DagsterInstance) -> None:
-    """Give the recent visits that an earlier release stored today's location."""
-    for run in instance.get_runs(dg.RunsFilter(job_name=DefinitionNames().job), limit=RECENT_RUNS):
-        named = run.remote_job_origin.location_name if run.remote_job_origin else None
-        if run.is_finished and named in (None, FORMER_LOCATION):
-            set_location(instance, run.run_id, CODE_LOCATION)
+    return engine

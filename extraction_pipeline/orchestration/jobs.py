@@ -1,57 +1,27 @@
-"""Bundle the assets of a visit with the job and the resources that run them."""
+"""Define the jobs that visit a source, and the schedules that start them.
+
+`visit_source` is the job for any source's partition. Each scheduled source also has a job of its
+own.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from datetime import date
+from datetime import UTC, date
 from typing import Any
 
 import dagster as dg
 
 from extraction_pipeline.orchestration.assets.graph import build_assets
-from extraction_pipeline.orchestration.assets.steps import Pipeline
+from extraction_pipeline.orchestration.assets.steps import ManifestStore, Pipeline
 from extraction_pipeline.orchestration.cluster import celery_executor
-from extraction_pipeline.orchestration.names import DefinitionNames, day_by_source, split_key
-from extraction_pipeline.orchestration.supervision import Supervisor
-from extraction_pipeline.visits import Manifest
-from extraction_pipeline.visits.manifests import manifest_of_run, save_manifest, waiting_manifest
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.partitions import MODE_TAG, day_by_source, partition_key
+from extraction_pipeline.orchestration.supervision import Supervisor, is_locked
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.loading import BrokenSource
+from extraction_pipeline.sources.schedules import split_schedule
 
-# Hand a manifest from one step of a visit to the next, as an I/O manager.
-# --------------------------------------------------------------------------------------------------
-
-
-class ManifestStore(dg.IOManager):
-    """Load the work of the same run, else what an earlier run left unfinished, else None."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-
-    def handle_output(self, context: dg.OutputContext, obj: Manifest | None) -> None:
-        """Save a step's manifest in the archive, if it made one."""
-        if obj:
-            save_manifest(self._pipeline.archive, _name(context), obj)
-
-    def load_input(self, context: dg.InputContext) -> Manifest | None:
-        """Return this run's manifest, or else one that an earlier run left waiting, or None."""
-        archive = self._pipeline.archive
-        (day, source) = split_key(context.partition_key)
-        step = None if context.has_asset_key else context.upstream_output
-        name = _name(step) if step else context.asset_key.to_python_identifier()
-        own = manifest_of_run(archive, source, context.step_context.run_id, name)
-        # An earlier run's context may describe a snapshot that is no longer the last.
-        if own or name == self._pipeline.names.context_step:
-            return own
-        return waiting_manifest(archive, source, day, name)
-
-
-def _name(output: dg.OutputContext) -> str:
-    if output.has_asset_key:
-        return output.asset_key.to_python_identifier()
-    # Brackets would be taken for a pattern on an object store.
-    return f"{output.step_key}.{output.mapping_key}".replace("[", ".").replace("]", "")
-
-
-# Bundle the assets of a visit with the job and the resources that run them.
-# --------------------------------------------------------------------------------------------------
+UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 
 
 def visit_definitions(
@@ -61,7 +31,11 @@ def visit_definitions(
     first_day: date | None = None,
     needs: set[str] | None = None,
 ) -> dg.Definitions:
-    """Define the visit's job. `pipeline_from` is given the resources that `needs` names."""
+    """Define a visit's assets, with their job and resources.
+
+    `pipeline_from` builds a run's Pipeline from the run's resources, and `needs` has the keys of
+    the resources that it reads. `first_day` is the day of the first partition.
+    """
     settings = supervisor.settings
     partitions = day_by_source(settings, first_day)
     assets = build_assets(names, partitions, on_cluster=bool(settings.broker))
@@ -97,3 +71,66 @@ def executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
         return celery_executor(supervisor)
     # On one machine, a process for each step would cost more than most visits do.
     return dg.in_process_executor
+
+
+def schedule_of(
+    supervisor: Supervisor,
+    names: DefinitionNames,
+    source: Source | BrokenSource,
+    visit: list[dg.AssetKey],
+) -> dg.ScheduleDefinition:
+    """Define a source's schedule, which runs the `visit` assets and then the source's own.
+
+    It has a job of its own, because an asset's page shows the schedules of the jobs that hold it.
+    """
+    job = dg.define_asset_job(
+        names.visit_jobs(source.name)[1],
+        selection=[*visit, names.latest(source.name)],
+        description="What a source's schedule runs. To visit now, materialize its last asset.",
+        executor_def=executor(supervisor),
+    )
+    if isinstance(source, BrokenSource):
+        details = _failing_schedule(source)
+    else:
+        details = _visiting_schedule(supervisor, source, job.name)
+    return dg.ScheduleDefinition(
+        name=names.of_source("visit", source.name),
+        job=job,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        **details,
+    )
+
+
+def _visiting_schedule(supervisor: Supervisor, source: Source, job: str) -> dict[str, Any]:
+    """Return the arguments of a schedule that visits a source."""
+
+    def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        # Runs that wait for one slow source would take every place in the queue.
+        earlier = dg.RunsFilter(job_name=job, statuses=UNFINISHED)
+        if is_locked(supervisor.settings, source.name) and context.instance.get_runs_count(earlier):
+            return dg.SkipReason("The previous scheduled visit has not ended yet.")
+        day = context.scheduled_execution_time.astimezone(UTC).date()
+        return dg.RunRequest(
+            partition_key=partition_key(day, source.name), tags={MODE_TAG: "visit"}
+        )
+
+    cron, zone = split_schedule(source.options.schedule or "")
+    return {
+        "cron_schedule": cron,
+        "execution_timezone": zone,
+        "execution_fn": request_visit,
+        "description": f"Visits {source.name}.",
+    }
+
+
+def _failing_schedule(source: BrokenSource) -> dict[str, Any]:
+    """Return the arguments of a schedule that fails with the file's mistake at each tick."""
+
+    def fail(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+        raise dg.Failure(f"{source.error}\nMend the file, and reload the definitions.")
+
+    return {
+        "cron_schedule": "*/5 * * * *",
+        "execution_fn": fail,
+        "description": f"Broken, so not visited. {source.error}",
+    }

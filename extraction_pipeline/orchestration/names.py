@@ -1,21 +1,17 @@
-"""Name one pipeline's definitions and its day × source partitions."""
+"""Name the assets, jobs, schedules and resources of one pipeline.
+
+A Dagster project can hold several pipelines, each with its own key prefix. With the prefix "web",
+the table of the source `kettles` is the asset `web/latest/kettles`, and the job is
+`web_visit_source`.
+"""
 
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from typing import Self
 
 import dagster as dg
-
-from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import source_files
-from extraction_pipeline.sources.loading import NAME
-from extraction_pipeline.visits import Mode, archived_days
-
-# Name one pipeline's definitions. A key prefix keeps two pipelines apart.
-# --------------------------------------------------------------------------------------------------
 
 GROUP = "extraction"
 
@@ -26,6 +22,12 @@ class DefinitionNames:
 
     prefix: tuple[str, ...] = ()
     group: str = GROUP
+
+    @classmethod
+    def with_prefix(cls, key_prefix: str | Sequence[str], group: str = GROUP) -> Self:
+        """Return the names for a prefix that is given as "web/shops" or as ["web", "shops"]."""
+        parts = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
+        return cls(tuple(filter(None, parts)), group)
 
     def key(self, *path: str) -> dg.AssetKey:
         """Return an asset key under the prefix."""
@@ -39,16 +41,16 @@ class DefinitionNames:
         """Return the key of the asset that stands for a source's table."""
         # A source file with an invalid name still needs an asset, to show its error.
         return self.key(
-            "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else dagster_name(source)
+            "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else _dagster_name(source)
         )
 
     def of(self, name: str) -> str:
         """Return the prefixed name of a job, schedule, sensor, op or resource."""
-        return dagster_name("_".join([*self.prefix, name]))
+        return _dagster_name("_".join([*self.prefix, name]))
 
     def of_source(self, verb: str, source: str) -> str:
         """Return the name of one source's definition, such as `visit_shop`."""
-        return self.of(f"{verb}_{dagster_name(source)}")
+        return self.of(f"{verb}_{_dagster_name(source)}")
 
     @property
     def broken_group(self) -> str:
@@ -76,66 +78,9 @@ class DefinitionNames:
         return self.of("visit_source")
 
 
-def dagster_name(name: str) -> str:
+def _dagster_name(name: str) -> str:
     """Reduce a name to letters, digits and `_` for Dagster. A checksum keeps a-b apart from a_b."""
     letters = re.sub(r"\W", "_", name, flags=re.ASCII)
     if letters == name:
         return name
     return f"{letters}_{zlib.crc32(name.encode(errors='replace')):08x}"
-
-
-# Define the day × source partitions. Today's is a visit; an earlier one replays the archive.
-# --------------------------------------------------------------------------------------------------
-
-MODE_TAG = "extraction/mode"
-SOURCE_TAG = "dagster/partition/source"
-# How far back the UI offers days with no archived visit, for addresses with {date} in them.
-OFFERED_DAYS = 30
-
-
-def today() -> date:
-    """Return the date in UTC, which partitions go by."""
-    return datetime.now(UTC).date()
-
-
-def day_by_source(settings: Settings, first_day: date | None) -> dg.MultiPartitionsDefinition:
-    """Define the partitions. By default, they cover the archive and the last OFFERED_DAYS."""
-    # A broken source keeps its partitions, so that its run shows the error.
-    names = [name for name in source_files(settings) if NAME.fullmatch(name)]
-    if first_day is None:
-        archive = Archive(settings.archive)
-        archived = [day for name in names for day in archived_days(archive, name)[:1]]
-        first_day = min([today() - timedelta(days=OFFERED_DAYS), *archived])
-    return dg.MultiPartitionsDefinition(
-        {
-            "day": dg.DailyPartitionsDefinition(start_date=first_day.isoformat(), end_offset=1),
-            "source": dg.StaticPartitionsDefinition(names),
-        }
-    )
-
-
-def partition_key(day: date, source: str) -> dg.MultiPartitionKey:
-    """Return the key of one source's partition for a day."""
-    return dg.MultiPartitionKey({"day": day.isoformat(), "source": source})
-
-
-def split_key(key: str) -> tuple[date, str]:
-    """Return the day and the source of a partition's key."""
-    day, _, source = key.partition("|")
-    return date.fromisoformat(day), source
-
-
-def source_of(run: dg.DagsterRun) -> str | None:
-    """Return the source of the run's partition, or None if it has none of ours."""
-    key = run.tags.get("dagster/partition") or run.tags.get("dagster/asset_partition_range_start")
-    source = (key or "").partition("|")[2]
-    return source if NAME.fullmatch(source) else None
-
-
-def mode_of(day: date, run_tags: Mapping[str, str], asked_on: date) -> Mode:
-    """Choose a visit or a replay by the run's tag, or else by the day it was first asked for.
-
-    So a visit that was queued before midnight, or is retried after it, is still made.
-    """
-    tagged = run_tags.get(MODE_TAG)
-    return "visit" if tagged == "visit" or (tagged != "replay" and day >= asked_on) else "replay"

@@ -1,4 +1,9 @@
-"""Define the resources that a user can configure, each in place of some environment settings."""
+"""Define the resources that a user can give to `build_definitions`.
+
+Each replaces some settings from the environment. For example,
+`ModelResource(name="openai/gpt-5-mini")` takes the place of EXTRACTION_MODEL. A resource's role is
+its key in `RESOURCES`.
+"""
 
 import os
 from collections.abc import Mapping
@@ -43,7 +48,7 @@ class BrowserResource(PipelineResource):
 
 
 class ModelResource(PipelineResource):
-    """The model that reads what selectors cannot."""
+    """The language model that reads what selectors cannot."""
 
     SETTINGS = {"name": "model", "url": "model_url", "api_key": "model_key"}
     name: str | None = Field(None, description="As provider/name. By default, no model.")

@@ -1,21 +1,32 @@
 """Keep Dagster's history small: shorten the logs of unchanged visits, and delete old runs.
 
-Dagster can only delete a whole run, and leaves its check results behind, so this works on the
-tables of its event log. It touches only the SQLite log that a data folder's own home has.
+A run's events take about 0.2 MB, even if its visit changed nothing. Dagster can only delete a whole
+run, and leaves its check results behind, so this module works on the tables of its event log. It
+touches only the SQLite log in a data folder's own Dagster home. In the SQL, `:table` is the asset
+`latest/<source>`, `:changes` is the asset `record_changes`, and a report is a materialization of
+`:table`.
 """
 
 import json
+import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import sqlalchemy
 
-from extraction_pipeline.orchestration.instance import dagster_home, open_instance
-from extraction_pipeline.orchestration.names import SOURCE_TAG, DefinitionNames, source_of
-from extraction_pipeline.orchestration.storage import DATABASES, has_own_event_log, vacuum
+from extraction_pipeline.orchestration.instance import (
+    BUSY_SECONDS,
+    DATABASES,
+    STORAGES,
+    dagster_home,
+    open_instance,
+)
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.partitions import SOURCE_TAG, source_of
 from extraction_pipeline.settings import Settings
 
 UNCHANGED_TAG = "extraction/unchanged"
@@ -76,7 +87,7 @@ def note_unchanged_visit(
     This run and the one before it stay whole, so that the latest events are always there.
     """
     source = source_of(run) or ""
-    if not has_own_event_log(instance) or run.job_name not in names.visit_jobs(source):
+    if not _has_own_event_log(instance) or run.job_name not in names.visit_jobs(source):
         return
     tags = {UNCHANGED_TAG: WHOLE, SOURCE_TAG: source}
     earlier = dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.SUCCESS])
@@ -85,6 +96,36 @@ def note_unchanged_visit(
         for each in instance.get_runs(earlier)[1:]:
             _shorten(instance, names, each, source)
         instance.add_run_tags(run.run_id, {UNCHANGED_TAG: WHOLE})
+
+
+def prune_runs(
+    settings: Settings, sources: Sequence[str], first_kept: date, *, dry_run: bool
+) -> int:
+    """Delete the finished runs of these sources, or of all, from before a day, and count them.
+
+    Each source's newest run stays. A Dagster home that the user chose is left alone.
+    """
+    if settings.dagster_home or not dagster_home(settings).exists():
+        return 0
+    before = datetime.combine(first_kept, time(), UTC)
+    with open_instance(settings) as instance:
+        if not _has_own_event_log(instance):
+            return 0
+        old = _old_runs(instance, sources, before)
+        if dry_run or not old:
+            return len(old)
+        for run_id in old:
+            instance.delete_run(run_id)
+        with _connection(instance) as db:
+            _execute(db, DELETE_RESULTS, {"runs": json.dumps(list(old))})
+            for source in set(old.values()):
+                values = {
+                    "table": DefinitionNames().latest(source).to_string(),
+                    "before": str(first_kept),
+                }
+                _delete_reports(db, OLD_REPORTS, values)
+    _vacuum(dagster_home(settings) / DATABASES)
+    return len(old)
 
 
 def _shorten(
@@ -108,36 +149,6 @@ def _shorten(
         _execute(db, DELETE_PASSES, values)
     instance.report_engine_event(NOTE, run)
     instance.add_run_tags(run.run_id, {UNCHANGED_TAG: SHORTENED})
-
-
-def prune_runs(
-    settings: Settings, sources: Sequence[str], first_kept: date, *, dry_run: bool
-) -> int:
-    """Delete the finished runs of these sources, or of all, from before a day, and count them.
-
-    Each source's newest run stays. A Dagster home that the user chose is left alone.
-    """
-    if settings.dagster_home or not dagster_home(settings).exists():
-        return 0
-    before = datetime.combine(first_kept, time(), UTC)
-    with open_instance(settings) as instance:
-        if not has_own_event_log(instance):
-            return 0
-        old = _old_runs(instance, sources, before)
-        if dry_run or not old:
-            return len(old)
-        for run_id in old:
-            instance.delete_run(run_id)
-        with _connection(instance) as db:
-            _execute(db, DELETE_RESULTS, {"runs": json.dumps(list(old))})
-            for source in set(old.values()):
-                values = {
-                    "table": DefinitionNames().latest(source).to_string(),
-                    "before": str(first_kept),
-                }
-                _delete_reports(db, OLD_REPORTS, values)
-    vacuum(dagster_home(settings) / DATABASES)
-    return len(old)
 
 
 def _old_runs(
@@ -184,3 +195,16 @@ def _execute(db: sqlalchemy.Connection, sql: str, values: dict[str, Any]) -> Non
 def _connection(instance: dg.DagsterInstance) -> Any:
     storage: Any = instance.event_log_storage
     return storage.index_connection()
+
+
+def _has_own_event_log(instance: dg.DagsterInstance) -> bool:
+    """Return True if the event log is of the kind that a data folder's own home has."""
+    return type(instance.event_log_storage).__name__ == STORAGES["event_log_storage"][1]
+
+
+def _vacuum(folder: Path) -> None:
+    """Give the space of deleted runs back to the disk, unless the databases stay busy."""
+    for name in ("event_log.db", "runs.db"):
+        db = sqlite3.connect(folder / name, timeout=BUSY_SECONDS)
+        with closing(db), suppress(sqlite3.OperationalError):
+            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,10 @@
-"""Materialize partitions from a command, with no daemon."""
+"""Run partitions in the calling process, with no daemon.
+
+The commands `run`, `backfill` and `import` use this, and so does the asset `latest/<source>`:
+
+    with open_runner(settings, today()) as runner:
+        outcome = runner.materialize("kettles", today(), "visit")
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,12 +18,14 @@ import dagster as dg
 from extraction_pipeline.common import locking
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.assets.checks import read_check_results, table_reports
-from extraction_pipeline.orchestration.assets.committing import RECEIPT, RunSummary
+from extraction_pipeline.orchestration.assets.committing import SUMMARY_FILE, RunSummary
 from extraction_pipeline.orchestration.assets.steps import INTERRUPTED, Pipeline
 from extraction_pipeline.orchestration.cluster import KILLED_STEP
-from extraction_pipeline.orchestration.instance import CODE_LOCATION, open_instance
+from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.orchestration.jobs import visit_definitions
-from extraction_pipeline.orchestration.names import MODE_TAG, DefinitionNames, partition_key
+from extraction_pipeline.orchestration.locations import CODE_LOCATION
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
 from extraction_pipeline.orchestration.supervision import Supervisor, end_orphans, source_lock
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
@@ -62,23 +70,27 @@ class Runner:
         progress: Progress | None = None,
         *,
         requested_at: datetime | None = None,
-        tell: Callable[[str], object] = locking.log.warning,
+        warn: Callable[[str], object] = locking.log.warning,
     ) -> RunOutcome:
-        """Run one partition, once no other run of its source is under way."""
+        """Run one partition, once no other run of its source is under way.
+
+        `requested_at` is when the user asked for it, which is now by default. `warn` gets a message
+        if the run must wait.
+        """
         self._pipeline.on_progress = progress
         self._pipeline.sources.pop(source, None)  # its file may have been edited
         self._pipeline.requested_at = requested_at or datetime.now(UTC)
-        with source_lock(self._pipeline.settings, self._instance, source, tell):
+        with source_lock(self._pipeline.settings, self._instance, source, warn):
             self._sources.add(source)
             result = self._execute(partition_key(day, source), {MODE_TAG: mode})
-            receipt = RunSummary()
-            path = f"{work_folder(source, result.run_id)}/{RECEIPT}"
+            summary = RunSummary()
+            path = f"{work_folder(source, result.run_id)}/{SUMMARY_FILE}"
             with suppress(FileNotFoundError):  # the run ended before its last step
-                receipt = self._pipeline.archive.load(path, RunSummary)
-        if any(report.status != "failed" for report in receipt.reports):
+                summary = self._pipeline.archive.load(path, RunSummary)
+        if any(report.status != "failed" for report in summary.reports):
             self._committed[source] = result.run_id
         error = "" if result.success else _error_of(result)
-        return RunOutcome(result.run_id, receipt.reports, receipt.warnings, error)
+        return RunOutcome(result.run_id, summary.reports, summary.warnings, error)
 
     def publish(self) -> None:
         """Publish the warehouse, and report the table and the health of each source that ran."""
@@ -114,8 +126,7 @@ def rebuild_job(
     first_day: str, prefix: str, location: str | None, requested_at: str
 ) -> dg.JobDefinition:
     """Rebuild the runner's job in a worker's process, with that worker's settings."""
-    names = DefinitionNames(tuple(filter(None, prefix.split("/"))))
-    pipeline = Pipeline(Settings.from_env(), names, publishes=False)
+    pipeline = Pipeline(Settings.from_env(), DefinitionNames.with_prefix(prefix), publishes=False)
     pipeline.requested_at = datetime.fromisoformat(requested_at)
     return _visit_job(pipeline, date.fromisoformat(first_day), location)
 

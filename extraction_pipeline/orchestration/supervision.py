@@ -1,4 +1,10 @@
-"""Keep two runs of one source from overlapping, and end the runs that were killed."""
+"""Hold a run's locks while it lasts, and find the runs whose process was killed.
+
+There are two file locks, and the system frees both when a process dies. The source's lock keeps two
+runs of one source from overlapping: they would double the site's load, and each would work from an
+outdated snapshot. The run's lock shows that its process is alive. Without it, a killed run would
+stay "started" in Dagster and hold a place in the queue.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,17 +15,36 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from extraction_pipeline.orchestration.instance import location_of, set_location
-from extraction_pipeline.orchestration.names import source_of
+from extraction_pipeline.orchestration.locations import location_of, set_location
+from extraction_pipeline.orchestration.partitions import source_of
 from extraction_pipeline.settings import Settings
-
-# Keep two runs of one source from overlapping, however they were started.
-# --------------------------------------------------------------------------------------------------
-# Two visits at once would double the site's load, and each would work from an outdated snapshot.
 
 POLL_SECONDS = 0.05
 # A run whose next step has not started after this long is taken to be dead.
 SECONDS_BETWEEN_STEPS = 120
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    """Look after a run from its start to its end."""
+
+    settings: Settings
+    location: str | None = None  # for runs that cannot warn where their code is
+    # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.
+    takes_lock: bool = True
+
+    @contextmanager
+    def supervising(
+        self, instance: dg.DagsterInstance, run: dg.DagsterRun, warn: Callable[[str], object]
+    ) -> Iterator[None]:
+        """Make the run re-executable, mark it as alive, and hold its source's lock."""
+        if not run.remote_job_origin and (location := self.location or location_of(run)):
+            set_location(instance, run.run_id, location)
+        with ExitStack() as stack:
+            stack.enter_context(_hold_run_lock(self.settings, run.run_id))
+            if self.takes_lock and (source := source_of(run)):
+                stack.enter_context(source_lock(self.settings, instance, source, warn, run.run_id))
+            yield
 
 
 @contextmanager
@@ -27,15 +52,16 @@ def source_lock(
     settings: Settings,
     instance: dg.DagsterInstance,
     source: str,
-    tell: Callable[[str], object],
+    warn: Callable[[str], object],
     run_id: str = "",
 ) -> Iterator[None]:
-    """Wait for the source's turn, and hold it. The system frees the lock if the process dies.
+    """Wait for the source's lock and hold it. `warn` is called with a message if there is a wait.
 
-    An executor may give each step a process of its own. So a run that passes its `run_id` keeps
-    its turn between two of its steps.
+    An executor may give each step a process of its own, and the lock is then free between two
+    steps. So a run that passes its `run_id` leaves it in a file, and other runs wait until that run
+    has finished.
     """
-    path = _path(settings, source)
+    path = _source_lock_path(settings, source)
     lock = FileLock(path)
     last_run = path.with_suffix(".run")
 
@@ -48,7 +74,7 @@ def source_lock(
         return False
 
     if not take_turn():
-        tell(f"Waiting for another command to finish its visit of {source}.")
+        warn(f"Waiting for another command to finish its visit of {source}.")
         while not take_turn():
             time.sleep(POLL_SECONDS)
     try:
@@ -63,34 +89,15 @@ def source_lock(
 
 def is_locked(settings: Settings, source: str) -> bool:
     """Return True if some process is at work on the source."""
-    with suppress(Timeout), FileLock(_path(settings, source), timeout=0):
+    with suppress(Timeout), FileLock(_source_lock_path(settings, source), timeout=0):
         return False
     return True
 
 
-def _is_between_steps(instance: dg.DagsterInstance, last_run: Path, own_run: str) -> bool:
-    try:
-        run_id, age = last_run.read_text(encoding="ascii"), time.time() - last_run.stat().st_mtime
-    except FileNotFoundError:
-        return False
-    if run_id == own_run or abs(age) > SECONDS_BETWEEN_STEPS:
-        return False
-    run = instance.get_run_by_id(run_id)
-    return bool(run and not run.is_finished)
-
-
-def _path(settings: Settings, source: str) -> Path:
-    return settings.state / "sources" / f"{source}.lock"
-
-
-# End killed runs in Dagster, where they would stay "started" and hold a place in the queue.
-# --------------------------------------------------------------------------------------------------
-
-
 @contextmanager
-def hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
+def _hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
     """Hold a lock while the run goes on. The system frees it when the process dies."""
-    marker = _folder(settings) / f"{run}.run"
+    marker = _run_locks_folder(settings) / f"{run}.run"
     with FileLock(marker.with_suffix(".lock")):
         marker.touch()
         try:
@@ -103,7 +110,7 @@ def hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
 def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
     """Mark as failed each unfinished run whose process has died, and return how many."""
     ended = 0
-    for marker in _folder(settings).glob("*.run"):
+    for marker in _run_locks_folder(settings).glob("*.run"):
         lock = marker.with_suffix(".lock")
         with suppress(Timeout), FileLock(lock, timeout=0):
             run = instance.get_run_by_id(marker.stem) if marker.exists() else None
@@ -115,43 +122,21 @@ def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
     return ended
 
 
-def orphan_sensor(settings: Settings) -> dg.SensorDefinition:
-    """Define the sensor that ends killed runs every minute."""
+def _is_between_steps(instance: dg.DagsterInstance, last_run: Path, own_run: str) -> bool:
+    """Return True if another run released the lock a moment ago, and has not finished yet."""
+    try:
+        run_id, age = last_run.read_text(encoding="ascii"), time.time() - last_run.stat().st_mtime
+    except FileNotFoundError:
+        return False
+    if run_id == own_run or abs(age) > SECONDS_BETWEEN_STEPS:
+        return False
+    run = instance.get_run_by_id(run_id)
+    return bool(run and not run.is_finished)
 
-    @dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
-    def end_killed_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Marks runs whose process was killed as failed, which frees their places in the queue."""
-        return dg.SkipReason(f"Ended {end_orphans(settings, context.instance)} runs.")
 
-    return end_killed_runs
+def _source_lock_path(settings: Settings, source: str) -> Path:
+    return settings.state / "sources" / f"{source}.lock"
 
 
-def _folder(settings: Settings) -> Path:
+def _run_locks_folder(settings: Settings) -> Path:
     return settings.state / "runs"
-
-
-# Hold a run's locks, in the process that drives it, for as long as the run lasts.
-# --------------------------------------------------------------------------------------------------
-
-
-@dataclass(frozen=True)
-class Supervisor:
-    """Look after a run from its start to its end."""
-
-    settings: Settings
-    location: str | None = None  # for runs that cannot tell where their code is
-    # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.
-    takes_lock: bool = True
-
-    @contextmanager
-    def supervising(
-        self, instance: dg.DagsterInstance, run: dg.DagsterRun, tell: Callable[[str], object]
-    ) -> Iterator[None]:
-        """Make the run re-executable, mark it as alive, and hold its source's lock."""
-        if not run.remote_job_origin and (location := self.location or location_of(run)):
-            set_location(instance, run.run_id, location)
-        with ExitStack() as stack:
-            stack.enter_context(hold_run_lock(self.settings, run.run_id))
-            if self.takes_lock and (source := source_of(run)):
-                stack.enter_context(source_lock(self.settings, instance, source, tell, run.run_id))
-            yield

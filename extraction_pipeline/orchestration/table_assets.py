@@ -1,4 +1,9 @@
-"""Define the assets that stand for tables: `latest/<source>`, and its copy by `sync`."""
+"""Define the assets that stand for tables: `latest/<source>`, and its copy by `sync`.
+
+`latest/<source>` has no partitions, so that one click materializes it. When it is materialized
+alone, it starts a run of today's partition, as the command `run` does. Otherwise it only reports
+the table.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,25 +15,25 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.assets.checks import (
     CheckResults,
-    as_code_block,
-    as_metadata,
     check_evaluations,
     check_specs,
     data_version,
     read_check_results,
     table_events,
+)
+from extraction_pipeline.orchestration.assets.metadata import (
+    as_code_block,
+    as_metadata,
     table_schema,
 )
 from extraction_pipeline.orchestration.assets.steps import WAREHOUSE_QUEUE, created_at, pipeline_of
-from extraction_pipeline.orchestration.instance import location_of
-from extraction_pipeline.orchestration.names import GROUP, DefinitionNames, source_of, today
+from extraction_pipeline.orchestration.locations import location_of
+from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
+from extraction_pipeline.orchestration.partitions import source_of, today
 from extraction_pipeline.orchestration.runner import Runner, RunOutcome
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.loading import BrokenSource
-
-# Define `latest/<source>`, the asset of a source's table. Materializing it makes a visit.
-# --------------------------------------------------------------------------------------------------
 
 BACKFILL_TAG = "dagster/backfill"
 
@@ -80,6 +85,58 @@ def first_source_hint(settings: Settings, names: DefinitionNames) -> dg.AssetSpe
     )
 
 
+def build_sync_asset(
+    url: str,
+    sources: Sequence[str],
+    *,
+    name: str = "synced_tables",
+    key_prefix: str | Sequence[str] = (),
+    group_name: str = GROUP,
+) -> dg.AssetsDefinition:
+    """Return an asset that brings these sources' tables in PostgreSQL or SQLite up to date.
+
+    `url` is as for the command `sync`: each run reads `${NAME}` in it from the environment, and it
+    is shown nowhere. `key_prefix` is the one that was given to `build_definitions`.
+    """
+    names = DefinitionNames.with_prefix(key_prefix, group_name)
+    chosen = [sources] if isinstance(sources, str) else list(sources)
+    if not chosen:
+        raise dg.DagsterInvalidDefinitionError("Name the sources that the asset is to sync.")
+    warehouse = names.of("extraction_warehouse")
+    # A failed visit materializes no table, but the database must learn that its rows are old.
+    is_due = dg.AutomationCondition.any_deps_updated() | dg.AutomationCondition.cron_tick_passed(
+        "@hourly"
+    )
+
+    @dg.asset(
+        key=names.key(name),
+        deps=[names.latest(source) for source in chosen],
+        description=f"The tables {', '.join(chosen)} and their changes, in your own database.",
+        group_name=group_name,
+        required_resource_keys={warehouse},
+        automation_condition=is_due,
+        op_tags=WAREHOUSE_QUEUE,
+    )
+    def synced_tables(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+        from extraction_pipeline.outputs.sync import sync_database
+
+        settings = Settings.from_env(getattr(context.resources, warehouse).data)
+        try:
+            results = list(sync_database(settings, url, chosen))
+        except PipelineError as error:
+            raise dg.Failure(str(error)) from None
+        if errors := [f"{each.source}: {each.error}" for each in results if each.error]:
+            raise dg.Failure("\n".join(errors))
+        return dg.MaterializeResult(
+            metadata={
+                "records written": sum(each.records for each in results),
+                "changes written": sum(each.changes for each in results),
+            }
+        )
+
+    return synced_tables
+
+
 def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> RunOutcome:
     """Visit the source as `run` does, in a run of today's partition."""
     if isinstance(source, BrokenSource):
@@ -90,7 +147,7 @@ def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> 
     context.log.info(f"Visiting {source.name}, in a run of the job {pipeline.names.job}.")
     asked = created_at(context.instance, context.run.run_id)
     return runner.materialize(
-        source.name, today(), "visit", requested_at=asked, tell=context.log.warning
+        source.name, today(), "visit", requested_at=asked, warn=context.log.warning
     )
 
 
@@ -143,60 +200,3 @@ def _spec(names: DefinitionNames, source: Source | BrokenSource) -> dg.AssetSpec
             is_virtual=True,
             **details,
         )
-
-
-# Offer `sync` as an asset downstream of the sources' tables.
-# --------------------------------------------------------------------------------------------------
-
-
-def build_sync_asset(
-    url: str,
-    sources: Sequence[str],
-    *,
-    name: str = "synced_tables",
-    key_prefix: str | Sequence[str] = (),
-    group_name: str = GROUP,
-) -> dg.AssetsDefinition:
-    """Return an asset that brings these sources' tables in PostgreSQL or SQLite up to date.
-
-    `url` is as for the command `sync`: each run reads `${NAME}` in it from the environment, and it
-    is shown nowhere. `key_prefix` is the one that was given to `build_definitions`.
-    """
-    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
-    names = DefinitionNames(tuple(filter(None, prefix)), group_name)
-    chosen = [sources] if isinstance(sources, str) else list(sources)
-    if not chosen:
-        raise dg.DagsterInvalidDefinitionError("Name the sources that the asset is to sync.")
-    warehouse = names.of("extraction_warehouse")
-    # A failed visit materializes no table, but the database must learn that its rows are old.
-    is_due = dg.AutomationCondition.any_deps_updated() | dg.AutomationCondition.cron_tick_passed(
-        "@hourly"
-    )
-
-    @dg.asset(
-        key=names.key(name),
-        deps=[names.latest(source) for source in chosen],
-        description=f"The tables {', '.join(chosen)} and their changes, in your own database.",
-        group_name=group_name,
-        required_resource_keys={warehouse},
-        automation_condition=is_due,
-        op_tags=WAREHOUSE_QUEUE,
-    )
-    def synced_tables(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        from extraction_pipeline.outputs.sync import sync_database
-
-        settings = Settings.from_env(getattr(context.resources, warehouse).data)
-        try:
-            results = list(sync_database(settings, url, chosen))
-        except PipelineError as error:
-            raise dg.Failure(str(error)) from None
-        if errors := [f"{each.source}: {each.error}" for each in results if each.error]:
-            raise dg.Failure("\n".join(errors))
-        return dg.MaterializeResult(
-            metadata={
-                "records written": sum(each.records for each in results),
-                "changes written": sum(each.changes for each in results),
-            }
-        )
-
-    return synced_tables

@@ -5,7 +5,7 @@ import dagster as dg
 from extraction_pipeline.orchestration import build_definitions
 from extraction_pipeline.orchestration.assets.checks import TABLE_CHECKS
 from extraction_pipeline.orchestration.instance import open_instance
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import QUIET
 
 

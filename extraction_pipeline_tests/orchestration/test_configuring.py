@@ -12,7 +12,7 @@ from extraction_pipeline.orchestration import (
     WarehouseResource,
     build_definitions,
 )
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline_tests.extraction.llm.scripted_server import Say, ScriptedServer
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import facts, failed_checks, failures, materialize

@@ -7,10 +7,11 @@ from datetime import timedelta
 import dagster as dg
 
 from extraction_pipeline.orchestration import build_definitions
-from extraction_pipeline.orchestration.assets.checks import CHECKS, as_metadata
+from extraction_pipeline.orchestration.assets.checks import CHECKS
+from extraction_pipeline.orchestration.assets.metadata import as_metadata
 from extraction_pipeline.orchestration.factory import standalone_definitions
 from extraction_pipeline.orchestration.instance import open_instance
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline_tests.orchestration.runs import checks, facts, failed_checks, materialize
 from extraction_pipeline_tests.projects import listing
 

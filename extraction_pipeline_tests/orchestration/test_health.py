@@ -9,7 +9,7 @@ import pytest
 
 from extraction_pipeline.orchestration import build_definitions
 from extraction_pipeline.orchestration.assets.checks import CHECKS, TABLE_CHECKS
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import QUIET
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import (

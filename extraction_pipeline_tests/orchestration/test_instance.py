@@ -70,7 +70,7 @@ def test_a_damaged_dagster_yaml_is_named(project, text):
 
 
 def test_a_command_does_not_connect_for_every_event(declared):
-    """Fails when a new Dagster goes around `keep_connections`, which makes visits slow."""
+    """Fails when a new Dagster goes around `_keep_connections`, which makes visits slow."""
     declared.cli("run")
     opened = []
 

@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import (
     facts,

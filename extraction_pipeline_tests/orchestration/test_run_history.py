@@ -7,7 +7,7 @@ from datetime import timedelta
 import dagster as dg
 
 from extraction_pipeline.orchestration import build_definitions, run_history
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import QUIET
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import failing, materialize

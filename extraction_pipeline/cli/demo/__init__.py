@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.names import today
+from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import RunOutcome, open_runner
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline.settings import Settings

@@ -1,1 +1,1 @@
-"""Define the assets of a visit, their checks, and the job that runs them."""
+"""Define the assets of a visit, with their checks and metadata."""

@@ -1,6 +1,10 @@
-"""Report each source's present health as asset checks, and its table as asset events."""
+"""Describe a source's stored state as Dagster events: its checks, and its table.
 
-import re
+Each check states the source's present health, as the command `status` sees it. So a result depends
+only on what is stored, and a step, a command and the sensor all give the same one. Text from pages
+goes only into metadata, since the UI renders a description as Markdown.
+"""
+
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,60 +13,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
-import msgspec
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.database.published import describe_tables
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.tables.queries import Query, held_query
+from extraction_pipeline.orchestration.assets.metadata import as_metadata, table_schema
+from extraction_pipeline.orchestration.instance import from_stored_form
 from extraction_pipeline.orchestration.names import DefinitionNames
-from extraction_pipeline.orchestration.storage import from_stored_form
 from extraction_pipeline.outputs.report.health import SourceHealth, read_health
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.schedules import is_stale
-
-# Convert a stage's facts to Dagster metadata, in which text from pages stays text.
-# --------------------------------------------------------------------------------------------------
-
-LONGEST_CELL = 300
-
-
-def as_metadata(facts: Mapping[str, Any]) -> dict[str, dg.MetadataValue[Any] | int | float]:
-    """Return the facts that are not empty as metadata. A list of rows becomes a table."""
-    return {name: _value(value) for name, value in facts.items() if value not in ([], "", None)}
-
-
-def _value(value: Any) -> dg.MetadataValue[Any] | int | float:
-    if isinstance(value, dg.MetadataValue | int | float):
-        return value
-    if isinstance(value, list):
-        return _table(value)
-    text = str(value)
-    return dg.MetadataValue.md(as_code_block(text)) if "\n" in text else dg.MetadataValue.text(text)
-
-
-def _table(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    records = [dg.TableRecord({name: _cell(row.get(name)) for name in names}) for row in rows]
-    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(n) for n in names]))
-
-
-def _cell(value: Any) -> str:
-    plain = msgspec.to_builtins(value)
-    text = plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
-    return "" if value is None else text[:LONGEST_CELL]
-
-
-def as_code_block(text: str) -> str:
-    """Wrap text in a code fence, since rendered Markdown would load the page's images."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
-
-
-# Define the asset checks. Each states a source's present health, as `status` sees it.
-# --------------------------------------------------------------------------------------------------
-# They depend only on what is stored, and not on which run or step asks. Text from pages goes into
-# metadata only, since a description is rendered as Markdown.
 
 CHECKS = {
     "fresh": "The source has not missed two scheduled visits in a row.",
@@ -84,7 +45,8 @@ ROWS_OF_VISITS = f"""
     ORDER BY {{order}}
 """
 
-Row = dict[str, Any]
+
+DATA_VERSION_TAG = "dagster/data_version"
 
 
 @dataclass
@@ -112,7 +74,7 @@ def check_specs(
 
 
 def read_check_results(settings: Settings, sources: Sequence[str] = ()) -> dict[str, CheckResults]:
-    """Judge the named sources, or all of them."""
+    """Evaluate every check of the named sources, or of all, and return the results by source."""
     now = datetime.now(UTC)
     healths = read_health(settings, sources, now)
     good = {each.name: each.last_good["visit"] for each in healths if each.last_good}
@@ -149,9 +111,10 @@ def check_evaluations(
     asset: dg.AssetKey,
     partition: str | None = None,
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """Give the results for an asset from outside its own step.
+    """Yield a source's check results as events on `asset`, for use outside that asset's own step.
 
-    The UI hides a result unless it names the asset's latest materialization.
+    Each event names the asset's latest materialization, because the UI hides a result that does
+    not.
     """
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
     records = instance.fetch_materializations(wanted, limit=1).records
@@ -167,6 +130,50 @@ def check_evaluations(
             partition=partition,
             target_materialization_data=target,
         )
+
+
+def table_reports(
+    settings: Settings,
+    instance: dg.DagsterInstance,
+    names: DefinitionNames,
+    verdicts: Mapping[str, CheckResults],
+    runs: Mapping[str, str],
+) -> Iterator[Any]:
+    """Yield the events of `table_events`, and then the checks of every source in `verdicts`.
+
+    Store each event before asking for the next, since the checks look up the latest
+    materialization.
+    """
+    yield from table_events(settings, names, verdicts, runs)
+    for source, verdict in verdicts.items():
+        yield from check_evaluations(instance, verdict, names.latest(source))
+
+
+def table_events(
+    settings: Settings,
+    names: DefinitionNames,
+    verdicts: Mapping[str, CheckResults],
+    runs: Mapping[str, str],
+) -> Iterator[dg.AssetMaterialization]:
+    """Yield a materialization of `latest/<source>` for each source in `runs` that has a table.
+
+    `runs` maps a source to the id of the run that wrote its table, or to "" if no run did.
+    """
+    stored = [name for name in runs if name in verdicts and verdicts[name].has_table]
+    for name, table in describe_tables(settings, stored).items():
+        facts = {
+            "dagster/row_count": table.rows,
+            "dagster/column_schema": table_schema(table.columns, verdicts[name].health.source),
+            "preview": table.preview,
+            "visit": dg.MetadataValue.dagster_run(runs[name]) if runs[name] else "",
+        }
+        tags = {DATA_VERSION_TAG: table.digest}
+        yield dg.AssetMaterialization(names.latest(name), metadata=as_metadata(facts), tags=tags)
+
+
+def data_version(event: dg.AssetMaterialization | None) -> str | None:
+    """Return the digest of the table that a materialization reported, if any."""
+    return (event.tags or {}).get(DATA_VERSION_TAG) if event else None
 
 
 def _target(record: dg.EventLogRecord) -> Any:
@@ -245,61 +252,3 @@ def _result(
 ) -> dg.AssetCheckResult:
     metadata = as_metadata(facts)
     return dg.AssetCheckResult(check_name=name, passed=passed, severity=severity, metadata=metadata)
-
-
-# Report the events of `latest/<source>`, the asset that stands for a source's table.
-# --------------------------------------------------------------------------------------------------
-
-DATA_VERSION_TAG = "dagster/data_version"
-
-
-def table_reports(
-    settings: Settings,
-    instance: dg.DagsterInstance,
-    names: DefinitionNames,
-    verdicts: Mapping[str, CheckResults],
-    runs: Mapping[str, str],
-) -> Iterator[Any]:
-    """Materialize the tables that `runs` names, and then check those of all the `verdicts`.
-
-    Store each event before asking for the next, since the checks name the materialization.
-    """
-    yield from table_events(settings, names, verdicts, runs)
-    for source, verdict in verdicts.items():
-        yield from check_evaluations(instance, verdict, names.latest(source))
-
-
-def table_events(
-    settings: Settings,
-    names: DefinitionNames,
-    verdicts: Mapping[str, CheckResults],
-    runs: Mapping[str, str],
-) -> Iterator[dg.AssetMaterialization]:
-    """Describe the published tables of these sources, each with the run that wrote it, if any."""
-    stored = [name for name in runs if name in verdicts and verdicts[name].has_table]
-    for name, table in describe_tables(settings, stored).items():
-        facts = {
-            "dagster/row_count": table.rows,
-            "dagster/column_schema": table_schema(table.columns, verdicts[name].health.source),
-            "preview": table.preview,
-            "visit": dg.MetadataValue.dagster_run(runs[name]) if runs[name] else "",
-        }
-        tags = {DATA_VERSION_TAG: table.digest}
-        yield dg.AssetMaterialization(names.latest(name), metadata=as_metadata(facts), tags=tags)
-
-
-def data_version(event: dg.AssetMaterialization | None) -> str | None:
-    """Return the digest of the table that a materialization reported, if any."""
-    return (event.tags or {}).get(DATA_VERSION_TAG) if event else None
-
-
-def table_schema(
-    types: Mapping[str, str], source: Source | None
-) -> dg.MetadataValue[dg.TableSchema]:
-    """Return a table's columns as metadata, with the descriptions from the source's file."""
-    fields = source.table.columns if source else {}
-    columns = [
-        dg.TableColumn(name, kind, fields[name].description if name in fields else None)
-        for name, kind in types.items()
-    ]
-    return dg.MetadataValue.table_schema(dg.TableSchema(columns))

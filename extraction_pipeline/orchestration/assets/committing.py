@@ -1,4 +1,8 @@
-"""Do the work of `record_changes`: commit, publish, alert, and show what happened."""
+"""Do the work of `record_changes`, the last asset: commit, publish, alert, and report the result.
+
+The step also saves a `RunSummary` in the run's work folder. The command that started the run prints
+it, and its presence shows a repeated step that the commit is done.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,10 +16,10 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.assets.checks import (
     CHECKS,
     CheckResults,
-    as_metadata,
     read_check_results,
     table_reports,
 )
+from extraction_pipeline.orchestration.assets.metadata import as_metadata
 from extraction_pipeline.orchestration.assets.steps import (
     NOTHING_ARCHIVED,
     NOTHING_WAITING,
@@ -35,11 +39,11 @@ from extraction_pipeline.visits import (
 )
 from extraction_pipeline.visits.run_control import judge_unfetched
 
-RECEIPT = "receipt"
+SUMMARY_FILE = "receipt"
 SHOWN_CHANGES = 50
 KINDS = ("added", "changed", "removed")
 # The number of a source's rows in the change feed, which grows with every change or retraction.
-FEED_LENGTH = "SELECT count(*) AS length FROM feed WHERE source = ?"
+CHANGE_COUNT = "SELECT count(*) AS length FROM feed WHERE source = ?"
 
 
 class RunSummary(Struct):
@@ -55,7 +59,7 @@ def commit(
     """Store the waiting work now, if there is any, and return its Dagster events."""
     source = job.source.name
     # A cluster hands a step out again if its worker dies, even just after the commit.
-    if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{RECEIPT}"):
+    if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{SUMMARY_FILE}"):
         facts = None
     elif manifest.mode == "replay":
         facts = _replay_facts(_store(context, job, manifest))
@@ -81,7 +85,7 @@ def _store(context: StepContext, job: SourceJob, manifest: Manifest) -> list[Vis
     if pipeline_of(context).publishes:
         Warehouse(job.settings).publish()
     warnings = send_alerts(job.settings, job.source) + send_rival_alerts(job.settings, job.source)
-    job.put(RECEIPT, RunSummary(reports, warnings))
+    job.put(SUMMARY_FILE, RunSummary(reports, warnings))
     finish_run(job, manifest)
     for warning in warnings:
         context.log.warning(warning)
@@ -117,16 +121,16 @@ def _events(
 
 
 def _replay(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
-    """Commit a replay. If the log stays as it was, report none of its visits' old changes."""
-    before = _feed_length(job)
+    """Commit a replay. If it changed no history, report none of its visits' old changes."""
+    before = _change_count(job)
     reports = commit_visits(job, manifest)
-    if _feed_length(job) > before:
+    if _change_count(job) > before:
         return reports
     return [replace(each, added=0, changed=0, removed=0, changes=[]) for each in reports]
 
 
-def _feed_length(job: SourceJob) -> int:
-    rows = Warehouse(job.settings).query(FEED_LENGTH, [job.source.name])
+def _change_count(job: SourceJob) -> int:
+    rows = Warehouse(job.settings).query(CHANGE_COUNT, [job.source.name])
     return int(rows[0]["length"]) if rows else 0
 
 

@@ -1,4 +1,11 @@
-"""Define the seven assets of a visit. Each is a thin wrapper on a stage of `visits`."""
+"""Define the seven assets of a visit. Each is a thin wrapper on a stage of `visits`.
+
+Each asset passes a manifest to the next. A step gets None in its place when no work is waiting, as
+when the user materializes a later asset alone. Only `pages` then begins a new visit, and the others
+do nothing.
+
+On a cluster, `pages` and `selector_records` run as one step for each shard of the source.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,15 +15,16 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline import visits
-from extraction_pipeline.orchestration.assets.checks import as_metadata, check_specs
+from extraction_pipeline.orchestration.assets.checks import check_specs
 from extraction_pipeline.orchestration.assets.committing import commit, fail_if_unfetched
+from extraction_pipeline.orchestration.assets.metadata import as_metadata
 from extraction_pipeline.orchestration.assets.steps import (
     WAREHOUSE_QUEUE,
     StepContext,
     VisitConfig,
     begin_work,
-    output,
     run_step,
+    stage_output,
 )
 from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.visits import Manifest, SourceJob
@@ -25,10 +33,6 @@ from extraction_pipeline.visits.run_control import (
     transient_failure,
     with_page_limit,
 )
-
-# Turn a stage into an asset: one step or, on a cluster, one step for each shard of the source.
-# --------------------------------------------------------------------------------------------------
-# A step's input is None when no work is waiting. Only the first stage then begins anew.
 
 
 def _accept(context: StepContext, job: SourceJob, manifest: Manifest) -> Manifest:
@@ -49,146 +53,19 @@ class Stage:
 
     name: str
     description: str
-    after: str
+    after: str  # the asset whose manifest it takes
     work: Callable[[SourceJob, Manifest], Manifest]
-    sharing: Sharding | None = None
-    also_after: Sequence[str] = ()
+    sharding: Sharding | None = None
+    also_after: Sequence[str] = ()  # further assets that the graph shows it to depend on
     tags: Mapping[str, str] = field(default_factory=dict)
     retries: dg.RetryPolicy | None = None  # for temporary faults in fetching
-    # Sees the whole result, and may fail the step. On a cluster it runs beside the warehouse.
+    # It gets the result of all shards, and may fail the step. It runs on the warehouse's worker.
     review: Callable[[StepContext, SourceJob, Manifest], Manifest] = _accept
 
     @property
     def is_first(self) -> bool:
         """Return True for the stage that follows `extraction_context`."""
         return self.after == "extraction_context"
-
-
-def stage_asset(
-    stage: Stage, names: DefinitionNames, partitions: dg.PartitionsDefinition[str], *, shared: bool
-) -> dg.AssetsDefinition:
-    """Define a stage's asset. With `shared`, one that can be sharded gets a step for each shard."""
-    ins = {"upstream": dg.AssetIn(names.key(stage.after))}
-    if shared and stage.sharing:
-        as_asset = dg.graph_asset(
-            key=names.key(stage.name),
-            description=stage.description,
-            ins=ins,
-            partitions_def=partitions,
-            group_name=names.group,
-        )
-        return as_asset(_fan_out(stage, stage.sharing, names))
-
-    @dg.asset(
-        key=names.key(stage.name),
-        description=stage.description,
-        ins=ins,
-        deps=[names.key(name) for name in stage.also_after],
-        partitions_def=partitions,
-        group_name=names.group,
-        op_tags=stage.tags,
-        retry_policy=stage.retries,
-        required_resource_keys={names.pipeline},
-        io_manager_key=names.manifests,
-    )
-    def whole(context: dg.AssetExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: SourceJob) -> Manifest | None:
-            return _in_one_step(stage, context, job, upstream)
-
-        yield output((yield from run_step(context, upstream, work)))
-
-    return whole
-
-
-def _input_of(
-    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
-) -> Manifest | None:
-    return upstream or (begin_work(context, job) if stage.is_first else None)
-
-
-def _in_one_step(
-    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
-) -> Manifest | None:
-    if manifest := _input_of(stage, context, job, upstream):
-        job = replace(job, source=with_page_limit(job.source, manifest.max_pages))
-        return stage.review(context, job, _attempt(stage, context, job, manifest))
-    return None
-
-
-def _attempt(stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest) -> Manifest:
-    """Do a stage's work, and fail for a retry if it met a temporary fault.
-
-    The last attempt's result is kept despite its faults, like any visit in which pages failed.
-    """
-    manifest = stage.work(job, upstream)
-    policy = context.op_def.retry_policy
-    may_retry = policy and context.op_execution_context.retry_number < policy.max_retries
-    if may_retry and (fault := transient_failure(job, manifest)):
-        discard_crawls(job, manifest)
-        context.log.warning(f"Trying again. {fault}")
-        raise dg.Failure(fault, allow_retries=True)
-    return manifest
-
-
-def _fan_out(stage: Stage, sharing: Sharding, names: DefinitionNames) -> Callable[[Any], Any]:
-    """Return a graph that splits a stage into shards, runs each, and joins the results."""
-
-    def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
-        decorator: Callable[[Any], dg.OpDefinition] = dg.op(
-            name=names.of(f"{name}_{stage.name}"),
-            out=out(io_manager_key=names.manifests),
-            required_resource_keys={names.pipeline},
-            **options,
-        )
-        return decorator
-
-    def shard_count(job: SourceJob, manifest: Manifest | None) -> int:
-        is_shared = manifest and (sharing.in_replays or manifest.mode == "visit")
-        return job.source.options.shards if is_shared else 1
-
-    # Beginning anew and reviewing both need the warehouse.
-    tags = WAREHOUSE_QUEUE if stage.is_first else None
-
-    @step("split", dg.DynamicOut, tags=tags)
-    def split(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: SourceJob) -> list[Manifest | None]:
-            manifest = _input_of(stage, context, job, upstream)
-            return [manifest] * shard_count(job, manifest)
-
-        for number, manifest in enumerate((yield from run_step(context, upstream, work))):
-            yield dg.DynamicOutput(manifest, mapping_key=str(number))
-
-    @step("share", dg.Out, retry_policy=stage.retries)
-    def share(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: SourceJob) -> Manifest | None:
-            number, count = int(context.get_mapping_key() or 0), shard_count(job, upstream)
-            job = replace(job, shard=(number, count) if count > 1 else None)
-            return _attempt(stage, context, job, upstream) if upstream else None
-
-        yield dg.Output((yield from run_step(context, upstream, work)))
-
-    @step("join", dg.Out, tags=tags)
-    def join(context: dg.OpExecutionContext, shares: list[Manifest | None]) -> Iterator[Any]:
-        # `shares` has each shard's result. A retry of this step alone may find them committed, or
-        # mixed with another visit's.
-        parts = [each for each in shares if each and shares[0] and each.run == shares[0].run]
-        first = parts[0] if len(parts) == len(shares) else None
-
-        def work(job: SourceJob) -> Manifest | None:
-            if not first:
-                return _in_one_step(stage, context, job, None)
-            return stage.review(context, job, sharing.join(job, parts))
-
-        yield output((yield from run_step(context, first, work)))
-
-    def graph(upstream: Any) -> Any:
-        return join(split(upstream).map(share).collect())
-
-    return graph
-
-
-# Define the seven assets of a visit. Each is a thin wrapper on a stage of `visits`.
-# --------------------------------------------------------------------------------------------------
 
 
 def build_assets(
@@ -233,8 +110,137 @@ def build_assets(
         events = yield from run_step(context, sanitized_records, work)
         yield from events
 
-    between = [stage_asset(stage, names, partitions, shared=on_cluster) for stage in _stages()]
+    between = [_stage_asset(stage, names, partitions, on_cluster=on_cluster) for stage in _stages()]
     return [extraction_context, *between, record_changes]
+
+
+def _stage_asset(
+    stage: Stage,
+    names: DefinitionNames,
+    partitions: dg.PartitionsDefinition[str],
+    *,
+    on_cluster: bool,
+) -> dg.AssetsDefinition:
+    """Define a stage's asset. On a cluster, a stage that can be sharded gets a step per shard."""
+    ins = {"upstream": dg.AssetIn(names.key(stage.after))}
+    if on_cluster and stage.sharding:
+        as_asset = dg.graph_asset(
+            key=names.key(stage.name),
+            description=stage.description,
+            ins=ins,
+            partitions_def=partitions,
+            group_name=names.group,
+        )
+        return as_asset(_fan_out(stage, stage.sharding, names))
+
+    @dg.asset(
+        key=names.key(stage.name),
+        description=stage.description,
+        ins=ins,
+        deps=[names.key(name) for name in stage.also_after],
+        partitions_def=partitions,
+        group_name=names.group,
+        op_tags=stage.tags,
+        retry_policy=stage.retries,
+        required_resource_keys={names.pipeline},
+        io_manager_key=names.manifests,
+    )
+    def whole(context: dg.AssetExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: SourceJob) -> Manifest | None:
+            return _in_one_step(stage, context, job, upstream)
+
+        yield stage_output((yield from run_step(context, upstream, work)))
+
+    return whole
+
+
+def _input_of(
+    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
+) -> Manifest | None:
+    """Return the manifest to work on. With none waiting, only the first stage begins a visit."""
+    return upstream or (begin_work(context, job) if stage.is_first else None)
+
+
+def _in_one_step(
+    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
+) -> Manifest | None:
+    """Do a stage's work for the whole source, or return None if no work is waiting."""
+    if manifest := _input_of(stage, context, job, upstream):
+        job = replace(job, source=with_page_limit(job.source, manifest.max_pages))
+        return stage.review(context, job, _attempt(stage, context, job, manifest))
+    return None
+
+
+def _attempt(stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest) -> Manifest:
+    """Do a stage's work, and fail for a retry if it met a temporary fault.
+
+    The last attempt's result is kept despite its faults, like any visit in which pages failed.
+    """
+    manifest = stage.work(job, upstream)
+    policy = context.op_def.retry_policy
+    may_retry = policy and context.op_execution_context.retry_number < policy.max_retries
+    if may_retry and (fault := transient_failure(job, manifest)):
+        discard_crawls(job, manifest)
+        context.log.warning(f"Trying again. {fault}")
+        raise dg.Failure(fault, allow_retries=True)
+    return manifest
+
+
+def _fan_out(stage: Stage, sharding: Sharding, names: DefinitionNames) -> Callable[[Any], Any]:
+    """Return a graph that splits a stage into shards, runs each, and joins the results."""
+
+    def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
+        decorator: Callable[[Any], dg.OpDefinition] = dg.op(
+            name=names.of(f"{name}_{stage.name}"),
+            out=out(io_manager_key=names.manifests),
+            required_resource_keys={names.pipeline},
+            **options,
+        )
+        return decorator
+
+    def shard_count(job: SourceJob, manifest: Manifest | None) -> int:
+        is_sharded = manifest and (sharding.in_replays or manifest.mode == "visit")
+        return job.source.options.shards if is_sharded else 1
+
+    # Beginning anew and reviewing both need the warehouse.
+    tags = WAREHOUSE_QUEUE if stage.is_first else None
+
+    @step("split", dg.DynamicOut, tags=tags)
+    def split(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: SourceJob) -> list[Manifest | None]:
+            manifest = _input_of(stage, context, job, upstream)
+            return [manifest] * shard_count(job, manifest)
+
+        for number, manifest in enumerate((yield from run_step(context, upstream, work))):
+            yield dg.DynamicOutput(manifest, mapping_key=str(number))
+
+    @step("share", dg.Out, retry_policy=stage.retries)
+    def run_shard(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: SourceJob) -> Manifest | None:
+            number, count = int(context.get_mapping_key() or 0), shard_count(job, upstream)
+            job = replace(job, shard=(number, count) if count > 1 else None)
+            return _attempt(stage, context, job, upstream) if upstream else None
+
+        yield dg.Output((yield from run_step(context, upstream, work)))
+
+    @step("join", dg.Out, tags=tags)
+    def join(context: dg.OpExecutionContext, shards: list[Manifest | None]) -> Iterator[Any]:
+        # If this step alone is retried, the shards' results may be gone or be of different visits.
+        # It then does the whole stage itself.
+        parts = [each for each in shards if each and shards[0] and each.run == shards[0].run]
+        first = parts[0] if len(parts) == len(shards) else None
+
+        def work(job: SourceJob) -> Manifest | None:
+            if not first:
+                return _in_one_step(stage, context, job, None)
+            return stage.review(context, job, sharding.join(job, parts))
+
+        yield stage_output((yield from run_step(context, first, work)))
+
+    def graph(upstream: Any) -> Any:
+        return join(split(upstream).map(run_shard).collect())
+
+    return graph
 
 
 def _retries_a_failure(context: dg.AssetExecutionContext) -> bool:
@@ -259,7 +265,7 @@ def _stages() -> list[Stage]:
             "The visit's pages, fetched into the archive. A past day replays archived visits.",
             after="extraction_context",
             work=visits.gather_pages,
-            sharing=Sharding(visits.join_crawls, in_replays=False),
+            sharding=Sharding(visits.join_crawls, in_replays=False),
             retries=dg.RetryPolicy(max_retries=2, delay=1, backoff=dg.Backoff.EXPONENTIAL),
             review=fail_if_unfetched,
         ),
@@ -268,7 +274,7 @@ def _stages() -> list[Stage]:
             "Records from unchanged pages, presets and selectors, repaired where that is safe.",
             after="pages",
             work=visits.read_by_selectors,
-            sharing=Sharding(visits.join_readings, in_replays=True),
+            sharding=Sharding(visits.join_readings, in_replays=True),
         ),
         Stage(
             "page_markdown",
@@ -289,7 +295,7 @@ def _stages() -> list[Stage]:
             "Valid, keyed records, with the reason for everything that was dropped.",
             after="llm_records",
             work=visits.sanitize_visits,
-            # The manifest of llm_records also points to the fast path's records.
+            # The manifest of llm_records also points to the records that selectors read.
             also_after=("selector_records",),
         ),
     ]

@@ -1,4 +1,8 @@
-"""Provide what the steps of a run share: the data folder, how work begins, and how it fails."""
+"""Provide what the steps of a run share: their settings, their hand-over, and their failures.
+
+Every asset in `graph.py` does its work through `run_step`, which gives it the `SourceJob` of its
+partition.
+"""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -14,15 +18,17 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.assets.checks import (
-    as_metadata,
     check_evaluations,
     read_check_results,
     table_reports,
 )
-from extraction_pipeline.orchestration.names import DefinitionNames, mode_of, split_key
+from extraction_pipeline.orchestration.assets.metadata import as_metadata
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.partitions import mode_of, split_key
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, require_source
 from extraction_pipeline.visits import Manifest, Progress, SourceJob
+from extraction_pipeline.visits.manifests import manifest_of_run, save_manifest, waiting_manifest
 from extraction_pipeline.visits.run_control import start_visit, with_page_limit
 
 INTERRUPTED = "The run was interrupted."
@@ -53,7 +59,7 @@ class Pipeline:
 
     settings: Settings
     names: DefinitionNames = field(default_factory=DefinitionNames)
-    # A command that makes many runs publishes once, when they are over.
+    # Whether each run updates extractions.duckdb. A command does that once, after its last run.
     publishes: bool = True
     # When that command was started, which can be long before it makes a source's run.
     requested_at: datetime | None = None
@@ -64,6 +70,30 @@ class Pipeline:
     def archive(self) -> Archive:
         """Return the archive that the settings name."""
         return Archive(self.settings.archive)
+
+
+class ManifestStore(dg.IOManager):
+    """Pass each step's manifest to the next step through the archive, as Dagster's I/O manager."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+
+    def handle_output(self, context: dg.OutputContext, obj: Manifest | None) -> None:
+        """Save a step's manifest in the archive, if it made one."""
+        if obj:
+            save_manifest(self._pipeline.archive, _manifest_name(context), obj)
+
+    def load_input(self, context: dg.InputContext) -> Manifest | None:
+        """Return this run's manifest, or else one that an earlier run left waiting, or None."""
+        archive = self._pipeline.archive
+        (day, source) = split_key(context.partition_key)
+        step = None if context.has_asset_key else context.upstream_output
+        name = _manifest_name(step) if step else context.asset_key.to_python_identifier()
+        own = manifest_of_run(archive, source, context.step_context.run_id, name)
+        # An earlier run's context may describe a snapshot that is no longer the last.
+        if own or name == self._pipeline.names.context_step:
+            return own
+        return waiting_manifest(archive, source, day, name)
 
 
 def pipeline_of(context: StepContext) -> Pipeline:
@@ -94,7 +124,11 @@ def begin_work(context: StepContext, job: SourceJob, config: VisitConfig | None 
 def run_step(
     context: StepContext, upstream: Manifest | None, work: Callable[[SourceJob], T]
 ) -> Generator[Any, None, T]:
-    """Do a step's work. An error becomes a failure with a plain message, and is not retried."""
+    """Call `work` with the step's SourceJob, and return its result. Use it with `yield from`.
+
+    `upstream` is the manifest of the step before, if any. If `work` raises an error, this yields
+    the source's check results, and then fails the step with a plain message and no retry.
+    """
     try:
         return work(_job_of(context, upstream))
     except dg.Failure:
@@ -109,7 +143,7 @@ def run_step(
         raise
 
 
-def output(manifest: Manifest | None) -> dg.Output[Manifest | None]:
+def stage_output(manifest: Manifest | None) -> dg.Output[Manifest | None]:
     """Hand a stage's result to the next step, noting if there was nothing to do."""
     if manifest is None:
         facts: dict[str, Any] = {"status": NOTHING_WAITING}
@@ -175,3 +209,10 @@ def _reports_after_failure(context: StepContext) -> Iterator[Any]:
             Warehouse(settings).publish()
             tables = dict.fromkeys(others, "")
             yield from table_reports(settings, context.instance, names, verdicts, tables)
+
+
+def _manifest_name(output: dg.OutputContext) -> str:
+    if output.has_asset_key:
+        return output.asset_key.to_python_identifier()
+    # Brackets would be taken for a pattern on an object store.
+    return f"{output.step_key}.{output.mapping_key}".replace("[", ".").replace("]", "")

@@ -1,12 +1,18 @@
-"""Define the schedules and sensors that start runs and update Dagster between them."""
+"""Define the sensors, which do the work that falls between runs.
+
+`check_sources` keeps Dagster's checks and tables in step with the warehouse, since a source can go
+stale and a command such as `held accept` can change data with no run. `send_waiting_alerts` retries
+alerts, and `end_killed_runs` marks dead runs as failed. A sensor's own docstring is its description
+in the UI.
+"""
 
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from datetime import UTC, timedelta
-from typing import Any
+from datetime import timedelta
 
 import dagster as dg
+import sqlalchemy
 
 from extraction_pipeline.history.database.published import last_changes
 from extraction_pipeline.orchestration.assets.checks import (
@@ -18,94 +24,17 @@ from extraction_pipeline.orchestration.assets.checks import (
     table_events,
 )
 from extraction_pipeline.orchestration.assets.steps import NOTHING_ARCHIVED
-from extraction_pipeline.orchestration.jobs import executor
-from extraction_pipeline.orchestration.names import (
-    MODE_TAG,
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.partitions import (
     OFFERED_DAYS,
-    DefinitionNames,
     partition_key,
     split_key,
     today,
 )
-from extraction_pipeline.orchestration.storage import forget_runless_result
-from extraction_pipeline.orchestration.supervision import Supervisor, is_locked
+from extraction_pipeline.orchestration.supervision import end_orphans
 from extraction_pipeline.outputs.alerts import send_alerts
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, load_sources
-from extraction_pipeline.sources.loading import BrokenSource
-from extraction_pipeline.sources.schedules import split_schedule
-
-# Define a schedule for each source that names one, and for each whose file is broken.
-# --------------------------------------------------------------------------------------------------
-
-UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
-
-
-def schedule_of(
-    supervisor: Supervisor,
-    names: DefinitionNames,
-    source: Source | BrokenSource,
-    visit: list[dg.AssetKey],
-) -> dg.ScheduleDefinition:
-    """Define a source's schedule, which runs the `visit` assets and then the source's own.
-
-    It has a job of its own, because an asset's page shows the schedules of the jobs that hold it.
-    """
-    job = dg.define_asset_job(
-        names.visit_jobs(source.name)[1],
-        selection=[*visit, names.latest(source.name)],
-        description="What a source's schedule runs. To visit now, materialize its last asset.",
-        executor_def=executor(supervisor),
-    )
-    if isinstance(source, BrokenSource):
-        details = _failing(source)
-    else:
-        details = _visiting(supervisor, source, job.name)
-    return dg.ScheduleDefinition(
-        name=names.of_source("visit", source.name),
-        job=job,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-        **details,
-    )
-
-
-def _visiting(supervisor: Supervisor, source: Source, job: str) -> dict[str, Any]:
-    """Return the arguments of a schedule that visits a source."""
-
-    def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        # Runs that wait for one slow source would take every place in the queue.
-        earlier = dg.RunsFilter(job_name=job, statuses=UNFINISHED)
-        if is_locked(supervisor.settings, source.name) and context.instance.get_runs_count(earlier):
-            return dg.SkipReason("The previous scheduled visit has not ended yet.")
-        day = context.scheduled_execution_time.astimezone(UTC).date()
-        return dg.RunRequest(
-            partition_key=partition_key(day, source.name), tags={MODE_TAG: "visit"}
-        )
-
-    cron, zone = split_schedule(source.options.schedule or "")
-    return {
-        "cron_schedule": cron,
-        "execution_timezone": zone,
-        "execution_fn": request_visit,
-        "description": f"Visits {source.name}.",
-    }
-
-
-def _failing(source: BrokenSource) -> dict[str, Any]:
-    """Return the arguments of a schedule that fails with the file's mistake at each tick."""
-
-    def fail(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        raise dg.Failure(f"{source.error}\nMend the file, and reload the definitions.")
-
-    return {
-        "cron_schedule": "*/5 * * * *",
-        "execution_fn": fail,
-        "description": f"Broken, so not visited. {source.error}",
-    }
-
-
-# Define the sensors that update Dagster between runs, as time passes and commands change data.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.sources import load_sources
 
 ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
@@ -119,8 +48,9 @@ def source_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefini
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def check_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Keeps the checks in step with `status`, and tells of tables that no run changed."""
+        """Keeps the checks in step with `status`, and reports tables changed outside runs."""
         instance = context.instance
+        # The cursor has each source's last change number and the checksum, as of the last tick.
         seen = json.loads(context.cursor or "{}")
         verdicts = read_check_results(settings)
         changes = last_changes(settings)
@@ -131,12 +61,12 @@ def source_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefini
         _prepare_first_visit(instance, names, verdicts)
         outdated = list(_outdated_table_checks(instance, names, verdicts))
         # Going through every partition is slow, so do it only if the checksum has changed.
-        news = _state_checksum(instance, verdicts)
-        if outdated or news != seen.get("news"):
+        checksum = _state_checksum(instance, verdicts)
+        if outdated or checksum != seen.get("checksum"):
             _report_partitions(instance, names.key("record_changes"), verdicts)
         return dg.SensorResult(
             asset_events=outdated,
-            cursor=json.dumps({"changes": changes, "news": news}),
+            cursor=json.dumps({"changes": changes, "checksum": checksum}),
         )
 
     return check_sources
@@ -151,13 +81,24 @@ def alert_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefinit
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def send_waiting_alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Tries failed deliveries again, and tells of sources that have gone stale."""
+        """Tries failed deliveries again, and alerts on sources that have gone stale."""
         sources, _ = load_sources(settings)
         for warning in (each for source in sources for each in send_alerts(settings, source)):
             context.log.warning(warning)
         return dg.SkipReason("Alerts need no run.")
 
     return send_waiting_alerts
+
+
+def orphan_sensor(settings: Settings) -> dg.SensorDefinition:
+    """Define the sensor that ends killed runs every minute."""
+
+    @dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
+    def end_killed_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Marks runs whose process was killed as failed, which frees their places in the queue."""
+        return dg.SkipReason(f"Ended {end_orphans(settings, context.instance)} runs.")
+
+    return end_killed_runs
 
 
 def _prepare_first_visit(
@@ -184,7 +125,7 @@ def _report_tables(
     names: DefinitionNames,
     verdicts: Mapping[str, CheckResults],
 ) -> None:
-    """Materialize those of these tables whose content Dagster has not been told of."""
+    """Materialize those of these tables whose current data version Dagster does not have yet."""
     for event in table_events(settings, names, verdicts, dict.fromkeys(verdicts, "")):
         last = instance.get_latest_materialization_event(event.asset_key)
         if data_version(event) != data_version(last.asset_materialization if last else None):
@@ -201,6 +142,7 @@ def _state_checksum(instance: dg.DagsterInstance, verdicts: Mapping[str, CheckRe
 def _outdated_table_checks(
     instance: dg.DagsterInstance, names: DefinitionNames, verdicts: Mapping[str, CheckResults]
 ) -> Iterator[dg.AssetCheckEvaluation]:
+    """Yield the checks of the sources' tables whose stored result differs from the present one."""
     present = [
         each
         for source, verdict in verdicts.items()
@@ -210,6 +152,7 @@ def _outdated_table_checks(
     records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
     for each in present:
         record = records.get(each.asset_check_key)
+        # A run that was to evaluate the check leaves it as planned if that run dies.
         if record and record.status.value == "PLANNED":
             if not _is_under_way(instance, record.run_id):
                 yield each
@@ -218,6 +161,7 @@ def _outdated_table_checks(
 
 
 def _as_stored(evaluation: dg.AssetCheckEvaluation | None) -> object:
+    """Return the parts of a check's result that warn whether it has changed."""
     if not evaluation:
         return None
     target = evaluation.target_materialization_data
@@ -258,10 +202,24 @@ def _report_partitions(
             instance, verdicts[split_key(partition)[1]], asset, partition
         ):
             if (partition, each.check_name) in outdated:
-                forget_runless_result(instance, each)
+                _forget_runless_result(instance, each)
                 instance.report_runless_asset_event(each)
 
 
 def _is_under_way(instance: dg.DagsterInstance, run_id: str) -> bool:
     run = instance.get_run_by_id(run_id)
     return bool(run and not run.is_finished)
+
+
+def _forget_runless_result(instance: dg.DagsterInstance, check: dg.AssetCheckEvaluation) -> None:
+    """Delete the result that a sensor last reported for this check and partition.
+
+    Dagster allows only one such result for each, so the old one must go before another is stored.
+    It stays in the event log.
+    """
+    if connect := getattr(instance.event_log_storage, "index_connection", None):
+        columns = ("asset_key", "check_name", "run_id", "partition")
+        table = sqlalchemy.table("asset_check_executions", *map(sqlalchemy.column, columns))
+        values = (check.asset_key.to_string(), check.check_name, "", check.partition)
+        with connect() as db:
+            db.execute(table.delete().filter_by(**dict(zip(columns, values, strict=True))))
