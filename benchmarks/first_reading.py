@@ -13,7 +13,7 @@ from pathlib import Path
 from conversion import URL, read_pages
 from measuring import cpu_time
 
-from extraction_pipeline.cli.demo import Shop
+from extraction_pipeline.cli.demo.shop import Shop
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of

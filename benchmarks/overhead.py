@@ -13,7 +13,7 @@ from pathlib import Path
 
 from measuring import PIPELINE, declare, timed
 
-from extraction_pipeline.cli.demo import Product, Shop, serve
+from extraction_pipeline.cli.demo.shop import Product, Shop, serve
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import open_runner

@@ -26,7 +26,7 @@ from measuring import ENVIRONMENT, declare
 from soak_shops import PASSING_FAULTS, ProductPages, Shop, Table, serve
 
 from extraction_pipeline.cli import main as command_line
-from extraction_pipeline.cli.maintenance.backups import verify_data
+from extraction_pipeline.cli.maintenance.verifying import verify_data
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.alerts.delivery import open_service
 from extraction_pipeline.settings import Settings

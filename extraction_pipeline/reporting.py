@@ -3,19 +3,18 @@
 `source_status` and `write_report` are public: the manual shows them to Python programs.
 """
 
-import uuid
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import count_changes
+from extraction_pipeline.outputs.files import replacing
 from extraction_pipeline.outputs.formatting import clip
 from extraction_pipeline.outputs.report.browsing import packed_blocks
 from extraction_pipeline.outputs.report.contents import read_contents
-from extraction_pipeline.outputs.report.health import NOTE_LENGTH, Row, SourceHealth, read_health
+from extraction_pipeline.outputs.report.health import NOTE_LENGTH, SourceHealth, read_health
 from extraction_pipeline.outputs.report.html import render_report
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import next_tick
@@ -57,7 +56,8 @@ def write_report(
     since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
     contents = read_contents(settings, names, since, now, browse=browse)
     blocks = packed_blocks(settings, contents) if browse else None
-    _write_whole(path, render_report(contents, blocks))
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(render_report(contents, blocks))
 
 
 def _row(health: SourceHealth) -> Row:
@@ -85,22 +85,3 @@ def _row(health: SourceHealth) -> Row:
 def _next_run(health: SourceHealth) -> str | None:
     schedule = health.source.options.schedule if health.source else None
     return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
-
-
-def _write_whole(path: Path, parts: Iterable[str]) -> None:
-    """Write the file atomically, so that the old report stays until the new one is complete."""
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        is_special = path.exists() and not path.is_file()  # such as a pipe, not to be replaced
-        with (path if is_special else partial).open("w", encoding="utf-8", newline="") as file:
-            file.writelines(parts)
-        if not is_special:
-            partial.replace(path)
-    except OSError as error:
-        raise PipelineError(
-            f"Cannot write the report to {path}: {error.strerror}. Name a file that you can write."
-        ) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()

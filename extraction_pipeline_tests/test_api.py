@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from extraction_pipeline import ExtractionError, PipelineError, extract
-from extraction_pipeline.cli.demo import Shop
+from extraction_pipeline.cli.demo.shop import Shop
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 from extraction_pipeline_tests.projects import CARD_FIELDS, listing, product
 

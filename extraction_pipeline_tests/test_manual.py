@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from extraction_pipeline.cli import main
-from extraction_pipeline.cli.demo import Shop, serve
-from extraction_pipeline.cli.output import write_rows
+from extraction_pipeline.cli.demo.shop import Shop, serve
+from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.common.records import LlmCall, Rejection, Repair
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings

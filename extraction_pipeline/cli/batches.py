@@ -1,4 +1,8 @@
-"""Materialize many partitions, sharing the sources among processes when there are enough."""
+"""Run the partitions that `run`, `backfill` and `import` ask for, and print each one's summary.
+
+A plan such as {"kettles": [(today, "visit")]} gives the days of each source. With a dozen sources
+or more, they are shared among several processes.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import gc
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
@@ -52,7 +56,7 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     for child in children:
         child.start()
     try:
-        succeeded = _materialize_share(settings, own, started, is_wanted=lambda: True)
+        succeeded = _materialize_share(settings, own, started)
     finally:
         for child in children:
             child.join()
@@ -62,27 +66,23 @@ def materialize(settings: Settings, plan: Plan) -> bool:
 
 def _work_as_child(settings: Settings, share: Plan, started: datetime) -> None:
     print_wait_messages()
-    parent = multiprocessing.parent_process()
     try:
         with suppress(KeyboardInterrupt):
-            # If the command is killed, its processes finish the visit at hand and stop.
-            if _materialize_share(
-                settings, share, started, lambda: bool(parent and parent.is_alive())
-            ):
+            if _materialize_share(settings, share, started):
                 return
     except (PipelineError, OSError) as error:
         say(f"Error: {error}")
     sys.exit(1)
 
 
-def _materialize_share(
-    settings: Settings, share: Plan, started: datetime, is_wanted: Callable[[], bool]
-) -> bool:
+def _materialize_share(settings: Settings, share: Plan, started: datetime) -> bool:
+    """Run one process's share of the plan, and return False if any run failed."""
+    parent = multiprocessing.parent_process()
     partitions = [(name, day, mode) for name, days in share.items() for day, mode in days]
     succeeded = True
     with _start_runner(settings, min(day for _, day, _ in partitions)) as runner:
         for name, day, mode in partitions:
-            if not is_wanted():
+            if parent and not parent.is_alive():  # the command was killed
                 return False
             label = name if mode == "visit" else f"{name} {day}"
             with progress_line(label) as progress:

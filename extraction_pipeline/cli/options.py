@@ -7,14 +7,16 @@ from typing import Any
 
 import click
 
+from extraction_pipeline.cli.output import say
 from extraction_pipeline.errors import UsageError
+from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class TimeParameter(click.ParamType[datetime]):
-    """Parse an option as a time in UTC, a day, or an age such as 24h."""
+    """Parse an option as a time in UTC, an age such as 24h, or a day at its `time_of_day`."""
 
     name = "time"
 
@@ -49,6 +51,13 @@ row_format = click.option(
     show_default=True,
     help="How to print the rows.",
 )
+port_option = click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=3000,
+    show_default=True,
+    help="The port of the UI.",
+)
 since_option = click.option(
     "--since",
     type=TimeParameter(),
@@ -72,9 +81,6 @@ def require_data(settings: Settings) -> None:
 
 def stored_names(settings: Settings, names: Sequence[str]) -> list[str]:
     """Return the named sources that have data, or all that do. Data outlives its source file."""
-    from extraction_pipeline.cli.output import say
-    from extraction_pipeline.history import Warehouse
-
     require_data(settings)
     stored = Warehouse(settings).sources()
     if unvisited := [name for name in names if name not in stored]:

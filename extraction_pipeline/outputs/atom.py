@@ -1,4 +1,4 @@
-"""Write the change log as an Atom feed (RFC 4287), the newest change first."""
+"""Write the change log as an Atom feed (RFC 4287), for `export changes --format atom`."""
 
 import re
 import uuid
@@ -12,24 +12,22 @@ from lxml.builder import ElementMaker
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.outputs.alerts.sections import FOLLOWS_PRICE
-from extraction_pipeline.outputs.export import columns_at
-from extraction_pipeline.outputs.formatting import (
+from extraction_pipeline.outputs.alerts.matching import FOLLOWS_PRICE
+from extraction_pipeline.outputs.labels import (
     Fields,
     RecordLabel,
-    format_pair,
-    format_percent,
-    format_value,
     label_records,
-    shown_parts,
+    read_layouts,
     summarize_record,
 )
+from extraction_pipeline.outputs.wording import word_change
+from extraction_pipeline.sources import currency_column
 
 ATOM = "http://www.w3.org/2005/Atom"
 DEFAULT_LIMIT = 1000
 ID_NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4c52-9d14-8a2e7b90c3f6")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# A price is shown in the currency that it had then.
+# Each change with its record as it was then, so that a price is shown in its currency of that time.
 CHANGES = f"""
     WITH chosen AS (
         FROM changes
@@ -38,11 +36,11 @@ CHANGES = f"""
         ORDER BY observed_at DESC, source, key, field LIMIT ?
     )
     SELECT chosen.*, CAST(text AS JSON) AS record,
-        EXISTS (
-            FROM changes AS other
+        (
+            SELECT any_value(other.old ->> '$') FROM changes AS other
             WHERE (other.source, other.visit, other.key) = (chosen.source, chosen.visit, chosen.key)
                 AND other.field = chosen.field || '_currency' AND other.old <> other.new
-        ) AS currency_changed
+        ) AS old_currency
     FROM chosen JOIN internal.snapshots USING (source, visit)
     LEFT JOIN internal.states AS state
         ON state.source = chosen.source AND state.key = chosen.key AND aspect = 'record'
@@ -66,8 +64,9 @@ def write_atom(
     """
     limit = None if since else DEFAULT_LIMIT
     rows = warehouse.query(CHANGES, [list(sources), since or datetime.min, limit and limit + 1])
-    is_cut, rows = bool(limit and len(rows) > limit), rows[:limit]
-    fields = columns_at(warehouse, sources, None)
+    is_cut = bool(limit and len(rows) > limit)
+    rows = rows[:limit]
+    fields = {name: layout.columns for name, layout in read_layouts(warehouse, sources).items()}
     labels = label_records(warehouse, [(row["source"], row["key"]) for row in rows], fields)
     feed = _element.feed(
         _element.id(_identifier(title)),
@@ -78,7 +77,11 @@ def write_atom(
     for row in rows:
         feed.append(_entry(row, labels[row["source"], row["key"]], fields[row["source"]]))
     file.write(etree.tostring(feed, xml_declaration=True, encoding="utf-8", pretty_print=True))
-    return [f"The feed has the newest {limit:,} changes. Give --since for more."] if is_cut else []
+    return (
+        [f"The Atom feed has the newest {limit:,} changes. Give --since for more."]
+        if is_cut
+        else []
+    )
 
 
 def _entry(row: Row, label: RecordLabel, fields: Fields) -> Any:
@@ -105,15 +108,10 @@ def _describe_change(row: Row, fields: Fields) -> str:
     if row["kind"] != "changed":
         word = "new" if row["kind"] == "added" else "removed"
         return ", ".join(filter(None, [word, summarize_record(row["new"] or row["old"], fields)]))
-    field, old, new = row["field"], row["old"], row["new"]
-    if parts := shown_parts(field, old, new, fields.get(field)):
-        return "; ".join(map(str, parts))
-    currency = RecordLabel("", "", row["record"] or {}).currency(field)
-    if row["currency_changed"]:
-        return f"{field} {format_value(old)} in another currency → {format_value(new, currency)}"
-    is_numeric = field in fields and fields[field].datatype.is_numeric
-    percent = format_percent(old, new) if is_numeric else ""
-    return f"{field} {' → '.join(format_pair(old, new, currency))}" + (percent and f" ({percent})")
+    field = row["field"]
+    currency = (row["record"] or {}).get(currency_column(field))
+    change = word_change(field, row["old"], row["new"], fields, currency, row["old_currency"])
+    return "; ".join(change.lines())
 
 
 def _identifier(*parts: object) -> str:

@@ -1,4 +1,9 @@
-"""Suggest offers that may be the same product, for the user to confirm."""
+"""Suggest offers that may be the same product, for `compare --suggest` and the report.
+
+The offers that `compare` has not matched are paired by a shared code or by similar names, such as
+"Steel Kettle 1.7 l" and "Kettle, steel, 1.7 l". The user confirms a pair by copying it into
+compare.yaml.
+"""
 
 import math
 import re
@@ -38,9 +43,9 @@ def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> 
         for offer in match.offers
         if not sources or offer.source in sources
     }
-    found, used = [], set[tuple[Match, str]]()
-    for match in matches:
-        used |= {(match, offer.shop) for offer in match.offers}
+    found = []
+    # The shops in which each product has an offer already, or a suggested one.
+    used = {(match, offer.shop) for match in matches for offer in match.offers}
     for _, offer, other, why in sorted(_candidates(list(owner)), key=lambda each: -each[0]):
         places = {(owner[offer], other.shop), (owner[other], offer.shop)}
         are_both_named = owner[offer].declared_name and owner[other].declared_name

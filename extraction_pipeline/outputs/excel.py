@@ -15,9 +15,8 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
-from extraction_pipeline.history.layout import Column
+from extraction_pipeline.history.layout import Column, TableLayout
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.outputs.export import Columns
 
 # Excel's limits.
 MAX_ROWS, MAX_TEXT_LENGTH, MAX_TITLE_LENGTH, MAX_DIGITS = 1_048_576, 32_767, 31, 15
@@ -30,18 +29,22 @@ UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9
 MISTAKABLE = re.compile(r"\s*[-=+@#\d]")
 
 
-def write_records(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> list[str]:
+def write_records(
+    rows: Iterable[Row], layouts: Mapping[str, TableLayout], file: IO[bytes]
+) -> list[str]:
     """Write a workbook with a sheet for each source, and return notes for the user."""
     book = _Book()
     for source, own in groupby(rows, itemgetter("source")):
-        book.add_table(source, (_typed_record(row, columns[source]) for row in own))
+        book.add_table(source, (_typed_record(row, layouts[source].columns) for row in own))
     return book.save(file, "records")
 
 
-def write_changes(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> list[str]:
+def write_changes(
+    rows: Iterable[Row], layouts: Mapping[str, TableLayout], file: IO[bytes]
+) -> list[str]:
     """Write a workbook of changes, and return notes for the user."""
     book = _Book()
-    book.add_table("changes", (_typed_change(row, columns) for row in rows))
+    book.add_table("changes", (_typed_change(row, layouts) for row in rows))
     return book.save(file, "changes")
 
 
@@ -51,8 +54,9 @@ def _typed_record(row: Row, columns: Mapping[str, Column]) -> Row:
     return record | {f"{name}_" if name in record else name: text for name, text in own.items()}
 
 
-def _typed_change(row: Row, columns: Columns) -> Row:
-    column = columns.get(row["source"], {}).get(row["field"])
+def _typed_change(row: Row, layouts: Mapping[str, TableLayout]) -> Row:
+    layout = layouts.get(row["source"])
+    column = layout.columns.get(row["field"]) if layout else None
     # After an edit of the source, the old value may be of another type than the column.
     old = _typed(row["old"], None if row["cause"] == "definition" else column)
     observed_at = datetime.fromisoformat(row["observed_at"])

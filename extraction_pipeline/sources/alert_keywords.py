@@ -1,4 +1,8 @@
-"""Parse and match the words and patterns that an alert rule looks for in a text."""
+"""Parse and match the words and patterns that an alert rule looks for in a text.
+
+In the rule `title contains nurse or "care assistant" but not agency`, this module reads all that
+follows `contains`.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Define the `alerts` block of a source file, and parse its rules, which are short phrases."""
+"""Define the `alerts` block of a source file, and parse its rules, which are short phrases.
+
+`parse_rule("price fell by 10%")` gives a rule with the event "fell", the field "price" and the
+value "10" in percent. `resolve_rules` checks rules against a source's fields. `outputs/alerts`
+matches them against changes.
+"""
 
 import difflib
 import re

@@ -1,27 +1,25 @@
-"""Load the source files of a data folder, and build the schemas that they declare."""
+"""Find and load the source files of a data folder. A broken one never hides the others.
+
+The file `sources/kettles.yaml` is the source `kettles`. `load_sources` returns it as a `Source`, or
+as a `BrokenSource` whose error names the line of the mistake and how to mend it.
+"""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from extraction_pipeline.common.lexicon import Lexicon
 from extraction_pipeline.common.values.urls import DROPPED, KEPT
 from extraction_pipeline.errors import SourceError, UsageError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.alert_rules import RuleError, check_options
-from extraction_pipeline.sources.options import CsvOptions
+from extraction_pipeline.sources.declarations import DeclarationError, Declared, schema_of
 from extraction_pipeline.sources.schema import (
-    NUMERIC_BOUNDS,
-    PRESET_FIELDS,
-    Example,
-    Field,
     Schema,
-    currency_column,
 )
 from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile, files_beside
@@ -32,152 +30,8 @@ from extraction_pipeline.sources.urls import (
     split_entries,
     with_scheme,
 )
-from extraction_pipeline.sources.user_classes import fields_of, import_model
+from extraction_pipeline.sources.user_classes import import_model
 from extraction_pipeline.sources.yaml_file import YamlFile, explain, suggestion
-
-# Build a schema from what the user declared: fields, a preset or a Pydantic class.
-# --------------------------------------------------------------------------------------------------
-
-MAX_FIELDS = 500
-IDENTIFYING_NAMES = ("url", "link", "sku", "id", "name", "title")
-
-Declared = type[BaseModel] | Mapping[str, Any] | str | Schema
-
-
-class DeclarationError(SourceError):
-    """Report a mistake at a known key, so that the loader can add the line number."""
-
-    def __init__(self, message: str, *place: str | int) -> None:
-        super().__init__(message)
-        self.place = place
-
-
-def schema_of(
-    declared: Declared,
-    *,
-    fields: Mapping[str, Field] | None = None,
-    many: bool = False,
-    key: Sequence[str] = (),
-    css: str | None = None,
-    examples: Sequence[Example] = (),
-    context: Mapping[str, Any] | None = None,
-    variants: bool = False,
-    phrases: Mapping[str, Sequence[str]] | None = None,
-    path: str | None = None,
-    infer: bool = False,
-    csv: CsvOptions | None = None,
-) -> Schema:
-    """Build and validate a schema. `fields` adds to the declared fields or adjusts them."""
-    if isinstance(declared, Schema):
-        return declared
-    merged = _adjusted(_declared_fields(declared), fields or {})
-    if variants:
-        merged.setdefault("variant", Field(description="what sets this variant apart"))
-    _check_names(merged)
-    _check_bounds(merged)
-    key = tuple(key) or _default_key(merged, many, variants)
-    _check_key(key, merged)
-    _check_examples(examples, merged)
-    # Key fields are required, except `variant`: a product without variants is still a record.
-    for name in set(key) - ({"variant"} if variants else set()):
-        merged[name] = merged[name].model_copy(update={"required": True})
-    return Schema(
-        fields=merged,
-        many=many,
-        css=css,
-        key=key,
-        examples=tuple(examples),
-        preset=declared if isinstance(declared, str) else None,
-        variants=variants,
-        model=declared if isinstance(declared, type) else None,
-        context=dict(context or {}),
-        lexicon=Lexicon.with_phrases(phrases or {}),
-        path=path,
-        infer=infer,
-        csv=csv or CsvOptions(),
-    )
-
-
-def _declared_fields(declared: object) -> dict[str, Field]:
-    """Return the fields of a preset's name, a Pydantic class or a mapping."""
-    if isinstance(declared, str):
-        if declared not in PRESET_FIELDS:
-            raise SourceError(f"unknown preset `{declared}`. {suggestion(declared, PRESET_FIELDS)}")
-        return dict(PRESET_FIELDS[declared])
-    try:
-        if isinstance(declared, type) and issubclass(declared, BaseModel):
-            return fields_of(declared)
-        return dict(Declaration.model_validate({"fields": declared}).fields)
-    except ValidationError as error:
-        raise SourceError(explain(error, Declaration)) from None
-
-
-def _adjusted(base: dict[str, Field], changes: Mapping[str, Field]) -> dict[str, Field]:
-    """Add the new fields to `base`, and apply to the existing ones only the keys that were set."""
-    for name, change in changes.items():
-        given = {option: getattr(change, option) for option in change.model_fields_set}
-        base[name] = base[name].model_copy(update=given) if name in base else change
-    return base
-
-
-def _default_key(fields: Mapping[str, Field], many: bool, variants: bool) -> tuple[str, ...]:
-    """Choose the key of a source that names none. An empty key means the page's address."""
-    if variants:
-        return ("url", "variant")
-    if not many:
-        return ()
-    scalars = [
-        name for name, spec in fields.items() if not spec.many and not spec.datatype.is_nested
-    ]
-    return tuple([name for name in IDENTIFYING_NAMES if name in scalars] or scalars)[:1]
-
-
-def _check_names(fields: Mapping[str, Field]) -> None:
-    """Raise DeclarationError unless every field can become a column of its own."""
-    if not fields:
-        raise DeclarationError(
-            "nothing to extract. Add `fields`, a `preset`, or a Pydantic class under `model`."
-        )
-    if len(fields) > MAX_FIELDS:
-        raise DeclarationError(f"over {MAX_FIELDS} fields. Split the source.", "fields")
-    # DuckDB ignores the case of column names.
-    taken = {
-        currency_column(name).casefold(): f"the currency of `{name}`"
-        for name, spec in fields.items()
-        if spec.datatype.is_money
-    }
-    for name in fields:
-        if not name.strip():
-            raise DeclarationError("a field has no name; give it one.", "fields", name)
-        if owner := taken.get(name.casefold()):
-            raise DeclarationError(f"`{name}` is the column of {owner}. Rename it.", "fields", name)
-        taken[name.casefold()] = f"`{name}`"
-
-
-def _check_bounds(fields: Mapping[str, Field]) -> None:
-    for name, spec in fields.items():
-        bounded = any(getattr(spec, bound) is not None for bound in NUMERIC_BOUNDS)
-        if bounded and not spec.datatype.is_numeric:
-            message = f"`{name}` is {spec.type} but has numeric bounds. Set `type: number`."
-            raise DeclarationError(message, "fields", name)
-
-
-def _check_key(key: Sequence[str], fields: Mapping[str, Field]) -> None:
-    for name in key:
-        if name not in fields:
-            mend = suggestion(name, fields)
-            raise DeclarationError(f"`key` names `{name}`, which is not a field. {mend}", "key")
-
-
-def _check_examples(examples: Sequence[Example], fields: Mapping[str, Field]) -> None:
-    for index, example in enumerate(examples):
-        for name in example.values.keys() - fields.keys():
-            message = f"the example has `{name}`, which is not a field. {suggestion(name, fields)}"
-            raise DeclarationError(message, "examples", index, "values", name)
-
-
-# Load the source files of a data folder. A broken one never hides the others.
-# --------------------------------------------------------------------------------------------------
 
 # A source's name: up to 100 letters, digits, "_", "-" and single dots.
 NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -199,47 +53,6 @@ class BrokenSource:
 
     name: str
     error: str
-
-
-def source_files(settings: Settings) -> dict[str, list[Path]]:
-    """Return the files of each source, by name. More than one file for a name is a mistake."""
-    found: dict[str, list[Path]] = {}
-    spellings: dict[str, str] = {}
-    files = sorted(settings.sources.glob("[!.]*"))
-    for path in files:
-        if path.suffix.lower() in SUFFIXES:
-            name = source_name(path)
-            found.setdefault(spellings.setdefault(name.casefold(), name), []).append(path)
-    # A misnamed file is ignored if a YAML file has its name, since it is then a copy or data.
-    for path in filter(_is_misnamed_source, files):
-        if (name := source_name(path)).casefold() not in spellings:
-            found.setdefault(name, []).append(path)
-    return found
-
-
-def source_name(path: Path) -> str:
-    """Return the source's name: the file's name without suffixes, with `_` for spaces."""
-    stem = path.stem
-    if path.suffix.lower() == ".txt":
-        stem = Path(stem).stem
-    return "_".join(stem.split())
-
-
-def _is_misnamed_source(path: Path) -> bool:
-    """Return True for a source file that lacks a YAML suffix.
-
-    Notepad adds `.txt`, and JSON is YAML too.
-    """
-    if path.name.lower().endswith(tuple(f"{suffix}.txt" for suffix in SUFFIXES)):
-        return True
-    forms = {".json": JSON_SOURCE, ".txt": YAML_SOURCE, "": YAML_SOURCE}
-    if not (form := forms.get(path.suffix.lower())):
-        return False
-    try:
-        with path.open("rb") as file:
-            return bool(form.match(file.read(HEAD_BYTES)))
-    except OSError:
-        return False
 
 
 def load_sources(
@@ -308,6 +121,47 @@ def load_source(path: Path) -> Source:
         except RuleError as error:
             raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source
+
+
+def source_files(settings: Settings) -> dict[str, list[Path]]:
+    """Return the files of each source, by name. More than one file for a name is a mistake."""
+    found: dict[str, list[Path]] = {}
+    spellings: dict[str, str] = {}
+    files = sorted(settings.sources.glob("[!.]*"))
+    for path in files:
+        if path.suffix.lower() in SUFFIXES:
+            name = source_name(path)
+            found.setdefault(spellings.setdefault(name.casefold(), name), []).append(path)
+    # A misnamed file is ignored if a YAML file has its name, since it is then a copy or data.
+    for path in filter(_is_misnamed_source, files):
+        if (name := source_name(path)).casefold() not in spellings:
+            found.setdefault(name, []).append(path)
+    return found
+
+
+def source_name(path: Path) -> str:
+    """Return the source's name: the file's name without suffixes, with `_` for spaces."""
+    stem = path.stem
+    if path.suffix.lower() == ".txt":
+        stem = Path(stem).stem
+    return "_".join(stem.split())
+
+
+def _is_misnamed_source(path: Path) -> bool:
+    """Return True for a source file that lacks a YAML suffix.
+
+    Notepad adds `.txt`, and JSON is YAML too.
+    """
+    if path.name.lower().endswith(tuple(f"{suffix}.txt" for suffix in SUFFIXES)):
+        return True
+    forms = {".json": JSON_SOURCE, ".txt": YAML_SOURCE, "": YAML_SOURCE}
+    if not (form := forms.get(path.suffix.lower())):
+        return False
+    try:
+        with path.open("rb") as file:
+            return bool(form.match(file.read(HEAD_BYTES)))
+    except OSError:
+        return False
 
 
 def _check_exempt_fields(source: Source, file: YamlFile) -> None:

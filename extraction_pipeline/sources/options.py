@@ -1,4 +1,8 @@
-"""Define the blocks of options in a source file, such as `fetch`, `paginate` and `llm`."""
+"""Define the blocks of options in a source file, such as `fetch`, `paginate` and `llm`.
+
+Each block is a Pydantic class, and the text under each key is its help in editors and in the
+manual. `source.py` has the top-level keys that hold these blocks.
+"""
 
 import re
 from dataclasses import replace
@@ -22,16 +26,17 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic import Field as Bounds
 
 from extraction_pipeline.common.lexicon import concepts
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.yaml_file import suggestion
 
-# Define the base class and value types that all blocks of a source file share.
-# --------------------------------------------------------------------------------------------------
-
 T = TypeVar("T")
+
+
+_DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
+_TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 
 
 class Options(BaseModel):
@@ -90,14 +95,10 @@ def _parsable(path: str) -> str:
 JsonPath = Annotated[str, AfterValidator(_parsable)]
 
 
-# Define the `csv` block of a source file, which says what a CSV file cannot say of itself.
-# --------------------------------------------------------------------------------------------------
-
-
 class CsvOptions(Options):
     encoding: str | None = None
     """The encoding of a file or URL list that is not UTF-8, such as windows-1252."""
-    delimiter: Annotated[str, Bounds(pattern=r'^[^"\r\n]$')] | None = None
+    delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
     """The character between the columns, if it is no comma, semicolon, tab or bar."""
     heading: bool | None = None
     """Whether the first row names the columns. It is needed only if that row could be a record."""
@@ -119,10 +120,6 @@ class CsvOptions(Options):
         return self.model_dump(exclude_none=True)
 
 
-# Define the `fetch`, `paginate` and `whole_site` blocks of a source file.
-# --------------------------------------------------------------------------------------------------
-
-
 def _check_token(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError("is not a header or cookie name; write it without spaces or a colon")
@@ -141,7 +138,7 @@ Token = Annotated[str, AfterValidator(_check_token)]
 
 
 class Step(Options):
-    wait: Annotated[float, Bounds(ge=0, le=300)] | str | None = Bounds(
+    wait: Annotated[float, Field(ge=0, le=300)] | str | None = Field(
         default=None, union_mode="left_to_right"
     )
     """The seconds to wait, or the CSS selector of an element to wait for."""
@@ -169,7 +166,7 @@ class Step(Options):
 class SignIn(Options):
     url: str
     """The address of the page with the sign-in form."""
-    steps: list[Step] = Bounds(min_length=1)
+    steps: list[Step] = Field(min_length=1)
     """How the browser fills the form in and sends it. Write a secret as `${NAME}`."""
     signed_in: str | None = None
     """The CSS selector of an element that every page has, but only while signed in."""
@@ -178,13 +175,13 @@ class SignIn(Options):
 class FetchOptions(Options):
     render: Literal["auto", "never", "always"] = "auto"
     """Whether to use a browser. `auto` uses it only where the plain page lacks some values."""
-    delay: float = Bounds(default=1, ge=0, le=3600)
+    delay: float = Field(default=1, ge=0, le=3600)
     """The seconds between requests to one host. A longer crawl delay in robots.txt wins."""
-    concurrency: int = Bounds(default=4, ge=1, le=128)
+    concurrency: int = Field(default=4, ge=1, le=128)
     """How many requests one host gets at once."""
-    timeout: float = Bounds(default=30, gt=0, le=3600)
+    timeout: float = Field(default=30, gt=0, le=3600)
     """The seconds that one request or browser step may take."""
-    retries: int = Bounds(default=2, ge=0, le=10)
+    retries: int = Field(default=2, ge=0, le=10)
     """How often a request is repeated, with growing waits, after a time-out, a lost connection,
     status 429, a temporary server error, or any error with `Retry-After`.
     """
@@ -199,11 +196,11 @@ class FetchOptions(Options):
     JSON or as a form, depending on its first character. It may hold `{page}`, `{cursor}` and
     `${NAME}`.
     """
-    recheck_hours: float = Bounds(default=20, ge=0, le=8760)
+    recheck_hours: float = Field(default=20, ge=0, le=8760)
     """For this many hours, a page is not fetched again if its `lastmod` in the sitemap is
     unchanged. 0 fetches every page.
     """
-    resume_minutes: float = Bounds(default=60, ge=0, le=4320)
+    resume_minutes: float = Field(default=60, ge=0, le=4320)
     """After a run is killed, the next one reuses its pages for this many minutes. 0 starts afresh.
     """
     proxy: str | None = None
@@ -299,31 +296,11 @@ WholeSiteKey = Annotated[
 ]
 
 
-# Define the `markdown` and `llm` blocks of a source file.
-# --------------------------------------------------------------------------------------------------
-
-_DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
-_TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
-
-
 class Allowance(NamedTuple):
     """Hold a budget for the language model, in tokens or dollars."""
 
     amount: float
     unit: Literal["tokens", "USD"]
-
-
-def parse_allowance(text: str) -> Allowance:
-    """Parse a budget such as `2.50 USD` or `500000 tokens`, or raise ValueError.
-
-    A bare number is refused, because taking tokens for dollars would be no budget at all.
-    """
-    text = text.strip()
-    if tokens := _TOKENS.fullmatch(text):
-        return Allowance(int(re.sub(r"\D", "", tokens[1])), "tokens")
-    if (dollars := _DOLLARS.fullmatch(text)) and (dollars[2] or text.startswith("$")):
-        return Allowance(float(dollars[1]), "USD")
-    raise ValueError(f"{text!r} is not a budget; write it as `2.50 USD` or `500000 tokens`")
 
 
 def _checked_allowance(text: str) -> str:
@@ -362,25 +339,27 @@ class LlmOptions(Options):
     the provider is the same.
     """
     url: str | None = None
-    """That model's server. The default is `EXTRACTION_MODEL_URL`, if the provider is the same."""
+    """The address of that language model's server. The default is `EXTRACTION_MODEL_URL`, if the
+    provider is the same.
+    """
     prompt: str = ""
-    """Further instructions for the model."""
+    """Further instructions for the language model."""
     max_input_tokens: PositiveInt | None = None
-    """The most tokens in one request, at four characters a token. The default is 75% of the model's
-    context window.
+    """The most tokens in one request, at four characters a token. The default is 75% of the
+    language model's context window.
     """
     max_chunks: PositiveInt | None = None
     """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
-    audit: float = Bounds(default=0.003, ge=0, le=1)
-    """The share of the pages read by selectors that the model checks. It also checks one page of
-    each new template. 0 turns off both.
+    audit: float = Field(default=0.003, ge=0, le=1)
+    """The share of the pages read by selectors that the language model checks. It also checks one
+    page of each new template. 0 turns off both.
     """
     budget_per_run: Budget | None = None
     """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""
     budget_per_day: Budget | None = None
     """The most that this source spends in a UTC day, as `2.50 USD` or `500000 tokens`."""
     concurrency: PositiveInt | None = None
-    """How many requests the model gets at once. The default is 4, or 1 for Ollama."""
+    """How many requests the language model gets at once. The default is 4, or 1 for Ollama."""
     timeout: PositiveFloat | None = None
     """The seconds to wait for a reply. The default is 180, or 900 for a server of your own."""
 
@@ -403,10 +382,6 @@ class LlmOptions(Options):
         return replace(settings, model=model)
 
 
-# Define the `hold` block of a source file.
-# --------------------------------------------------------------------------------------------------
-
-
 class HoldOptions(Options):
     factor: Annotated[float, Field(gt=1, allow_inf_nan=False)] = 10
     """Hold a price that rises or falls by this factor or more."""
@@ -416,10 +391,6 @@ class HoldOptions(Options):
     """Fields whose changes are never held."""
 
 
-# Define the `phrases` block of a source file, which adds a site's own words to the lexicon.
-# --------------------------------------------------------------------------------------------------
-
-
 def _checked_concept(concept: str) -> str:
     if concept not in concepts():
         raise ValueError(f"is not a concept of the lexicon. {suggestion(concept, concepts())}")
@@ -427,4 +398,16 @@ def _checked_concept(concept: str) -> str:
 
 
 Concept = Annotated[str, AfterValidator(_checked_concept)]
-Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
+
+
+def parse_allowance(text: str) -> Allowance:
+    """Parse a budget such as `2.50 USD` or `500000 tokens`, or raise ValueError.
+
+    A bare number is refused, because taking tokens for dollars would be no budget at all.
+    """
+    text = text.strip()
+    if tokens := _TOKENS.fullmatch(text):
+        return Allowance(int(re.sub(r"\D", "", tokens[1])), "tokens")
+    if (dollars := _DOLLARS.fullmatch(text)) and (dollars[2] or text.startswith("$")):
+        return Allowance(float(dollars[1]), "USD")
+    raise ValueError(f"{text!r} is not a budget; write it as `2.50 USD` or `500000 tokens`")

@@ -1,4 +1,8 @@
-"""Define a schema and its fields: what to extract from one kind of page."""
+"""Define a schema, which says what to extract from one kind of page, and its fields.
+
+A `Field` is one column, with its type and constraints, as a source file declares it. A preset is a
+ready set of fields. Every reader is given a `Schema`, which `declarations.py` builds.
+"""
 
 import hashlib
 import re
@@ -15,9 +19,6 @@ from pydantic import BaseModel, field_validator, model_validator
 from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 from extraction_pipeline.common.values import FIELD_TYPES, ChoiceType, FieldType, InvalidValue
 from extraction_pipeline.sources.options import CsvOptions, JsonPath, OneOrMore, Options, Pattern
-
-# Define a field, which is one column of a source's table.
-# --------------------------------------------------------------------------------------------------
 
 TypeName = Literal[
     "text",
@@ -44,6 +45,12 @@ TYPE_ALIASES = {
     "enum": "choice",
 }
 NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
+
+
+_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
+
+
+Preset = Literal["product", "job", "article", "document"]
 
 
 class Field(Options):
@@ -146,59 +153,6 @@ class Field(Options):
         return self.css or self.xpath
 
 
-def currency_column(name: str) -> str:
-    """Return the name of the column that holds a price field's currency."""
-    return f"{name}_currency"
-
-
-# Check canonical values against a field's declared bounds and pattern.
-# --------------------------------------------------------------------------------------------------
-
-_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
-
-
-def has_constraints(field: Field) -> bool:
-    """Return True if the field declares any bound, length limit or pattern."""
-    return any(getattr(field, name) is not None for name in _CONSTRAINTS)
-
-
-def check_constraints(field: Field, value: Any) -> None:
-    """Raise InvalidValue if the value, or any item of a list, breaks a constraint."""
-    if isinstance(value, list):
-        for item in value:
-            check_constraints(field, item)
-    elif value is not None:
-        _check_text(field, str(value))
-        _check_number(field, str(value))
-
-
-def _check_text(field: Field, text: str) -> None:
-    if field.min_length is not None and len(text) < field.min_length:
-        raise InvalidValue(f"must have at least {field.min_length} characters")
-    if field.max_length is not None and len(text) > field.max_length:
-        raise InvalidValue(f"must have at most {field.max_length} characters")
-    if field.pattern and not re.search(field.pattern, text):
-        raise InvalidValue(f"must match the pattern {field.pattern}")
-
-
-def _check_number(field: Field, number: str) -> None:
-    if field.gt is not None and Decimal(number) <= field.gt:
-        raise InvalidValue(f"must be greater than {field.gt}")
-    if field.ge is not None and Decimal(number) < field.ge:
-        raise InvalidValue(f"must be at least {field.ge}")
-    if field.lt is not None and Decimal(number) >= field.lt:
-        raise InvalidValue(f"must be less than {field.lt}")
-    if field.le is not None and Decimal(number) > field.le:
-        raise InvalidValue(f"must be at most {field.le}")
-    if field.multiple_of and Fraction(number) % Fraction(field.multiple_of):
-        raise InvalidValue(f"must be a multiple of {field.multiple_of}")
-
-
-# Define the fields of each preset.
-# --------------------------------------------------------------------------------------------------
-
-Preset = Literal["product", "job", "article", "document"]
-
 PRESET_FIELDS: dict[str, dict[str, Field]] = {
     "product": {
         "name": Field(required=True, description="the product's name"),
@@ -240,10 +194,6 @@ PRESET_FIELDS: dict[str, dict[str, Field]] = {
         "text": Field(required=True, description="the main content, as Markdown"),
     },
 }
-
-
-# Define the schema: what to extract from one kind of page, however the user declared it.
-# --------------------------------------------------------------------------------------------------
 
 
 class Example(Options):
@@ -310,3 +260,45 @@ class Schema:
             examples=tuple(example for example in shown if example.values),
             model=None,
         )
+
+
+def currency_column(name: str) -> str:
+    """Return the name of the column that holds a price field's currency."""
+    return f"{name}_currency"
+
+
+def has_constraints(field: Field) -> bool:
+    """Return True if the field declares any bound, length limit or pattern."""
+    return any(getattr(field, name) is not None for name in _CONSTRAINTS)
+
+
+def check_constraints(field: Field, value: Any) -> None:
+    """Raise InvalidValue if the value, or any item of a list, breaks a constraint."""
+    if isinstance(value, list):
+        for item in value:
+            check_constraints(field, item)
+    elif value is not None:
+        _check_text(field, str(value))
+        _check_number(field, str(value))
+
+
+def _check_text(field: Field, text: str) -> None:
+    if field.min_length is not None and len(text) < field.min_length:
+        raise InvalidValue(f"must have at least {field.min_length} characters")
+    if field.max_length is not None and len(text) > field.max_length:
+        raise InvalidValue(f"must have at most {field.max_length} characters")
+    if field.pattern and not re.search(field.pattern, text):
+        raise InvalidValue(f"must match the pattern {field.pattern}")
+
+
+def _check_number(field: Field, number: str) -> None:
+    if field.gt is not None and Decimal(number) <= field.gt:
+        raise InvalidValue(f"must be greater than {field.gt}")
+    if field.ge is not None and Decimal(number) < field.ge:
+        raise InvalidValue(f"must be at least {field.ge}")
+    if field.lt is not None and Decimal(number) >= field.lt:
+        raise InvalidValue(f"must be less than {field.lt}")
+    if field.le is not None and Decimal(number) > field.le:
+        raise InvalidValue(f"must be at most {field.le}")
+    if field.multiple_of and Fraction(number) % Fraction(field.multiple_of):
+        raise InvalidValue(f"must be a multiple of {field.multiple_of}")

@@ -1,20 +1,21 @@
-"""Define a source file's top-level keys, and the loaded source."""
+"""Define a source file's top-level keys, and the loaded source.
 
-import ast
+`SourceFile` is the file's content once it is validated. `Source` adds the source's name and the
+schemas built from that content. The text under each key is its help in editors and in the manual.
+"""
+
 import glob
 import hashlib
-import inspect
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 from zoneinfo import available_timezones
 
 from pydantic import PositiveInt, field_validator, model_validator
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.options import (
@@ -31,13 +32,9 @@ from extraction_pipeline.sources.options import (
     Pattern,
     Phrase,
     WholeSiteKey,
-    listed,
 )
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Example, Field, Preset, Schema, TypeName
-
-# Define a source file's top-level keys, and the loaded source.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.sources.schema import Example, Field, Preset, Schema
 
 # Listed pages, and the detail pages that their records link to.
 Role = Literal["main", "detail"]
@@ -61,10 +58,21 @@ class Declaration(Options):
     workbook, it is the name of a sheet. By default, the main list is read.
     """
 
+    @field_validator("model")
+    @classmethod
+    def _check_class_name(cls, name: str | None) -> str | None:
+        """Refuse a language model's name, such as openai/gpt-5-mini or llama3:8b."""
+        if name and not re.fullmatch(r"[^/:]+:[^\W\d]\w*", name):
+            raise ValueError(
+                "must name a Pydantic class, as my.module:ClassName. To choose a language model, "
+                "set EXTRACTION_MODEL, or put `model: provider/name` under `llm`"
+            )
+        return name
+
     @model_validator(mode="after")
     def _check_one_base(self) -> Self:
         if self.preset and self.model:
-            raise ValueError("has both `preset` and `model`; keep one")
+            raise ValueError("has both a `preset` and a Pydantic class under `model`; keep one")
         return self
 
 
@@ -243,10 +251,6 @@ class Source:
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
 
-# Find the local files that a source names.
-# --------------------------------------------------------------------------------------------------
-
-
 def find_files(source: Source, entry: str) -> list[tuple[str, Path]]:
     """Return each file that a path or glob names, with the name it is listed under."""
     return files_beside(source.path.parent, entry)
@@ -267,51 +271,3 @@ def files_beside(sources: Path, entry: str) -> list[tuple[str, Path]]:
         if found := [(name, folder / name) for name in sorted(names) if (folder / name).is_file()]:
             return found
     return files_beside(sources, entry.replace("\\", "/")) if "\\" in entry else []
-
-
-# Generate the JSON Schema of source files, so that editors complete and check them.
-# --------------------------------------------------------------------------------------------------
-
-
-class _WithShorthands(GenerateJsonSchema):
-    """Generate a schema that also accepts a single value where `OneOrMore` does."""
-
-    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
-        full = super().function_before_schema(schema)
-        if schema["function"]["function"] is listed:
-            return {"anyOf": [full, full["items"]]}
-        return full
-
-    def model_schema(self, schema: Any) -> JsonSchemaValue:
-        block = super().model_schema(schema)
-        for name, text in _attribute_docstrings(schema["cls"]).items():
-            if name in block["properties"]:
-                block["properties"][name]["description"] = text
-        return block
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def _attribute_docstrings(model: type) -> dict[str, str]:
-    """Return the text under each key of a block.
-
-    Pydantic can do this too, but only on import, where it would slow down every command.
-    """
-    found = {}
-    for base in reversed([each for each in model.__mro__ if issubclass(each, Options)]):
-        [definition] = ast.parse(inspect.getsource(base)).body
-        for pair in pairwise(ast.iter_child_nodes(definition)):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = inspect.cleandoc(text)
-    return found
-
-
-def json_schema() -> dict[str, Any]:
-    """Return the JSON Schema of a source file, including its shorthand forms."""
-    schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
-    shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
-    schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}
-    schema["$defs"]["LlmOptions"] = {"anyOf": [schema["$defs"]["LlmOptions"], {"type": "boolean"}]}
-    return {"$schema": _WithShorthands.schema_dialect, **schema, "title": "A source"}

@@ -1,4 +1,9 @@
-"""Interpret the entries of `urls`, `url_lists` and `sitemaps` as people type them."""
+"""Interpret the entries of `urls`, `url_lists` and `sitemaps` as people type them.
+
+An entry may lack its scheme ("shop.example/kettles"), hold several addresses that were pasted
+together, or name a file. Such a file can be a list of pages to visit, or a table that is itself the
+data.
+"""
 
 import os
 import re
@@ -7,9 +12,6 @@ import zlib
 from pathlib import Path
 
 from extraction_pipeline.sources.source import SourceFile, files_beside
-
-# Clean up the entries of `urls`, `url_lists` and `sitemaps` as people type them.
-# --------------------------------------------------------------------------------------------------
 
 FILE_SUFFIXES = (
     *(".html", ".htm", ".xhtml", ".mhtml", ".mht", ".md", ".markdown", ".txt", ".xml", ".gz"),
@@ -29,6 +31,15 @@ _BULLET = re.compile(r"(?<!\S)(?:[•·–—]|\d{1,4}[.)](?= ))")
 _ENCLOSED = re.compile(r"(?<!\S)(?:[“„‘«<](\S+)[”“’»>]|\[[^\[\]]*\]\((\S+)\))(?=[,;]?(?!\S))")
 # Such as "htp://", "https:/" or "http//".
 MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE)
+
+
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
+WORKBOOK_HEAD_BYTES = 1_000_000  # how much is read of each XML file inside a workbook
+
+_ADDRESS = re.compile(r"https?://[^\s\"<>,;|]+", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(?:jpe?g|png|gif|webp|avif|svg)(?:\?|$)", re.IGNORECASE)
+_PICTURE_HEADING = re.compile(r"(?:image|img|photo|picture|thumb|logo)\w*[ _-]?(?:url|link|src)?")
+_PAGE_HEADING = re.compile(r"url|link|page|address|site")
 
 
 def split_entries(entry: str) -> list[str]:
@@ -65,24 +76,6 @@ def with_scheme(entry: str, folder: Path) -> str:
     return f"{'http' if found['local'] else 'https'}://{entry}"
 
 
-def _match_host(entry: str) -> re.Match[str] | None:
-    """Match the host name at the start of an entry, unless it is a file name like `a.html`."""
-    found = _HOST.match(entry)
-    return None if not found or found["host"].lower().endswith(FILE_SUFFIXES) else found
-
-
-# Tell whether a saved file under `urls` lists pages, or is itself a table of records.
-# --------------------------------------------------------------------------------------------------
-
-LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
-WORKBOOK_HEAD_BYTES = 1_000_000  # how much is read of each XML file inside a workbook
-
-_ADDRESS = re.compile(r"https?://[^\s\"<>,;|]+", re.IGNORECASE)
-_PICTURE = re.compile(r"\.(?:jpe?g|png|gif|webp|avif|svg)(?:\?|$)", re.IGNORECASE)
-_PICTURE_HEADING = re.compile(r"(?:image|img|photo|picture|thumb|logo)\w*[ _-]?(?:url|link|src)?")
-_PAGE_HEADING = re.compile(r"url|link|page|address|site")
-
-
 def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
     """Return True if the entry names a local file whose start looks like a list of pages."""
     suffix = Path(entry).suffix.lower()
@@ -108,6 +101,12 @@ def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
         return bool(rows) and is_one_column and has_only_addresses
     has_many_pages = sum(map(_has_page_url, rows)) > len(rows) / 4
     return len(lines) > 2 and has_many_pages and not _heads_only_pictures(lines[0])
+
+
+def _match_host(entry: str) -> re.Match[str] | None:
+    """Match the host name at the start of an entry, unless it is a file name like `a.html`."""
+    found = _HOST.match(entry)
+    return None if not found or found["host"].lower().endswith(FILE_SUFFIXES) else found
 
 
 def _is_list_workbook(path: Path, options: SourceFile) -> bool:

@@ -1,4 +1,8 @@
-"""Read YAML as people type it, and word each mistake with its line and its fix."""
+"""Read a source file or compare.yaml, and word each mistake with its line and its fix.
+
+`YamlFile` remembers the line of every key. `explain` uses that to turn Pydantic's errors into
+messages such as "kettles.yaml:2: unknown key `shedule`. Did you mean `schedule`?".
+"""
 
 import difflib
 import json
@@ -12,94 +16,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from extraction_pipeline.errors import SourceError
-
-# Read as text the unquoted values that YAML would mistake for its own syntax.
-# --------------------------------------------------------------------------------------------------
-
-_ATTRIBUTE = r"\[[^\[\]\n]*\]"
-# For each group of keys, the starts of values that YAML would misread, such as `#price`.
-_TEXT_STARTS = [
-    ("schedule", r"\*[/ ]|@"),
-    ("css|next|load_more|click|wait", r"#[A-Za-z_]|\[[\w:-]+[~|^$*]?="),
-    ("css|next|load_more|click", r"[\w.][^\n#{},]*(?<! ) #[a-z][\w-]*[ ]*\r?$"),
-    ("css|click|wait", rf"\[|[\w.][^\n#{{}},\[]*{_ATTRIBUTE}"),
-    ("path", r"@|\[[\]*?\d]|[\w.]+\["),
-]
-# A value in block style, up to a " # comment" or the end of the line.
-_IN_BLOCK = re.compile(r" +(.+?)(?= +#\s| *\r?$)", re.MULTILINE)
-# A value inside {braces}, up to a comma, a closing brace, a comment or the end of the line.
-_IN_FLOW = re.compile(
-    rf" +((?:{_ATTRIBUTE}|\([^()\n]*\)|[^,\[\]{{}}\n])+?)(?= *(?:[,}}]|\r?$| #\s))", re.M
-)
-_PLACEHOLDER = re.compile(r" +(\{(?:page|cursor|date)\})")
-# A URL inside [brackets] or {braces}, such as "https://a.example/?ids=1,2&p={page}". Plain YAML
-# would end it at the `?`, the `{` or the comma.
-_ADDRESS = re.compile(
-    r"(?=[^\s,\]}]*[?{])(?:https?://|\$(?=\{)|[\w.-]+(?::\d+)?/)"
-    r"(?:\{\w+\}|\[\w*\]|,(?![\s\]}]|https?://|\w+: )|[^\s,\[\]{}])+(?=[ ]*[,\]}\r\n])"
-)
-# In double quotes, the `\n` of `pages\new.html` would be a line break.
-_WINDOWS_PATH = re.compile(
-    r'"((?![^"\n]*\\(?:[\\"/]|u[\da-fA-F]{4}|x[\da-fA-F]{2}))[^"\n]*\\[^"\n]*\.\w{2,5})"'
-)
-# Captures the indentation of the next line that is neither blank nor a comment.
-_NEXT_INDENT = re.compile(r"[^\n]*\n(?:[ ]*(?:#.*)?\r?\n)*( *)")
-
-
-class LenientLoader(yaml.SafeLoader):
-    """Load YAML, accepting unquoted selectors, schedules and URLs, and Windows paths."""
-
-    buffer: str  # all the text, since it is given a string
-
-    def check_printable(self, data: str) -> None:
-        """Check for unprintable characters only if the text has a NUL."""
-        # Text pasted from a page can hold other stray control characters.
-        if "\x00" in data:
-            super().check_printable(data)
-
-    def fetch_value(self) -> None:
-        """Scan the colon after a key, and take an unquoted value such as a selector as text."""
-        key = self.tokens[-1] if self.tokens else None
-        super().fetch_value()
-        if isinstance(key, yaml.ScalarToken) and (found := self._unquoted_value(key)):
-            self.tokens.append(self._take(found))
-            self.allow_simple_key = False
-
-    def scan_plain(self) -> yaml.ScalarToken:
-        """Scan an unquoted scalar, keeping a URL inside brackets whole."""
-        found = _ADDRESS.match(self.buffer, self.pointer) if self.flow_level else None
-        return self._take(found) if found else super().scan_plain()
-
-    def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
-        """Scan a quoted scalar, keeping the backslashes of a Windows path."""
-        found = _WINDOWS_PATH.match(self.buffer, self.pointer)
-        return self._take(found) if found else super().scan_flow_scalar(style)
-
-    def _unquoted_value(self, key: yaml.ScalarToken) -> re.Match[str] | None:
-        """Match the value after a key, if it is text that YAML would read as its own syntax."""
-        if found := _PLACEHOLDER.match(self.buffer, self.pointer):
-            return found
-        starts = "|".join(start for keys, start in _TEXT_STARTS if key.value in keys.split("|"))
-        if not (starts and re.compile(f" +(?:{starts})", re.M).match(self.buffer, self.pointer)):
-            return None
-        if self.flow_level:
-            return _IN_FLOW.match(self.buffer, self.pointer)
-        # A user's field may itself be called `next` or `path`. If indented keys follow, the "#"
-        # after it starts a real comment.
-        below = _NEXT_INDENT.match(self.buffer, self.pointer)
-        has_block = below and key.start_mark and len(below[1]) > key.start_mark.column
-        return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
-
-    def _take(self, found: re.Match[str]) -> yaml.ScalarToken:
-        """Consume the matched text, and return it as a quoted scalar."""
-        start = self.get_mark()
-        self.forward(len(found[0]))
-        text = found[found.lastindex or 0]
-        return yaml.ScalarToken(text, False, start, self.get_mark(), "'")
-
-
-# Read YAML as people type it, and remember the line of every key.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.sources.lenient_yaml import LenientLoader
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
@@ -110,6 +27,11 @@ TYPED_BLOCK = ("fetch", "body")
 JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 
 Place = tuple[str | int, ...]
+
+
+MAX_SHOWN = 10
+
+_SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
 
 
 class YamlFile:
@@ -192,6 +114,23 @@ class YamlFile:
         return inherited | own
 
 
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Suggest the known word that is closest to a mistyped one, or else list them all."""
+    options = list(known)
+    if close := difflib.get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {', '.join(options)}."
+
+
+def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | None = None) -> str:
+    """Describe the first validation errors, one on each line, with their places in the file."""
+    lines = []
+    for detail in error.errors()[:MAX_SHOWN]:
+        where = f"{file.where(detail['loc'])}: " if file else ""
+        lines.append(where + _sentence(detail, model))
+    return "\n".join(lines)
+
+
 def _clean_pasted_text(text: str) -> str:
     """Remove code fences, and no-break spaces around keys, from text that was pasted in."""
     text = re.sub(r"\r\n?", "\n", text)
@@ -209,31 +148,6 @@ def _syntax_help(error: yaml.MarkedYAMLError) -> str:
         f"not valid YAML: {problem}. Check the indentation, and put single quotes around "
         "a value with any of : # * ? [ ] { } in it."
     )
-
-
-# Turn Pydantic's errors into sentences that name the line and the fix.
-# --------------------------------------------------------------------------------------------------
-
-MAX_SHOWN = 10
-
-_SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """Suggest the known word that is closest to a mistyped one, or else list them all."""
-    options = list(known)
-    if close := difflib.get_close_matches(word.lower(), options, n=1):
-        return f"Did you mean `{close[0]}`?"
-    return f"Use one of: {', '.join(options)}."
-
-
-def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | None = None) -> str:
-    """Describe the first validation errors, one on each line, with their places in the file."""
-    lines = []
-    for detail in error.errors()[:MAX_SHOWN]:
-        where = f"{file.where(detail['loc'])}: " if file else ""
-        lines.append(where + _sentence(detail, model))
-    return "\n".join(lines)
 
 
 def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from extraction_pipeline.cli.maintenance.backups import verify_data
-from extraction_pipeline.cli.maintenance.editing import prune_snapshots
+from extraction_pipeline.cli.maintenance.backups import prune_snapshots
+from extraction_pipeline.cli.maintenance.verifying import verify_data
 from extraction_pipeline.common import records as packed_records
 from extraction_pipeline.common.records import Evidence, packed_if_long
 from extraction_pipeline.errors import PipelineError

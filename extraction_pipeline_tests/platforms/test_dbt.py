@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
-from extraction_pipeline.cli.demo import Shop, rival_stock, serve
-from extraction_pipeline.cli.output import write_rows
+from extraction_pipeline.cli.demo.shop import Shop, rival_stock, serve
+from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline_tests.cluster.conftest import postgres
 from extraction_pipeline_tests.outputs.export.conftest import Target
 from extraction_pipeline_tests.platforms.software import INSTALLED, call

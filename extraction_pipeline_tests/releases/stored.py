@@ -11,7 +11,7 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from extraction_pipeline.cli.demo import Product, Shop
+from extraction_pipeline.cli.demo.shop import Product, Shop
 from extraction_pipeline_tests.fetching.sites import Site
 from extraction_pipeline_tests.projects import FETCH, Project, page
 from extraction_pipeline_tests.releases.surface import surface

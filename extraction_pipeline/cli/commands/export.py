@@ -1,13 +1,7 @@
-"""Define `export` and `sync`, which hand the data to another system.
+"""Define the commands `export` and `sync`, which hand the data to another system."""
 
-"Feed" has two meanings here. The Atom feed is an XML file for a news reader (`--format atom`). The
-change feed is the warehouse's numbered stream of changes and retractions, which `--cursor` reads.
-"""
-
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -16,14 +10,16 @@ from typing import IO
 import click
 
 from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
-from extraction_pipeline.cli.output import RAW_CSV, Row, counted, in_style, say, write_rows
-from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.cli.output import say
+from extraction_pipeline.cli.rows import RAW_CSV, change_rows, write_rows
+from extraction_pipeline.errors import UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.outputs.export import columns_at, cursor_text, read_cursor
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.outputs.cursor import cursor_text, read_cursor
+from extraction_pipeline.outputs.files import replacing
+from extraction_pipeline.outputs.formatting import format_count
+from extraction_pipeline.outputs.labels import read_layouts
 from extraction_pipeline.settings import Settings
-
-# `export`: records or changes as a file, with a cursor so that another system gets each one once.
-# --------------------------------------------------------------------------------------------------
 
 STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
@@ -73,14 +69,13 @@ def records(
     warehouse, style = Warehouse(settings), _output_format(output, style, raw)
     sources = stored_names(settings, names)
     if style == "atom":
-        # "Feed" in this message is the Atom feed.
-        raise UsageError("A feed is of changes. Use `export changes`.")
+        raise UsageError("An Atom feed lists changes. Use `export changes`.")
     if output and style == "xlsx":
         from extraction_pipeline.outputs.excel import write_records
 
         rows = warehouse.records_of(sources, as_of, keyed=True)
-        columns = columns_at(warehouse, sources, as_of)
-        _write_binary(partial(write_records, rows, columns), output)
+        layouts = read_layouts(warehouse, sources, as_of)
+        _write_binary(partial(write_records, rows, layouts), output)
     elif not (output and style == "parquet"):
         _write(warehouse.records_of(sources, as_of, keyed=True), style, output)
     elif len(sources) == 1:
@@ -98,7 +93,8 @@ def records(
 @click.option(
     "--cursor",
     type=FILE,
-    help="A file that remembers how far you have read. Only newer rows of the feed are written.",
+    help="A file that remembers how far you have read. Only later changes and retractions are "
+    "written.",
 )
 @click.pass_obj
 def changes(
@@ -110,7 +106,7 @@ def changes(
     since: datetime | None,
     cursor: Path | None,
 ) -> None:
-    """Write the change log or, with --cursor, what is new in the feed.
+    """Write the change log or, with --cursor, what is new since the last export.
 
     \b
       extraction-pipeline export changes --cursor crm.cursor -o batch.jsonl
@@ -123,8 +119,7 @@ def changes(
         from extraction_pipeline.outputs.atom import write_atom
 
         if cursor:
-            # An Atom reader tracks what it has seen. A cursor is only for the change feed.
-            raise UsageError("A feed reader keeps its own place. Leave out --cursor.")
+            raise UsageError("A reader of an Atom feed keeps its own place. Leave out --cursor.")
         title = f"Changes in {', '.join(sorted(set(names))) or 'all sources'}"
         _write_binary(partial(write_atom, warehouse, sources, title, since), output)
     elif cursor:
@@ -133,96 +128,6 @@ def changes(
         warehouse.export_changes(sources, output, since)
     else:
         _write_changes(warehouse, sources, warehouse.changes_of(sources, since), style, output)
-
-
-def _export_change_feed(
-    warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
-) -> None:
-    """Write the change feed's rows after a cursor file's position, and then move the cursor."""
-    position, warning = read_cursor(warehouse, cursor)
-    if warning:
-        say(warning)
-
-    def rows() -> Iterator[Row]:
-        nonlocal position
-        for row in warehouse.feed(sources, position):
-            position = row["sequence"]
-            yield row
-
-    if output and style == "parquet":
-        position = warehouse.export_feed(sources, output, position)
-    else:
-        _write_changes(warehouse, sources, rows(), style, output)
-    # The cursor moves last, so a failed export is repeated and never skipped.
-    with _replacing(cursor) as path:
-        path.write_text(cursor_text(warehouse, position), encoding="utf-8")
-    say(f"{cursor} is now at {position}.")
-
-
-def _output_format(output: Path | None, chosen: str | None, raw: bool) -> str:
-    style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
-    if style is None:
-        raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
-    if style in ("parquet", "xlsx") and not output:
-        raise UsageError(
-            f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
-        )
-    return RAW_CSV if raw and style == "csv" else style
-
-
-def _write_changes(
-    warehouse: Warehouse,
-    sources: Sequence[str],
-    rows: Iterable[Row],
-    style: str,
-    output: Path | None,
-) -> None:
-    rows = in_style(rows, style)
-    if style == "xlsx":
-        from extraction_pipeline.outputs.excel import write_changes
-
-        _write_binary(partial(write_changes, rows, columns_at(warehouse, sources, None)), output)
-    else:
-        _write(rows, style, output)
-
-
-def _write_binary(write: Callable[[IO[bytes]], list[str]], output: Path | None) -> None:
-    if output is None:
-        notes = write(sys.stdout.buffer)
-    else:
-        with _replacing(output) as path, path.open("wb") as file:
-            notes = write(file)
-    for note in notes:
-        say(note)
-
-
-def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
-    if output is None:
-        write_rows([rows], style, sys.stdout)
-        return
-    with _replacing(output) as path, path.open("w", encoding="utf-8", newline="") as file:
-        write_rows([rows], style, file)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that replaces the file only once it is written whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        yield unfinished
-        unfinished.replace(path)
-    except OSError as error:
-        raise PipelineError(
-            f"Cannot write {path}: {error.strerror}. Check that its folder is writable and its "
-            "disk has space, then export again."
-        ) from error
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-# Define the command `sync`.
-# --------------------------------------------------------------------------------------------------
 
 
 @click.command()
@@ -250,8 +155,77 @@ def sync(settings: Settings, url: str, names: Sequence[str]) -> None:
         elif synced.note:
             say(f"{synced.source}: {synced.note}")
         elif synced.records or synced.changes:
-            written = f"{counted(synced.records, 'record')} and {counted(synced.changes, 'change')}"
-            say(f"{synced.source}: wrote {written}.")
+            written = format_count(synced.records, "record"), format_count(synced.changes, "change")
+            say(f"{synced.source}: wrote {' and '.join(written)}.")
         else:
             say(f"{synced.source}: up to date.")
     click.get_current_context().exit(1 if failed else 0)
+
+
+def _export_change_feed(
+    warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
+) -> None:
+    """Write the change feed's rows after a cursor file's position, and then move the cursor."""
+    position, warning = read_cursor(warehouse, cursor)
+    if warning:
+        say(warning)
+
+    def rows() -> Iterator[Row]:
+        nonlocal position
+        for row in warehouse.feed(sources, position):
+            position = row["sequence"]
+            yield row
+
+    if output and style == "parquet":
+        position = warehouse.export_feed(sources, output, position)
+    else:
+        _write_changes(warehouse, sources, rows(), style, output)
+    # The cursor moves last, so a failed export is repeated and never skipped.
+    with replacing(cursor) as path:
+        path.write_text(cursor_text(warehouse, position), encoding="utf-8")
+    say(f"{cursor} is now at {position}.")
+
+
+def _output_format(output: Path | None, chosen: str | None, raw: bool) -> str:
+    style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
+    if style is None:
+        raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
+    if style in ("parquet", "xlsx") and not output:
+        raise UsageError(
+            f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
+        )
+    return RAW_CSV if raw and style == "csv" else style
+
+
+def _write_changes(
+    warehouse: Warehouse,
+    sources: Sequence[str],
+    rows: Iterable[Row],
+    style: str,
+    output: Path | None,
+) -> None:
+    rows = change_rows(rows, style)
+    if style == "xlsx":
+        from extraction_pipeline.outputs.excel import write_changes
+
+        _write_binary(partial(write_changes, rows, read_layouts(warehouse, sources)), output)
+    else:
+        _write(rows, style, output)
+
+
+def _write_binary(write: Callable[[IO[bytes]], list[str]], output: Path | None) -> None:
+    if output is None:
+        notes = write(sys.stdout.buffer)
+    else:
+        with replacing(output) as path, path.open("wb") as file:
+            notes = write(file)
+    for note in notes:
+        say(note)
+
+
+def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
+    if output is None:
+        write_rows([rows], style, sys.stdout)
+        return
+    with replacing(output) as path, path.open("w", encoding="utf-8", newline="") as file:
+        write_rows([rows], style, file)

@@ -1,4 +1,4 @@
-"""Define the commands that visit sources, replay their archive, or serve the UI."""
+"""Define the commands that visit sources, replay their archive, or serve the UI or a cluster."""
 
 from __future__ import annotations
 
@@ -10,21 +10,24 @@ from typing import TYPE_CHECKING
 import click
 
 from extraction_pipeline.cli.batches import materialize
-from extraction_pipeline.cli.options import TimeParameter, row_format, source_name, source_names
-from extraction_pipeline.cli.output import (
-    Row,
-    counted,
-    print_preview_summary,
-    progress_line,
-    say,
-    write_rows,
+from extraction_pipeline.cli.options import (
+    TimeParameter,
+    port_option,
+    row_format,
+    source_name,
+    source_names,
 )
+from extraction_pipeline.cli.output import print_preview_summary, progress_line, say
+from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.errors import UsageError, describe_error
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.outputs.formatting import format_count
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources import Source
-    from extraction_pipeline.visits import Mode
+    from extraction_pipeline.visits import Mode, VisitOutcome
+
 
 LONGEST_BACKFILL = timedelta(days=36_600)  # about 100 years
 
@@ -36,7 +39,7 @@ LONGEST_BACKFILL = timedelta(days=36_600)  # about 100 years
 def preview(settings: Settings, names: Sequence[str], style: str) -> None:
     """Fetch and extract now, and store nothing."""
     sources, all_loaded = _usable_sources(settings, names)
-    _exit(show_previews(settings, sources, style) and all_loaded)
+    _exit(_show_previews(settings, sources, style) and all_loaded)
 
 
 @click.command()
@@ -49,10 +52,8 @@ def run(settings: Settings, names: Sequence[str]) -> None:
     """
     sources, all_loaded = _usable_sources(settings, names)
     today = datetime.now(UTC).date()
-    _exit(
-        materialize(settings, {source.name: [(today, "visit")] for source in sources})
-        and all_loaded
-    )
+    succeeded = materialize(settings, {source.name: [(today, "visit")] for source in sources})
+    _exit(succeeded and all_loaded)
 
 
 @click.command()
@@ -87,7 +88,7 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
         archived = set(archived_days(Archive(settings.archive), source.name))
         known = [day for day in days if day in archived or day == today or source.dated_urls]
         if empty := len(days) - len(known):
-            say(f"{source.name}: skipped {counted(empty, 'day')} with no archived visit")
+            say(f"{source.name}: skipped {format_count(empty, 'day')} with no archived visit")
         plan[source.name] = [
             (day, "visit" if day == today and day not in archived else "replay") for day in known
         ]
@@ -118,44 +119,7 @@ def import_(settings: Settings, name: str, paths: Sequence[Path], at: datetime |
 
 
 @click.command()
-@source_names
-@click.option(
-    "--keep-days",
-    type=click.IntRange(0, LONGEST_BACKFILL.days),
-    required=True,
-    metavar="N",
-    help="Keep the pages of this many days before today.",
-)
-@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
-@click.pass_obj
-def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: bool) -> None:
-    """Delete old pages from the archive, and old runs from Dagster's history.
-
-    Records and their history stay, but the pruned days can no longer be replayed.
-    """
-    from extraction_pipeline.cli.maintenance.editing import prune_snapshots
-    from extraction_pipeline.common.archive import Archive
-    from extraction_pipeline.orchestration.run_history import prune_runs
-    from extraction_pipeline.visits import prune_archive
-
-    first_kept = datetime.now(UTC).date() - timedelta(days=keep_days)
-    visits, pages = prune_archive(Archive(settings.archive), names, first_kept, dry_run=dry_run)
-    verb = "Would delete" if dry_run else "Deleted"
-    say(f"{verb} {counted(pages, 'page')} of {counted(visits, 'visit')} before {first_kept}.")
-    if files := prune_snapshots(settings, names, first_kept, dry_run=dry_run):
-        say(f"{verb} {counted(files, 'snapshot file')} that no visit needs.")
-    if runs := prune_runs(settings, names, first_kept, dry_run=dry_run):
-        say(f"{verb} {counted(runs, 'run')} from Dagster's history.")
-
-
-@click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    default=3000,
-    show_default=True,
-    help="The port of the UI.",
-)
+@port_option
 @click.pass_obj
 def ui(settings: Settings, port: int) -> None:
     """Serve the Dagster UI on loopback, and run the schedules.
@@ -203,7 +167,14 @@ def show_ui(settings: Settings, port: int) -> None:
         _exit(serve_ui(settings, port) == 0)
 
 
-def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> bool:
+def preview_rows(source: Source, outcome: VisitOutcome) -> Iterator[Row]:
+    """Yield a preview's records as the rows that the command `records` would print."""
+    for record in outcome.records:
+        values = {name: record.values.get(name) for name in source.table.columns}
+        yield {"source": source.name, "url": record.url, "record": values}
+
+
+def _show_previews(settings: Settings, sources: Sequence[Source], style: str) -> bool:
     """Preview each source and print its records. Return False if any source failed."""
     from extraction_pipeline import visits
 
@@ -217,9 +188,7 @@ def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> 
             outcome = visits.VisitOutcome("failed", describe_error(error))
         print_preview_summary(source.name, outcome)
         failed.append(outcome.status == "failed")
-        for record in outcome.records:
-            values = {name: record.values.get(name) for name in source.table.columns}
-            yield {"source": source.name, "url": record.url, "record": values}
+        return preview_rows(source, outcome)
 
     write_rows(map(rows_of, sources), style)
     return not any(failed)

@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from extraction_pipeline.cli.options import row_format, source_name, source_names, stored_names
-from extraction_pipeline.cli.output import Row, say, write_rows
+from extraction_pipeline.cli.output import say
+from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.settings import Settings
 
 REPAIR_COLUMNS = (

@@ -1,37 +1,39 @@
 """Define the commands that set a project up: `demo`, `add`, `doctor`, `login` and `schema`."""
 
+from __future__ import annotations
+
 import json
 import sys
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from extraction_pipeline.cli.commands.run import show_ui
-from extraction_pipeline.cli.options import require_data, row_format
+from extraction_pipeline.cli.commands.run import preview_rows, show_ui
+from extraction_pipeline.cli.options import port_option, require_data, row_format
 from extraction_pipeline.cli.output import (
-    Row,
     print_preview_summary,
     print_run_summary,
     progress_line,
     say,
-    write_rows,
 )
+from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from extraction_pipeline.cli.onboarding import AddOptions, SourceBuilder
+    from extraction_pipeline.cli.onboarding.builder import Draft
+
 
 FIRST_ROWS = 5
 
 
 @click.command()
 @click.option("--ui", "with_ui", is_flag=True, help="Open the Dagster UI afterwards.")
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    default=3000,
-    show_default=True,
-    help="The port of the UI.",
-)
+@port_option
 @row_format
 def demo(with_ui: bool, port: int, style: str) -> None:
     """Watch a bundled shop change its prices and design, beside a rival.
@@ -61,10 +63,11 @@ def demo(with_ui: bool, port: int, style: str) -> None:
 
 
 def _essentials(row: Row) -> Row:
+    """Keep only a record's fields, or only what a change is about, for a narrow table."""
     if "record" in row:
         return dict(row["record"])
-    shown = ("key", "kind", "field", "old", "new")
-    return {name: row[name] if row["field"] or name in shown[:2] else None for name in shown}
+    values = {name: row[name] if row["field"] else None for name in ("field", "old", "new")}
+    return {"key": row["key"], "kind": row["kind"], **values}
 
 
 @click.command()
@@ -169,36 +172,36 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
     options = AddOptions(key=key.replace(",", " ").split(), **flags)
     with progress_line(options.source_name) as progress:
         builder = SourceBuilder(settings, options, progress)
-        may_offer = api is None and not (
-            options.declares_fields or options.sentence or options.follow
-        )
-        offer = builder.platform_draft() if api or may_offer else None
-        if api and not (offer := offer or builder.api_draft()):
-            raise PipelineError(
-                "That site has no platform's listing, and the page calls no API that answers with "
-                "no cookie or token. Leave out --api."
-            )
-        draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
+        draft = _choose_draft(builder, options, api)
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
     print_preview_summary(name, outcome)
     for doubt in draft.plan.doubts:
         if not (options.key and "`key`" in doubt):
             say(f"  {doubt}")
-    rows = [
-        {
-            "source": name,
-            "url": record.url,
-            "record": {column: record.values.get(column) for column in draft.source.table.columns},
-        }
-        for record in outcome.records
-    ]
-    write_rows([map(_essentials, rows[:FIRST_ROWS]) if style == "table" else rows], style)
+    rows = preview_rows(draft.source, outcome)
+    if style == "table":
+        rows = map(_essentials, islice(rows, FIRST_ROWS))
+    write_rows([rows], style)
     say(f"Wrote {builder.write(draft)}")
     if outcome.status == "failed":
         say(f"Mend the file, then try: extraction-pipeline preview {name}")
         click.get_current_context().exit(1)
     say(f"Next: extraction-pipeline run {name}")
+
+
+def _choose_draft(builder: SourceBuilder, options: AddOptions, api: bool | None) -> Draft:
+    """Draft the source from the site's API if the user wants that, and else from its pages."""
+    if api:
+        if draft := builder.platform_draft() or builder.api_draft():
+            return draft
+        raise PipelineError(
+            "That site has no platform's listing, and the page calls no API that answers with "
+            "no cookie or token. Leave out --api."
+        )
+    may_offer = api is None and not (options.declares_fields or options.sentence or options.follow)
+    offer = builder.platform_draft() if may_offer else None
+    return offer if offer and _accepts(offer.plan.found) else builder.draft()
 
 
 def _is_interactive() -> bool:

@@ -1,13 +1,11 @@
-"""Define the commands that show what is stored, such as `records`, `changes` and `compare`."""
+"""Define the commands that show what is stored, such as `records`, `changes` and `status`."""
 
-import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from extraction_pipeline.cli.options import (
     TimeParameter,
@@ -19,21 +17,27 @@ from extraction_pipeline.cli.options import (
     source_names,
     stored_names,
 )
-from extraction_pipeline.cli.output import Row, by_source, held_note, in_style, say, write_rows
+from extraction_pipeline.cli.output import held_note, say
+from extraction_pipeline.cli.rows import by_source, change_rows, write_rows
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.database.publishing import kept_files
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import count_changes, sum_counts
+from extraction_pipeline.outputs.formatting import format_count, format_time
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from extraction_pipeline.history.comparison import ComparedOffer, Comparison
+    pass
 
-# Commands that show what is stored.
-# --------------------------------------------------------------------------------------------------
 
 # Column headings for `status` without --since, when each of these figures covers its own period.
 OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
+
+
+@click.group()
+def alerts() -> None:
+    """Try alert rules on past history."""
 
 
 @click.command()
@@ -63,7 +67,7 @@ def changes(settings: Settings, names: Sequence[str], since: datetime | None, st
       extraction-pipeline changes --since 24h
     """
     warehouse, names = Warehouse(settings), stored_names(settings, names)
-    write_rows([in_style(warehouse.changes_of(names, since), style)], style)
+    write_rows([change_rows(warehouse.changes_of(names, since), style)], style)
     if style == "table" and names:
         say(sum_counts(count_changes(warehouse, names, since).values()).sentence)
 
@@ -93,7 +97,7 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     Changes are those of the last good visit, and repairs and spend cover 30 days. With --since,
     all three cover that period, as they do in the report.
     """
-    from extraction_pipeline.cli.maintenance.editing import likely_renamed
+    from extraction_pipeline.cli.maintenance.renaming import likely_renamed
     from extraction_pipeline.reporting import source_status
 
     require_data(settings)
@@ -102,12 +106,11 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     renamed = likely_renamed(settings)
     by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
     for row in rows:
-        own = by_name.get(row["source"], [])
+        name = row["source"]
+        own = by_name.get(name, [])
         row["held"] = len(own)
         parts = [held_note(len(own), own[0]) if own else "", row.pop("note")]
-        parts += [
-            _rename_note(old, row["source"]) for old in renamed if renamed[old] == row["source"]
-        ]
+        parts += [_rename_note(old, name) for old, new in renamed.items() if new == name]
         row["note"] = " ".join(filter(None, parts))
     if not rows:
         say(f"{settings.sources} has no source file. Make one with `add URL`.")
@@ -117,8 +120,9 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     for name, note in notes.items():
         if note:
             say(f"{name}: {note}")
-    for old in (old for old, new in renamed.items() if not (new or names)):
-        say(_rename_note(old, "NEW"))
+    for old, new in renamed.items():
+        if not (new or names):
+            say(_rename_note(old, "NEW"))
     for file in kept_files(settings.data):
         say(f"{file} has tables that you made. Copy them elsewhere, then delete it.")
 
@@ -154,112 +158,6 @@ def report(
     say(f"Wrote {path}")
 
 
-def _rename_note(old: str, new: str) -> str:
-    return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
-
-
-def _compact(row: Row, since: datetime | None) -> Row:
-    from extraction_pipeline.outputs.report.health import show_spend
-
-    last_good, share = row["last_good"], row["fast_path"]
-    shown = {name: value for name, value in row.items() if name != "tokens"} | {
-        "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
-        "fast_path": None if share is None else f"{share:.0%}",
-        "spend": show_spend(row["spend"], row["tokens"]),
-    }
-    headings = {} if since else OWN_PERIODS
-    return {headings.get(name, name): value for name, value in shown.items()}
-
-
-# `compare`: one product across shops.
-# --------------------------------------------------------------------------------------------------
-
-COLUMNS = (
-    *("product", "source", "key", "price", "currency", "cheapest", "matched_by"),
-    *("shop", "last_seen_at", "note"),
-)
-
-
-@click.command()
-@source_names
-@click.option("--suggest", is_flag=True, help="Print likely matches to confirm in compare.yaml.")
-@row_format
-@click.pass_obj
-def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str) -> None:
-    """Show each product that several sources sell, and where it is cheapest.
-
-    Offers match by your own code in a list of links, by GTIN, by brand and part number, or as
-    compare.yaml in the data folder declares. A price that was not read lately is never cheapest.
-    """
-    sources = stored_names(settings, names)
-    if not sources:
-        return
-    comparison = Warehouse(settings).compare(sources, unmatched=suggest)
-    for warning in comparison.warnings:
-        say(f"Warning: {warning}")
-    if suggest:
-        _suggest(settings, comparison, sources, style)
-        return
-    shape = {"table": _for_people, "jsonl": _brief}.get(style, msgspec.to_builtins)
-    write_rows([map(shape, comparison.offers)], style)
-    if len(sources) < 2 and not comparison.offers:
-        say("It takes two sources to compare, or a list of links with `compare_by`.")
-    elif not comparison.offers:
-        say(
-            "No two sources share a GTIN, or a brand and part number. "
-            "`compare --suggest` lists close names to confirm."
-        )
-    elif any(offer.note.startswith("no rate") for offer in comparison.offers):
-        say(f"To compare across currencies, give `currency` and `rates` in {settings.comparison}.")
-
-
-def _brief(offer: "ComparedOffer") -> Row:
-    return {name: getattr(offer, name) for name in COLUMNS}
-
-
-def _for_people(offer: "ComparedOffer") -> Row:
-    is_converted = offer.compared_currency not in (None, offer.currency)
-    converted = f"{offer.compared_price:.2f} {offer.compared_currency}" if is_converted else ""
-    return {
-        "product": offer.product,
-        "shop": offer.shop,
-        "name": offer.name,
-        "price": offer.price,
-        "currency": offer.currency,
-        "cheapest": "yes" if offer.cheapest else "",
-        "matched_by": offer.matched_by,
-        "last_seen": offer.last_seen_at and offer.last_seen_at.date(),
-        "note": ", ".join(filter(None, [offer.note, converted])),
-    }
-
-
-def _suggest(settings: Settings, comparison: "Comparison", sources: list[str], style: str) -> None:
-    from extraction_pipeline.outputs.compare import as_declarations, suggest_matches
-
-    found = suggest_matches(comparison.matches, sources)
-    if style != "table":
-        rows = (
-            {"source": one.source, "key": one.key, "name": one.name, "why": why}
-            | {"other_source": other.source, "other_key": other.key, "other_name": other.name}
-            for one, other, why in found
-        )
-        write_rows([rows], style)
-    elif found:
-        sys.stdout.write(as_declarations(found, comparison.matches))
-        say(f"Check each, and copy those that are one product to {settings.comparison}.")
-    if not found:
-        say("No unmatched offers have close names.")
-
-
-# `alerts`: trying rules on the past.
-# --------------------------------------------------------------------------------------------------
-
-
-@click.group()
-def alerts() -> None:
-    """Try alert rules on past history."""
-
-
 @alerts.command("try")
 @source_name
 @click.option("--rule", "rules", multiple=True, help="Try this rule in place of the source's own.")
@@ -281,7 +179,6 @@ def try_(
       extraction-pipeline alerts try kettles --rule "price is the lowest in 30 days"
     """
     from extraction_pipeline.outputs.alerts.sending import past_digests
-    from extraction_pipeline.outputs.formatting import format_count, format_time
     from extraction_pipeline.sources import require_source
     from extraction_pipeline.sources.alert_rules import AlertOptions, check_options, parse_rule
 
@@ -302,3 +199,21 @@ def try_(
         click.echo(f"== {digest.title}\n\n{digest.body()}\n")
         count += 1
     say(f"{format_count(count, 'alert')} since {format_time(since)}. Nothing was sent.")
+
+
+def _rename_note(old: str, new: str) -> str:
+    return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
+
+
+def _compact(row: Row, since: datetime | None) -> Row:
+    """Shorten a row of `status` for a table."""
+    from extraction_pipeline.outputs.report.health import show_spend
+
+    last_good, share = row["last_good"], row["fast_path"]
+    shown = {name: value for name, value in row.items() if name != "tokens"} | {
+        "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
+        "fast_path": None if share is None else f"{share:.0%}",
+        "spend": show_spend(row["spend"], row["tokens"]),
+    }
+    headings = {} if since else OWN_PERIODS
+    return {headings.get(name, name): value for name, value in shown.items()}

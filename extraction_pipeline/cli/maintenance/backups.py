@@ -1,149 +1,24 @@
-"""Verify a data folder, back it up, and restore it."""
+"""Back up and restore a data folder, and prune the snapshot files that no visit needs.
 
-import hashlib
+A backup is itself a data folder, with the archive inside it even if the original's is in an object
+store. Pruning is here because it must never overlap a backup.
+"""
+
 import os
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple
 
-import zstandard
-
-from extraction_pipeline.common.archive import Archive, digest_in, page_path, sync_paths
+from extraction_pipeline.common.archive import Archive, page_path, sync_paths
 from extraction_pipeline.common.locking import locked
-from extraction_pipeline.errors import NewerFormatError, PipelineError, UsageError
+from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.observations import SnapshotFiles
-from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
-
-# Check the warehouse against its change log and the archive against its hashes, for `verify`.
-# --------------------------------------------------------------------------------------------------
-
-SNAPSHOT_FILES = """
-    SELECT observed_at, records_file FROM internal.snapshots
-    WHERE source = ? AND records_file IS NOT NULL ORDER BY position
-"""
-
-
-class DataProblem(NamedTuple):
-    """Describe one problem in the data: where it is, what it is and how to fix it."""
-
-    place: str
-    problem: str
-    mend: str
-
-
-def verify_data(
-    settings: Settings, names: Sequence[str] = (), *, mend: bool = False
-) -> list[DataProblem]:
-    """Return the problems in the named sources' data. With `mend`, first fix what can be fixed.
-
-    With no names, check all sources and the rest of the archive too.
-    """
-    warehouse = Warehouse(settings)
-    archive = Archive(settings.archive)
-    faults: list[DataProblem] = []
-    try:
-        for source in names or warehouse.sources():
-            faults += _source_faults(warehouse, archive, source, mend)
-        if mend:
-            warehouse.publish(anew=True)
-        if problem := warehouse.published_copy_problem():
-            faults.append(
-                DataProblem(str(settings.published), problem, "`verify --mend` replaces it.")
-            )
-    except NewerFormatError:
-        raise
-    except PipelineError as error:
-        advice = (
-            "If it is damaged, move it away: the next run starts from extractions.duckdb. "
-            "If that is damaged too, `restore` a backup."
-        )
-        faults.append(DataProblem("the warehouse", str(error), advice))
-    return [*faults, *_archive_faults(archive, names, mend)]
-
-
-def _source_faults(
-    warehouse: Warehouse, archive: Archive, source: str, mend: bool
-) -> Iterator[DataProblem]:
-    """Yield a source's missing or damaged visit files, and its inconsistencies.
-
-    With `mend`, rebuild it if possible.
-    """
-    files, lost = SnapshotFiles(archive, source), set()
-    for row in warehouse.query(SNAPSHOT_FILES, [source]):
-        try:
-            files.check(row["records_file"])
-        except LostFileError as error:
-            # Many visits can need one file, and the first of them is the one that wrote it.
-            if error.path not in lost:
-                day = row["observed_at"].date()
-                yield DataProblem(
-                    error.path,
-                    "it is missing or damaged; the table is not affected",
-                    f"Copy it from a backup, or `backfill {source} --from {day} --to {day}`.",
-                )
-            lost.add(error.path)
-    problems = warehouse.inconsistencies(source)
-    if problems and mend and not lost:
-        warehouse.rebuild(source)
-        problems = warehouse.inconsistencies(source)
-    advice = "`verify --mend` works it out anew from the visits' files, once those are whole."
-    yield from (DataProblem(source, problem, advice) for problem in problems)
-
-
-def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Iterator[DataProblem]:
-    """Yield the damaged files and missing pages. With `mend`, delete the damaged ones instead."""
-    visits = [path for name in names or [""] for path in archive.walk(f"visits/{name}".rstrip("/"))]
-    damaged = {
-        path
-        for path in [*visits, *([] if names else archive.walk("replies"))]
-        if _is_damaged(archive, path)
-    }
-    listed = pages_listed_in(archive, set(visits) - damaged)
-    lost = []
-    for path in map(page_path, sorted(listed if names else listed.union(archive.page_digests()))):
-        is_damaged = _is_damaged(archive, path)
-        if is_damaged:
-            damaged.add(path)
-        # A visit needs this page, and it is missing or is about to be deleted as damaged.
-        if digest_in(path) in listed and (is_damaged is None or (is_damaged and mend)):
-            lost.append(path)
-    for path in sorted(damaged):
-        if mend:
-            archive.delete(path)
-        else:
-            advice = "Copy it from a backup, or delete it with `verify --mend`."
-            yield DataProblem(path, "it is damaged", advice)
-    # Read the lists again: a page is not lost if `prune` has just deleted its visits.
-    for path in lost and sorted(
-        set(lost) & set(map(page_path, pages_listed_in(archive, set(visits) - damaged)))
-    ):
-        yield DataProblem(
-            path,
-            "a visit lists this page, which is missing; the table is not affected",
-            "`run` fetches it if the site still has it. Else copy it from a backup, or `prune`.",
-        )
-
-
-def _is_damaged(archive: Archive, path: str) -> bool | None:
-    """Return True if a file fails to decompress or to match its hash, and None if it is missing."""
-    try:
-        content = zstandard.decompress(archive.read(path))
-    except FileNotFoundError:
-        return None
-    except zstandard.ZstdError:
-        return True
-    return path.startswith("pages/") and hashlib.sha256(content).hexdigest() != digest_in(path)
-
-
-# Back up and restore a data folder. A backup is a data folder with the archive inside it.
-# --------------------------------------------------------------------------------------------------
 
 # Lists of visits come before pages, so that every page that they name is there.
 ARCHIVED = ("snapshots", "visits", "pages", "replies")
@@ -170,19 +45,12 @@ def back_up(settings: Settings, target: Path) -> None:
     partial = target.with_name(f".{target.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
-        with apart_from_other_upkeep(settings):
+        with _backup_lock(settings):
             _copy(settings, Settings(partial))
         partial.replace(target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     sync_paths([target.parent])
-
-
-def apart_from_other_upkeep(settings: Settings) -> AbstractContextManager[None]:
-    """Lock `backup` against `prune`, which could delete a file that the backup refers to."""
-    if not os.access(settings.state, os.W_OK):
-        return nullcontext()
-    return locked(settings.state / "upkeep.lock", "a `backup` or a `prune` to finish")
 
 
 def restore_backup(backup: Path, settings: Settings) -> None:
@@ -204,6 +72,34 @@ def restore_backup(backup: Path, settings: Settings) -> None:
             "folder is writable, then restore again."
         ) from error
     (settings.data / UNFINISHED).unlink()
+
+
+def prune_snapshots(
+    settings: Settings, names: Sequence[str], first_kept: date, *, dry_run: bool = False
+) -> int:
+    """Delete the snapshot files from before a day that no visit needs, and return how many.
+
+    Visits that an earlier release stored whole are first stored as their differences.
+    """
+    warehouse = Warehouse(settings)
+    sources = [name for name in warehouse.sources() if name in (names or [name])]
+    if not sources:
+        return 0
+    with _backup_lock(settings):
+        rewritten = sum(warehouse.compact(each, first_kept, dry_run=dry_run) for each in sources)
+        if dry_run:
+            return rewritten + sum(
+                warehouse.sweep(each, first_kept, dry_run=True) for each in sources
+            )
+        warehouse.publish()  # the published copy must not refer to files that are about to go
+        return sum(warehouse.sweep(each, first_kept) for each in sources)
+
+
+def _backup_lock(settings: Settings) -> AbstractContextManager[None]:
+    """Keep `backup` and `prune` apart, since `prune` could delete a file that the backup needs."""
+    if not os.access(settings.state, os.W_OK):
+        return nullcontext()
+    return locked(settings.state / "upkeep.lock", "a `backup` or a `prune` to finish")
 
 
 def _was_interrupted(origin: Settings, settings: Settings) -> bool:

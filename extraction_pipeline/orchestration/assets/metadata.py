@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
-import msgspec
 
+from extraction_pipeline.outputs.formatting import exact_text
 from extraction_pipeline.sources import Source
 
 LONGEST_CELL = 300
@@ -50,11 +50,8 @@ def _value(value: Any) -> dg.MetadataValue[Any] | int | float:
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
     names = list(dict.fromkeys(name for row in rows for name in row))
-    records = [dg.TableRecord({name: _cell(row.get(name)) for name in names}) for row in rows]
+    records = [
+        dg.TableRecord({name: exact_text(row.get(name))[:LONGEST_CELL] for name in names})
+        for row in rows
+    ]
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(n) for n in names]))
-
-
-def _cell(value: Any) -> str:
-    plain = msgspec.to_builtins(value)
-    text = plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
-    return "" if value is None else text[:LONGEST_CELL]

@@ -1,4 +1,9 @@
-"""Match changes against a source's alert rules, and deliver digests through Apprise."""
+"""Match changes against a source's alert rules, and deliver digests through Apprise.
+
+A digest is one alert message. `sending` drives the work: `builder` makes digests from `sections`,
+`rivals` and `topics`, `outbox` stores them, and `delivery` sends them. `sources/alert_rules.py`
+parses the rules.
+"""
 
 from extraction_pipeline.outputs.alerts.sending import (
     check_alerts,

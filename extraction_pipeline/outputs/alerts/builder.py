@@ -9,17 +9,11 @@ from msgspec import Struct
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.outputs.alerts.digest import Digest, MessageWriter, Section
-from extraction_pipeline.outputs.alerts.sections import (
-    LIVE,
-    MESSAGE_LENGTH,
-    STANDING,
-    Pair,
-    Row,
-    change_sections,
-    find_undercuts,
-    rival_sections,
-)
+from extraction_pipeline.outputs.alerts.matching import AlertedVisit
+from extraction_pipeline.outputs.alerts.rivals import Pair, find_undercuts, rival_sections
+from extraction_pipeline.outputs.alerts.sections import MESSAGE_LENGTH, change_sections
 from extraction_pipeline.outputs.formatting import clip, format_time
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertRule
@@ -77,8 +71,8 @@ def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
 class DigestBuilder:
     """Turn the visits after a cursor into digests, moving the cursor forward.
 
-    The cursor records what has been reported. A trial (`alerts try`) goes over past visits, live or
-    not.
+    A live visit is one that fetched the site, and not a backfill or an import. Only those raise
+    alerts. A trial (`alerts try`) takes all visits as live, up to the time that `read` is given.
     """
 
     def __init__(
@@ -96,8 +90,8 @@ class DigestBuilder:
         self._rules = rules
         self._events = {rule.event for rule in rules}
         self._cursor = cursor
-        self._wording = MessageWriter(source, message)
-        self._is_trial = is_trial  # it sees all visits up to the time of reading, and no later one
+        self._writer = MessageWriter(source, message)
+        self._is_trial = is_trial
         self.warnings: list[str] = []
 
     def read(self, now: datetime) -> list[Digest]:
@@ -131,39 +125,27 @@ class DigestBuilder:
         cursor = self._cursor
         sections = []
         if visit["eventful"] or not self._is_trial:
-            # A real alert reads the changes as the visit first wrote them to the change feed. A
-            # trial reads them as the change log has them today.
-            changes_sql = STANDING if self._is_trial else LIVE
-            sections = change_sections(
-                self._warehouse, self._source, visit, self._rules, self._wording, changes_sql
-            )
-            sections += self._topics(visit, changes_sql)
+            alerted = AlertedVisit(self._warehouse, self._source, visit, self._is_trial)
+            sections = change_sections(alerted, self._rules, self._writer) + self._topics(alerted)
         unread = self._newly_unread(visit)
-        mended = cursor.failing_since is not None and visit["observed_at"] >= cursor.failing_since
-        if mended or (cursor.stale and not stale and cursor.failing_since is None):
+        has_recovered = (
+            cursor.failing_since is not None and visit["observed_at"] >= cursor.failing_since
+        )
+        if has_recovered or (cursor.stale and not stale and cursor.failing_since is None):
             sections.append(Section("working again", []))
             cursor.failing_since = None
         footer = f"Visit of {format_time(visit['observed_at'])}"
         cursor.stale = cursor.stale and stale
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
 
-    def _topics(self, visit: Row, changes_sql: str) -> list[Section]:
-        """Return the sections for `about` rules, which the model judges."""
+    def _topics(self, visit: AlertedVisit) -> list[Section]:
+        """Return the sections for `about` rules, which the language model judges."""
         if "about" not in self._events:
             return []
-        from extraction_pipeline.outputs.alerts.topics import (
-            topic_sections,  # the model is slow to import
-        )
+        from extraction_pipeline.outputs.alerts.topics import topic_sections  # slow to import
 
-        warehouse, source, wording = self._warehouse, self._source, self._wording
-        return [
-            section
-            for rule in self._rules
-            if rule.event == "about"
-            for section in topic_sections(
-                warehouse, source, visit, rule, wording, changes_sql, is_trial=self._is_trial
-            )
-        ]
+        rules = (rule for rule in self._rules if rule.event == "about")
+        return [section for rule in rules for section in topic_sections(visit, rule, self._writer)]
 
     def _rivals(self, until: datetime) -> list[Digest]:
         """Report rivals that have become cheaper, after a visit to any source.
@@ -182,6 +164,7 @@ class DigestBuilder:
         before = cursor.rivals
         visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, cursor.since, until])
         moment, committed_at = visits[0].values() if visits else (None, None)
+        # Compare only if some source was visited, or a visit was stored, since the last comparison.
         if moment is None or (
             moment <= before.as_of and before.committed_at in (None, committed_at)
         ):
@@ -192,7 +175,7 @@ class DigestBuilder:
         # date. Keep them as cheaper, so that they do not alert again when that shop is back.
         cursor.rivals = RivalCursor(rule.text, moment, [*cheaper, *unverified], committed_at)
         sections = rival_sections(
-            warehouse, source, rule, fresh, (before.as_of, moment), self._wording
+            warehouse, source, rule, fresh, (before.as_of, moment), self._writer
         )
         return [Digest(source.name, sections, f"As of {format_time(moment)}")]
 

@@ -17,6 +17,7 @@ from extraction_pipeline.sources.secrets import SECRET
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
+
 TIMEOUT = 30  # seconds
 # These log URLs, and a webhook's URL is its password.
 LOGGERS = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.util.retry")
@@ -26,7 +27,7 @@ LITERAL_SERVICES = ("NotifyEmail", "NotifyJSON", "NotifyXML", "NotifyForm")
 # which Apprise passes through. A zero-width space after these signs stops that.
 MARKUP = re.compile(r"[@<\]]")
 
-_captured_logs: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
+_captured_logs: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 class DeliveryError(PipelineError):
@@ -65,20 +66,17 @@ def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
     import apprise
 
     service = open_service(address)
-    if alert_id:
-        _identify(service, alert_id)
+    _attach_data(service, digest, alert_id)
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # Escaping can lengthen a body, and one that is refused would hold up those behind it.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
-    if type(service).__name__ == "NotifyJSON":
-        _add_changes(service, digest)
     body = _disable_markup(service, digest.body(lambda text: _fits(service, digest.title, text)))
-    with _private_logs() as overheard:
+    with _private_logs() as warnings:
         result = apprise.Apprise(service).notify(
             body, digest.title, digest.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT
         )
     if not result:
-        raise DeliveryError(_reason(" ".join(overheard), timed_out=result.timeout_count > 0))
+        raise DeliveryError(_reason(" ".join(warnings), timed_out=result.timeout_count > 0))
 
 
 def may_take_data(address: str) -> bool:
@@ -109,16 +107,15 @@ def _fits(service: NotifyBase, title: str, text: str) -> bool:
     return size <= service.body_maxlen and not has_too_many_lines
 
 
-def _add_changes(service: Any, digest: Digest) -> None:
-    service.payload_extras.setdefault("changes", digest.changes)
-
-
-def _identify(service: Any, alert_id: str) -> None:
-    """Attach the alert's id where the service allows it, so that a receiver can drop a repeat."""
-    if type(service).__name__ in LITERAL_SERVICES:
+def _attach_data(service: Any, digest: Digest, alert_id: str) -> None:
+    """Attach what the service can carry: the id, by which to drop a repeat, and the changes."""
+    kind = type(service).__name__
+    if alert_id and kind in LITERAL_SERVICES:
         service.headers.setdefault("X-Alert-Id", alert_id)
-    if type(service).__name__ == "NotifyJSON":
-        service.payload_extras.setdefault("id", alert_id)
+    if kind == "NotifyJSON":
+        service.payload_extras.setdefault("changes", digest.changes)
+        if alert_id:
+            service.payload_extras.setdefault("id", alert_id)
 
 
 def _reason(log: str, *, timed_out: bool) -> str:
@@ -143,16 +140,16 @@ def _private_logs() -> Iterator[list[str]]:
     """
     for name in LOGGERS:
         logging.getLogger(name).addFilter(_divert)
-    overheard: list[str] = []
-    token = _captured_logs.set(overheard)
+    warnings: list[str] = []
+    token = _captured_logs.set(warnings)
     try:
-        yield overheard
+        yield warnings
     finally:
         _captured_logs.reset(token)
 
 
 def _divert(record: logging.LogRecord) -> bool:
-    overheard = _captured_logs.get()
-    if overheard is not None and record.levelno >= logging.WARNING:
-        overheard.append(record.getMessage())
-    return overheard is None
+    warnings = _captured_logs.get()
+    if warnings is not None and record.levelno >= logging.WARNING:
+        warnings.append(record.getMessage())
+    return warnings is None

@@ -1,4 +1,8 @@
-"""Define an alert message, and write its items in the default wording or the user's."""
+"""Define a digest, which is one alert message, and write the items in it.
+
+A digest has sections, and each section has a heading and items. It is kept in these parts until it
+is sent, so that it can be cut to each service's length limit.
+"""
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -7,20 +11,23 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from extraction_pipeline.outputs.formatting import RecordLabel, as_number, clip
+from extraction_pipeline.outputs.formatting import as_number, clip
+from extraction_pipeline.outputs.labels import RecordLabel
 from extraction_pipeline.sources import Source
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources.alert_templates import MessageTemplate
 
-# Define an alert message, kept in parts so that it can be cut to each service's length limit.
-# --------------------------------------------------------------------------------------------------
 
 MAX_ITEMS = 10  # under one heading
 MAX_CHANGES = 10_000  # under one heading, as data for a webhook
 MAX_LENGTH = 2800  # characters of a message's body
 MAX_TITLE_LENGTH = 120
-TROUBLES = ("failing", "stale", "not extracted", "working again", "not checked")
+# The headings of the sections about a source's health.
+HEALTH_HEADINGS = ("failing", "stale", "not extracted", "working again", "not checked")
+
+
+LINK_LENGTH, TEXT_LENGTH, ITEM_LENGTH = 300, 500, 2000
 
 
 class Section(Struct):
@@ -35,7 +42,7 @@ class Section(Struct):
     @property
     def is_about_changes(self) -> bool:
         """Return True unless the section is about the source's health, such as a failure."""
-        return self.heading not in TROUBLES
+        return self.heading not in HEALTH_HEADINGS
 
 
 class Digest(Struct):
@@ -67,25 +74,6 @@ class Digest(Struct):
         return text[:MAX_LENGTH]
 
 
-def _counted_heading(section: Section) -> str:
-    return f"{section.heading} ({section.total:,})" if section.total > 1 else section.heading
-
-
-def _section_text(section: Section, shown: int) -> str:
-    # With a bullet first, no line starts with a page's text, which could pass for a formula.
-    items = [f"• {item}" for item in section.items[:shown]]
-    rest = max(section.total, len(section.items)) - len(items)
-    if items and rest:
-        items.append(f"• and {rest:,} more")
-    return "\n".join([_counted_heading(section), *items])
-
-
-# Write one item of a digest, in the default wording or with the user's template.
-# --------------------------------------------------------------------------------------------------
-
-LINK_LENGTH, TEXT_LENGTH, ITEM_LENGTH = 300, 500, 2000
-
-
 class MessageWriter:
     """Format a source's alert items, using its `message` template if it has one."""
 
@@ -110,6 +98,8 @@ class MessageWriter:
         columns = self._source.table.columns
         record = {name: self._plain(name, label.values.get(name)) for name in columns}
         variables = {name: self._plain(facts.get("field"), value) for name, value in facts.items()}
+        if facts.get("percent") is not None:
+            variables["percent"] = Decimal(f"{facts['percent']:.1f}")
         variables |= {"name": label.name, "link": safe_link(label.link), "summary": summary}
         variables |= {"source": self._source.name, "record": record}
         try:
@@ -136,3 +126,16 @@ def safe_link(link: str) -> str:
     # Signs that chat services read as markup are percent-encoded, which leaves the link working.
     link = quote(link, safe="%/:?#&=+,;~!$'*")
     return link if len(link) <= LINK_LENGTH else ""
+
+
+def _counted_heading(section: Section) -> str:
+    return f"{section.heading} ({section.total:,})" if section.total > 1 else section.heading
+
+
+def _section_text(section: Section, shown: int) -> str:
+    # With a bullet first, no line starts with a page's text, which could pass for a formula.
+    items = [f"• {item}" for item in section.items[:shown]]
+    rest = max(section.total, len(section.items)) - len(items)
+    if items and rest:
+        items.append(f"• and {rest:,} more")
+    return "\n".join([_counted_heading(section), *items])

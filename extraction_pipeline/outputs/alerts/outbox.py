@@ -1,14 +1,20 @@
-"""Store the alerts that wait to be sent, and remember what was reported."""
+"""Store a source's alert state in `state/alerts/<source>.json`.
+
+The file says what has been reported, which changes wait for the next scheduled digest, and which
+digests wait for each address. Addresses are filed under a hash, so the file holds no secret even if
+the source file does.
+"""
 
 import hashlib
 import os
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import zip_longest
+from itertools import chain, repeat
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from filelock import FileLock
+from msgspec import Struct, field
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.outputs.alerts.builder import AlertCursor
@@ -17,8 +23,10 @@ from extraction_pipeline.outputs.formatting import format_time
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import next_tick
 
-# Collect the alerts of several visits into one digest that goes out on a schedule.
-# --------------------------------------------------------------------------------------------------
+FORMAT_VERSION = 1
+FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
+MAX_AGE = timedelta(days=7)
+MAX_WAITING = 200  # for one address
 
 
 class PendingSections(Struct):
@@ -50,43 +58,6 @@ class PendingSections(Struct):
         return digest
 
 
-def due_digests(
-    collected: PendingSections,
-    source: str,
-    schedule: str | None,
-    digests: list[Digest],
-    now: datetime,
-) -> list[Digest]:
-    """Add new digests to `collected`, and return those to send now.
-
-    With no schedule all are due, including what an earlier schedule had collected.
-    """
-    if schedule is None:
-        due = [collected.take(source, now), *digests]
-    else:
-        due = [collected.add(digest) for digest in digests]
-        if next_tick(schedule, collected.since) <= now:
-            due.append(collected.take(source, now))
-    return [digest for digest in due if digest.sections]
-
-
-def _items_with_sizes(section: Section) -> list[tuple[str, float]]:
-    return [
-        (str(item), float(size))
-        for item, size in zip_longest(section.items, section.sizes, fillvalue=0)
-    ]
-
-
-# Store a source's alert state: what was reported, and what waits for each address.
-# --------------------------------------------------------------------------------------------------
-# Addresses are filed under a hash, so the file holds no secret even if the source file does.
-
-FORMAT_VERSION = 1
-FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
-MAX_AGE = timedelta(days=7)
-MAX_WAITING = 200  # for one address
-
-
 class QueuedDigest(Struct):
     """Hold a digest that waits for delivery."""
 
@@ -106,14 +77,14 @@ class QueuedDigest(Struct):
 class DeliveryQueue(Struct):
     """Hold the undelivered digests of one address, and when to retry."""
 
-    letters: list[QueuedDigest] = []  # oldest first
+    waiting: list[QueuedDigest] = field(name="letters", default_factory=list)  # oldest first
     failures: int = 0  # in a row
     retry_at: datetime | None = None
     problem: str = ""  # why the last delivery failed
 
     def delivered(self) -> None:
         """Remove the oldest digest, and reset the backoff."""
-        del self.letters[0]
+        del self.waiting[0]
         self.failures, self.retry_at, self.problem = 0, None, ""
 
     def failed(self, problem: str, now: datetime) -> int:
@@ -122,16 +93,16 @@ class DeliveryQueue(Struct):
         self.retry_at = now + min(FIRST_WAIT * 2 ** min(self.failures, 10), LONGEST_WAIT)
         self.failures += 1
         self.problem = problem
-        before = len(self.letters)
-        young = [letter for letter in self.letters if now - letter.written_at < MAX_AGE]
-        self.letters = young[-MAX_WAITING:]
-        return before - len(self.letters)
+        before = len(self.waiting)
+        young = [each for each in self.waiting if now - each.written_at < MAX_AGE]
+        self.waiting = young[-MAX_WAITING:]
+        return before - len(self.waiting)
 
 
 class Outbox(Struct):
     """Hold everything in one source's alert state file."""
 
-    told: AlertCursor  # what has been reported
+    cursor: AlertCursor = field(name="told")  # what has been reported
     queues: dict[str, DeliveryQueue] = {}  # by a hash of the address
     format_version: int = FORMAT_VERSION
     collected: PendingSections | None = None
@@ -144,7 +115,7 @@ class Outbox(Struct):
         names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
         orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
         self.queues = {
-            name: self.queues.get(name) or DeliveryQueue(next(orphans, DeliveryQueue()).letters)
+            name: self.queues.get(name) or DeliveryQueue(next(orphans, DeliveryQueue()).waiting)
             for name in names
         }
         return {names[name]: queue for name, queue in self.queues.items()}
@@ -152,6 +123,26 @@ class Outbox(Struct):
 
 class _Stamp(Struct):
     format_version: int
+
+
+def due_digests(
+    collected: PendingSections,
+    source: str,
+    schedule: str | None,
+    digests: list[Digest],
+    now: datetime,
+) -> list[Digest]:
+    """Add new digests to `collected`, and return those to send now.
+
+    With no schedule all are due, including what an earlier schedule had collected.
+    """
+    if schedule is None:
+        due = [collected.take(source, now), *digests]
+    else:
+        due = [collected.add(digest) for digest in digests]
+        if next_tick(schedule, collected.since) <= now:
+            due.append(collected.take(source, now))
+    return [digest for digest in due if digest.sections]
 
 
 def outbox_path(settings: Settings, source: str) -> Path:
@@ -191,20 +182,26 @@ def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
 
     After a clock was ahead, no visit would otherwise alert until that time came.
     """
-    from filelock import FileLock
-
     path = outbox_path(settings, source)
     if not path.exists():
         return
     with FileLock(path.with_suffix(".lock")):
         if outbox := load_outbox(path):
-            told = outbox.told
-            told.since, told.good_visit = min(told.since, now), min(told.good_visit, (now, ""))
-            told.failing_since = told.failing_since and min(told.failing_since, now)
-            if told.rivals:
-                told.rivals.as_of = min(told.rivals.as_of, now)
+            cursor = outbox.cursor
+            cursor.since, cursor.good_visit = (
+                min(cursor.since, now),
+                min(cursor.good_visit, (now, "")),
+            )
+            cursor.failing_since = cursor.failing_since and min(cursor.failing_since, now)
+            if cursor.rivals:
+                cursor.rivals.as_of = min(cursor.rivals.as_of, now)
             if outbox.collected:
                 outbox.collected.since = min(outbox.collected.since, now)
             for queue in outbox.queues.values():
                 queue.retry_at = queue.retry_at and min(queue.retry_at, now)
             save_outbox(path, outbox)
+
+
+def _items_with_sizes(section: Section) -> list[tuple[str, float]]:
+    """Pair each item with the size of its change, or with 0 if it has none."""
+    return list(zip(section.items, chain(section.sizes, repeat(0.0)), strict=False))

@@ -1,10 +1,17 @@
-"""Queue and deliver the digests for new visits, or show what past visits would have sent."""
+"""Queue and deliver a source's alerts. This is the entry point of the package.
+
+`send_alerts` builds digests for the visits since its last call, saves them in the source's outbox,
+and delivers them. `past_digests` builds the same digests for past visits, for `alerts try`, and
+sends nothing.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.history import Warehouse
@@ -32,14 +39,17 @@ from extraction_pipeline.sources.alert_rules import (
 )
 from extraction_pipeline.sources.schedules import next_tick
 
-# Queue digests for new visits and deliver them, retrying those that fail.
-# --------------------------------------------------------------------------------------------------
-
 PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
 
 
+TIMES = """
+    SELECT DISTINCT observed_at FROM snapshots
+    WHERE observed_at >= ? AND (source = ? OR ? AND added + changed + removed > 0) ORDER BY 1
+"""
+
+
 def send_alerts(settings: Settings, source: Source, now: datetime | None = None) -> list[str]:
-    """Write digests of what is new, and deliver those that are due. Returns warnings.
+    """Write digests of what is new, and deliver those that are due. Return warnings.
 
     Call it after every commit, and now and then in between, from any number of processes.
     """
@@ -50,8 +60,6 @@ def send_alerts(settings: Settings, source: Source, now: datetime | None = None)
         with suppress(OSError):
             path.unlink()
         return []
-    from filelock import FileLock, Timeout
-
     warnings: list[str] = []
     try:
         with FileLock(path.with_suffix(".lock")).acquire(PATIENCE, poll_interval=0.02):
@@ -76,13 +84,6 @@ def send_rival_alerts(settings: Settings, visited: Source) -> list[str]:
     ]
     sources, _ = load_sources(settings, names) if names else ([], [])
     return [warning for source in sources for warning in send_alerts(settings, source)]
-
-
-def _mentions_rivals(path: Path) -> bool:
-    try:
-        return b"cheaper" in path.read_bytes().replace(b"\0", b"").lower()  # also in UTF-16
-    except OSError:
-        return False
 
 
 def check_alerts(source: Source) -> str:
@@ -114,73 +115,9 @@ def describe_undelivered(settings: Settings, source: Source) -> str:
     stuck = [queue for queue in outbox.queues.values() if queue.problem] if outbox else []
     if not stuck:
         return ""
-    waiting = sum(len(queue.letters) for queue in stuck)
+    waiting = sum(len(queue.waiting) for queue in stuck)
     alerts = format_count(waiting, "alert") if waiting else "Alerts"
     return f"{alerts} not delivered. {stuck[0].problem}"
-
-
-def _send(
-    warehouse: Warehouse, source: Source, options: AlertOptions, path: Path, now: datetime | None
-) -> Iterator[str]:
-    """Queue the new digests, deliver those that are due, and yield warnings."""
-    now = now or datetime.now(UTC)
-    outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
-    seen = outbox.told.newest_visit
-    digest_builder = DigestBuilder(
-        warehouse, source, _rules(source, options), outbox.told, options.message
-    )
-    collected = outbox.collected or PendingSections(now)
-    digests = due_digests(collected, source.name, options.digest, digest_builder.read(now), now)
-    outbox.collected = collected if options.digest else None
-    yield from digest_builder.warnings
-    queues = outbox.queues_of(options.to)
-    for queue in queues.values():
-        queue.letters += [QueuedDigest(now, digest) for digest in digests]
-    # Save the queued digests and the cursor in one write, so that no digest is queued twice.
-    save = partial(save_outbox, path, outbox)
-    save()
-    # With no daemon, a visit is the only occasion to try again, so it overrules the backoff.
-    visited = outbox.told.newest_visit != seen
-    for address, queue in queues.items():
-        if visited or queue.retry_at is None or queue.retry_at <= now:
-            name = address_name(address, options.to.index(address) + 1)
-            yield from _drain(address, name, queue, now, save)
-
-
-def _drain(
-    address: str, name: str, queue: DeliveryQueue, now: datetime, save: Callable[[], None]
-) -> Iterator[str]:
-    """Deliver in order, up to the first failure."""
-    while queue.letters:
-        try:
-            deliver(address, queue.letters[0].digest, queue.letters[0].id)
-        except PipelineError as error:
-            given_up = queue.failed(str(error), now)
-            save()
-            fates = {"will be tried again": len(queue.letters), "had to be given up": given_up}
-            said = [
-                f"{format_count(count, 'alert')} {fate}." for fate, count in fates.items() if count
-            ]
-            yield f"An alert to {name} was not delivered. {error} {' '.join(said)}"
-            return
-        queue.delivered()
-        save()
-
-
-def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
-    try:
-        return resolve_rules(options, source.table.fields)
-    except RuleError as error:
-        raise SourceError(f"{source.path}: {error}") from None
-
-
-# Replay a source's history to show what its rules would have sent. Nothing is sent or stored.
-# --------------------------------------------------------------------------------------------------
-
-TIMES = """
-    SELECT DISTINCT observed_at FROM snapshots
-    WHERE observed_at >= ? AND (source = ? OR ? AND added + changed + removed > 0) ORDER BY 1
-"""
 
 
 def past_digests(
@@ -210,3 +147,66 @@ def past_digests(
     if options.digest:
         end = min(next_tick(options.digest, collected.since), datetime.now(UTC))
         yield from due_digests(collected, source.name, None, [], end)
+
+
+def _mentions_rivals(path: Path) -> bool:
+    try:
+        return b"cheaper" in path.read_bytes().replace(b"\0", b"").lower()  # also in UTF-16
+    except OSError:
+        return False
+
+
+def _send(
+    warehouse: Warehouse, source: Source, options: AlertOptions, path: Path, now: datetime | None
+) -> Iterator[str]:
+    """Queue the new digests, deliver those that are due, and yield warnings."""
+    now = now or datetime.now(UTC)
+    outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
+    seen = outbox.cursor.newest_visit
+    digest_builder = DigestBuilder(
+        warehouse, source, _rules(source, options), outbox.cursor, options.message
+    )
+    collected = outbox.collected or PendingSections(now)
+    digests = due_digests(collected, source.name, options.digest, digest_builder.read(now), now)
+    outbox.collected = collected if options.digest else None
+    yield from digest_builder.warnings
+    queues = outbox.queues_of(options.to)
+    for queue in queues.values():
+        queue.waiting += [QueuedDigest(now, digest) for digest in digests]
+    # Save the queued digests and the cursor in one write, so that no digest is queued twice.
+    save = partial(save_outbox, path, outbox)
+    save()
+    # With no daemon, a visit is the only occasion to try again, so it overrules the backoff.
+    visited = outbox.cursor.newest_visit != seen
+    for address, queue in queues.items():
+        if visited or queue.retry_at is None or queue.retry_at <= now:
+            name = address_name(address, options.to.index(address) + 1)
+            yield from _drain(address, name, queue, now, save)
+
+
+def _drain(
+    address: str, name: str, queue: DeliveryQueue, now: datetime, save: Callable[[], None]
+) -> Iterator[str]:
+    """Deliver in order, up to the first failure."""
+    while queue.waiting:
+        try:
+            deliver(address, queue.waiting[0].digest, queue.waiting[0].id)
+        except PipelineError as error:
+            given_up = queue.failed(str(error), now)
+            save()
+            warning = f"An alert to {name} was not delivered. {error}"
+            if queue.waiting:
+                warning += f" {format_count(len(queue.waiting), 'alert')} will be tried again."
+            if given_up:
+                warning += f" {format_count(given_up, 'alert')} had to be given up."
+            yield warning
+            return
+        queue.delivered()
+        save()
+
+
+def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
+    try:
+        return resolve_rules(options, source.table.fields)
+    except RuleError as error:
+        raise SourceError(f"{source.path}: {error}") from None

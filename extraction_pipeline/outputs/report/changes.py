@@ -1,62 +1,32 @@
-"""Select and format the net changes that the report shows, with limits that keep it small."""
+"""Select and format the net changes that the report lists, with limits that keep it small.
+
+The lists of movers have the numbers that changed most, and the lists of turnover have the records
+that came, went or changed their stock. Both cover all sources. Each source then has a list of its
+other changed values.
+"""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.tables.last_seen import MARKED
-from extraction_pipeline.outputs.formatting import (
-    RecordLabel,
-    ShownPart,
-    format_pair,
-    format_percent,
-    label_records,
-    shown_parts,
-    summarize_record,
-)
+from extraction_pipeline.outputs.labels import RecordLabel, label_records, summarize_record
 from extraction_pipeline.outputs.report.charts import Chart, read_series, step_chart
-from extraction_pipeline.outputs.report.columns import SourceColumns, read_hints
-from extraction_pipeline.outputs.report.health import SourceHealth
+from extraction_pipeline.outputs.report.columns import SourceColumns
+from extraction_pipeline.outputs.report.health import Freshness
+from extraction_pipeline.outputs.report.namesakes import read_hints
 from extraction_pipeline.outputs.report.net_changes import (
     SHOWN_CAUSES,
     NetRecordChange,
     Nets,
     Outranked,
 )
-
-# Tell when each record was last read, so that no old value is shown as current.
-# --------------------------------------------------------------------------------------------------
-
-
-class Freshness:
-    """Look up when a record or a source was last read successfully."""
-
-    def __init__(self, warehouse: Warehouse, sources: Sequence[SourceHealth]) -> None:
-        self._sources = {each.name: each for each in sources}
-        rows = warehouse.query(MARKED, [list(self._sources)])
-        self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}
-
-    def last_read(self, source: str, key: str, *, price: bool) -> datetime | None:
-        """Return when the record, or its price, was last read. None means that it is current."""
-        marked = self._marks.get((source, key, "unpriced")) if price else None
-        marked = marked or self._marks.get((source, key, "unseen"))
-        if marked or self._sources[source].state in ("ok", "partial"):
-            return marked
-        return self.last_visit(source)
-
-    def last_visit(self, source: str) -> datetime | None:
-        """Return the time of the source's last good visit."""
-        good = self._sources[source].last_good
-        return good["observed_at"] if good else None
-
-
-# Select and format the net changes that the report shows, with limits that keep it small.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.outputs.wording import ShownPart, word_change
 
 NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
@@ -79,6 +49,11 @@ class RankedChange(NamedTuple):
     size: float
     at: datetime
 
+    @property
+    def place(self) -> Place:
+        """Return the source, key and field."""
+        return self.source, self.key, self.field
+
 
 @dataclass
 class ChangeLine:
@@ -87,13 +62,13 @@ class ChangeLine:
     source: str
     key: str
     label: RecordLabel
+    code: str  # what tells the record from others of its name
     time: datetime
-    after_repair: bool
     remarks: list[str]
-    new: str  # the new value, or a summary for a whole record
+    after_repair: bool = False
+    new: str = ""  # the new value, or a summary for a whole record
     field: str = ""
     old: str = ""
-    code: str = ""
     percent: str = ""
     extremes: str = ""
     times: int = 1
@@ -126,7 +101,11 @@ def read_period_changes(
     columns: Mapping[str, SourceColumns],
     freshness: Freshness,
 ) -> PeriodChanges:
-    """Select the changes that the report shows."""
+    """Select and format the changes that the report shows.
+
+    `nets` has the net changes that were read, and `outranked` counts those that were too small to
+    be read.
+    """
     found: dict[str, list[RankedChange]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
     tallies: dict[str, Counter[str]] = {source: Counter() for source in nets}
     for source, records in nets.items():
@@ -140,64 +119,22 @@ def read_period_changes(
         if direction and name in columns[source].ranked:
             tallies[source][_mover_heading(name, direction, columns[source])] += count
     totals = sum(tallies.values(), Counter[str]())
+
     movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
-    turnover = {
-        each: _select_top_changes(found[each], lambda p: p.source, MOST_RECORDS)
-        for each in TURNOVER
-    }
-    shown = {pick[:3] for picks in (*movers.values(), *turnover.values()) for pick in picks}
-    moved = {pick[:3]: pick for heading in MOVERS for pick in found[heading]}
-    rest = {
-        source: list(_other_values(source, nets, columns[source], shown, moved)) for source in nets
-    }
-    # Divide PAGE_ROWS among the sources that have other changes.
-    most = min(max(PAGE_ROWS // max(sum(map(bool, rest.values())), 1), FEWEST_ROWS), MOST_ROWS)
-    others = {
-        source: _select_top_changes(picks, lambda p: p.field, most)
-        for source, picks in rest.items()
-    }
+    turnover = {each: _take_turns(found[each], "source", MOST_RECORDS) for each in TURNOVER}
+    shown = {pick.place for pick in chain(*movers.values(), *turnover.values())}
+    rest = {name: list(_other_values(name, nets, columns[name], shown)) for name in nets}
+    share = PAGE_ROWS // max(sum(map(bool, rest.values())), 1)
+    most = min(max(share, FEWEST_ROWS), MOST_ROWS)
+    others = {source: _take_turns(picks, "field", most) for source, picks in rest.items()}
 
-    valued = [pick for picks in (*movers.values(), *others.values()) for pick in picks]
-    records_shown = [pick[:2] for picks in (valued, *turnover.values()) for pick in picks]
-    fields = {source: each.fields for source, each in columns.items()}
-    labels = label_records(warehouse, records_shown, fields, NAME_LENGTH)
-    charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
-    series = read_series(warehouse, charted)
-
-    labelled: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
-    for (source, key), label in labels.items():
-        labelled[source][key] = label
-    hints = {
-        source: read_hints(warehouse, source, own, columns[source], NAME_LENGTH)
-        for source, own in labelled.items()
-    }
-
-    def completed(line: ChangeLine, *, is_price: bool) -> ChangeLine:
-        line.code = hints[line.source].get(line.key, "")
-        if nets[line.source][line.key].presence != "gone":
-            line.last_read = freshness.last_read(line.source, line.key, price=is_price)
-        return line
-
-    def value_line(pick: RankedChange) -> ChangeLine:
-        own = columns[pick.source]
-        line = _value_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
-        line, points = completed(line, is_price=pick.field == own.price), series.get(pick[:3], [])
-        if sum(point.value is not None for point in points) > 1:
-            end = line.last_read or freshness.last_visit(pick.source) or pick.at
-            line.chart = step_chart(points, end, is_current=line.last_read is None)
-        return line
-
-    def record_line(pick: RankedChange) -> ChangeLine:
-        own = columns[pick.source]
-        line = _record_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
-        line.is_number = bool(own.price)
-        return completed(line, is_price=True)
-
+    values, whole = [*chain(*movers.values(), *others.values())], [*chain(*turnover.values())]
+    writer = _LineWriter(warehouse, nets, columns, freshness, values, whole)
     return PeriodChanges(
-        {name: ShownList([*map(value_line, movers[name])], totals[name]) for name in movers},
-        {name: ShownList([*map(record_line, turnover[name])], totals[name]) for name in turnover},
+        {name: ShownList([*map(writer.value, movers[name])], totals[name]) for name in movers},
+        {name: ShownList([*map(writer.record, turnover[name])], totals[name]) for name in turnover},
         {
-            name: ShownList([*map(value_line, others[name])], len(rest[name]) + unlisted[name])
+            name: ShownList([*map(writer.value, others[name])], len(rest[name]) + unlisted[name])
             for name in others
         },
         tallies,
@@ -233,24 +170,17 @@ def _mover_heading(name: str, ratio: float, columns: SourceColumns) -> str:
 
 
 def _other_values(
-    source: str,
-    nets: Nets,
-    columns: SourceColumns,
-    shown: Container[Place],
-    moved: Mapping[Place, RankedChange],
+    source: str, nets: Nets, columns: SourceColumns, shown: Container[Place]
 ) -> Iterator[RankedChange]:
-    """Yield the changed values that are not shown. Those in `moved` are measured already."""
+    """Yield a source's changed values that are not in the lists of all sources."""
     prices = {currency: price for price, currency in columns.currencies.items()}
     for key, record in nets[source].items():
         for name, net in record.fields.items():
-            if (source, key, name) in shown:
-                continue
-            if pick := moved.get((source, key, name)):
-                yield pick
+            if (source, key, name) in shown or net.cause not in SHOWN_CAUSES:
                 continue
             # A currency is shown with its price, unless it alone has changed.
-            is_own = name not in prices or (net.mixed and prices[name] not in record.fields)
-            if net.cause in SHOWN_CAUSES and is_own and (net.old, net.new) != (None, None):
+            has_own_line = name not in prices or (net.mixed and prices[name] not in record.fields)
+            if has_own_line and (net.old, net.new) != (None, None):
                 yield RankedChange(source, key, name, abs(record.ratio(name, columns) or 0), net.at)
 
 
@@ -259,63 +189,95 @@ def _rank(pick: RankedChange) -> tuple[float, float, str, str]:
     return -round(pick.size, 9), -pick.at.timestamp(), pick.source, pick.key
 
 
-def _select_top_changes(
-    picks: Sequence[RankedChange], group: Callable[[RankedChange], Hashable], most: int
-) -> list[RankedChange]:
-    """Select the largest and newest changes.
+def _take_turns(picks: Sequence[RankedChange], group_by: str, most: int) -> list[RankedChange]:
+    """Select the largest and newest changes, grouped by their "source" or by their "field".
 
-    Groups take turns, so that a group with many changes cannot crowd out the others.
+    The groups take turns, so that one with many changes cannot crowd out the others.
     """
     groups = defaultdict(list)
     for pick in picks:
-        groups[group(pick)].append(pick)
+        groups[getattr(pick, group_by)].append(pick)
     best = (heapq.nsmallest(most, each, key=_rank) for each in groups.values())
     turns = sorted((turn, _rank(pick), pick) for each in best for turn, pick in enumerate(each))
     return [pick for *_, pick in turns[:most]]
 
 
-def _value_line(
-    pick: RankedChange, record: NetRecordChange, label: RecordLabel, columns: SourceColumns
-) -> ChangeLine:
-    """Format the net change of one field."""
-    name, net = pick.field, record.fields[pick.field]
-    remarks = []
-    if record.presence == "gone":
-        remarks.append("now gone")
-    elif name != columns.stock and columns.is_sold_out(label.values):
-        remarks.append("sold out")
-    old, new = format_pair(net.old, net.new)
-    line = ChangeLine(*pick[:2], label, net.at, net.cause == "repair", remarks, new, name, old)
-    line.times = net.times
-    line.parts = shown_parts(name, net.old, net.new, columns.fields.get(name))
-    if name in columns.numbers:
-        currency = record.fields.get(columns.currencies.get(name, ""))
-        after = columns.currency(name, label.values)
-        before = currency.old if currency and currency.cause in SHOWN_CAUSES else None
-        line.old = columns.show(name, net.old, before or after)
-        line.new, line.is_number = columns.show(name, net.new, after), True
+class _LineWriter:
+    """Format the selected changes, after looking up the labels and histories of all at once."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        nets: Nets,
+        columns: Mapping[str, SourceColumns],
+        freshness: Freshness,
+        values: Sequence[RankedChange],
+        records: Sequence[RankedChange],
+    ) -> None:
+        self._nets, self._columns, self._freshness = nets, columns, freshness
+        shown = [(pick.source, pick.key) for pick in (*values, *records)]
+        fields = {source: each.fields for source, each in columns.items()}
+        self._labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
+        for (source, key), label in label_records(warehouse, shown, fields, NAME_LENGTH).items():
+            self._labels[source][key] = label
+        self._hints = {
+            source: read_hints(warehouse, source, labels, columns[source], NAME_LENGTH)
+            for source, labels in self._labels.items()
+        }
+        charted = [pick.place for pick in values if pick.field in columns[pick.source].numbers]
+        self._series = read_series(warehouse, charted)
+
+    def value(self, pick: RankedChange) -> ChangeLine:
+        """Format the net change of one field, with a chart if it is a number."""
+        name, columns = pick.field, self._columns[pick.source]
+        record = self._nets[pick.source][pick.key]
+        net = record.fields[name]
+        line = self._line(pick, is_price=name == columns.price)
+        if record.presence == "gone":
+            line.remarks.append("now gone")
+        elif name != columns.stock and columns.is_sold_out(line.label.values):
+            line.remarks.append("sold out")
+        currency = columns.currency(name, line.label.values)
+        currency_net = record.fields.get(columns.currencies.get(name, ""))
+        is_shown = currency_net and currency_net.cause in SHOWN_CAUSES
+        old_currency = currency_net.old if currency_net and is_shown else None
+        line.field, line.old, line.new, percent, line.parts = word_change(
+            name, net.old, net.new, columns.fields, currency, old_currency, separators=True
+        )
+        line.times, line.is_number = net.times, name in columns.numbers
+        line.after_repair = net.cause == "repair" or net.has_repair
         if net.repaired_to:
-            line.remarks.append(f"now {columns.show(name, net.repaired_to[0], after)}")
-        line.after_repair = line.after_repair or net.has_repair
-        if not record.currency_net(name, columns):
-            line.percent = format_percent(net.old, net.new)
+            line.remarks.append(f"now {columns.show(name, net.repaired_to[0], currency)}")
+        if line.is_number and not record.currency_net(name, columns):
+            line.percent = percent
             line.extremes = ", ".join(
                 f"{word} {columns.show(name, value)}"
                 for word, value in (("low", net.low), ("high", net.high))
                 if value not in (None, net.old, net.new)
             )
-    return line
+        points = self._series.get(pick.place, [])
+        if sum(point.value is not None for point in points) > 1:
+            end = line.last_read or self._freshness.last_visit(pick.source) or pick.at
+            line.chart = step_chart(points, end, is_current=line.last_read is None)
+        return line
 
+    def record(self, pick: RankedChange) -> ChangeLine:
+        """Format a record that came, went, sold out or came back in stock."""
+        columns, record = self._columns[pick.source], self._nets[pick.source][pick.key]
+        line = self._line(pick, is_price=True)
+        if not pick.field and record.presence == "back" and record.left:
+            line.remarks.append(f"left {record.left.day} {record.left:%b}")
+        elif record.presence == "gone" and record.was_new:
+            line.remarks.append("new in this period")
+        line.after_repair = not pick.field and record.presence_cause == "repair"
+        line.new, line.is_number = summary_of(line.label.values, columns), bool(columns.price)
+        return line
 
-def _record_line(
-    pick: RankedChange, record: NetRecordChange, label: RecordLabel, columns: SourceColumns
-) -> ChangeLine:
-    """Format a record that came, went, sold out or came back in stock."""
-    remarks = []
-    if not pick.field and record.presence == "back" and record.left:
-        remarks.append(f"left {record.left.day} {record.left:%b}")
-    elif record.presence == "gone" and record.was_new:
-        remarks.append("new in this period")
-    after_repair = not pick.field and record.presence_cause == "repair"
-    summary = summary_of(label.values, columns)
-    return ChangeLine(*pick[:2], label, pick.at, after_repair, remarks, summary)
+    def _line(self, pick: RankedChange, *, is_price: bool) -> ChangeLine:
+        """Begin a line with what names its record, and with when that was last read."""
+        source, key = pick.source, pick.key
+        hint = self._hints[source].get(key, "")
+        line = ChangeLine(source, key, self._labels[source][key], hint, pick.at, remarks=[])
+        if self._nets[source][key].presence != "gone":
+            line.last_read = self._freshness.last_read(source, key, price=is_price)
+        return line

@@ -1,4 +1,8 @@
-"""Read the histories of values, and draw them as SVG step charts."""
+"""Draw the history of a value as a small SVG chart, for the report.
+
+`read_series` reads the values that a field has had, and `chart_of` turns them into SVG paths. A
+value holds until it changes, so the lines are steps.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,17 +13,34 @@ from typing import Any, NamedTuple
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.outputs.formatting import as_number, format_time, format_value
-from extraction_pipeline.outputs.report.columns import with_thousands_separators
+from extraction_pipeline.outputs.formatting import (
+    as_number,
+    format_time,
+    format_value,
+    with_thousands_separators,
+)
 from extraction_pipeline.sources import currency_column
-
-# Compute the SVG paths of history charts. A value holds until it changes, so lines are steps.
-# --------------------------------------------------------------------------------------------------
 
 WIDTH, HEIGHT, MARGIN = 160, 36, 4
 # A value first seen at the last visit would have no width. So a current line gets TAIL extra SVG
 # units, and the last step of an outdated line is at least STUB wide.
 TAIL, STUB = 10, 2
+
+
+CHART_POINTS = 60
+# What bears on a charted field: its changes, its currency's, and the record's coming and going.
+SERIES = """
+    SELECT source, key, charted, kind, field, old, new, observed_at FROM changes
+    JOIN (
+        SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key,
+            unnest(?::VARCHAR[]) AS charted
+    ) USING (source, key)
+    WHERE field IS NULL OR field IN (charted, charted || '_currency')
+    QUALIFY rank() OVER (PARTITION BY source, key, charted ORDER BY observed_at DESC) <= ?
+    ORDER BY observed_at, visit
+"""
+
+Charted = tuple[str, str, str]  # source, key, field
 
 
 class Point(NamedTuple):
@@ -96,6 +117,16 @@ def chart_of(series: Sequence[Series]) -> Chart | None:
     )
 
 
+def read_series(warehouse: Warehouse, charted: Sequence[Charted]) -> dict[Charted, list[Point]]:
+    """Return the latest values of each field, oldest first, even from before the period."""
+    series: dict[Charted, list[Row]] = defaultdict(list)
+    if charted:
+        columns = [list(column) for column in zip(*set(charted), strict=True)]
+        for row in warehouse.query(SERIES, [*columns, CHART_POINTS]):
+            series[row["source"], row["key"], row["charted"]].append(row)
+    return {place: _points(rows, place[2]) for place, rows in series.items()}
+
+
 def _trace(
     series: Series, start: datetime, span: timedelta, low: float, high: float
 ) -> SeriesShapes:
@@ -132,35 +163,6 @@ def _short_time(moment: datetime, span: timedelta) -> str:
     if span < timedelta(days=1):
         return f"{moment:%H:%M}"
     return f"{moment.day} {moment:%b}" if span < timedelta(days=300) else f"{moment:%b %Y}"
-
-
-# Read the value histories that the charts draw.
-# --------------------------------------------------------------------------------------------------
-
-CHART_POINTS = 60
-# What bears on a charted field: its changes, its currency's, and the record's coming and going.
-SERIES = """
-    SELECT source, key, charted, kind, field, old, new, observed_at FROM changes
-    JOIN (
-        SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key,
-            unnest(?::VARCHAR[]) AS charted
-    ) USING (source, key)
-    WHERE field IS NULL OR field IN (charted, charted || '_currency')
-    QUALIFY rank() OVER (PARTITION BY source, key, charted ORDER BY observed_at DESC) <= ?
-    ORDER BY observed_at, visit
-"""
-
-Charted = tuple[str, str, str]  # source, key, field
-
-
-def read_series(warehouse: Warehouse, charted: Sequence[Charted]) -> dict[Charted, list[Point]]:
-    """Return the latest values of each field, oldest first, even from before the period."""
-    series: dict[Charted, list[Row]] = defaultdict(list)
-    if charted:
-        columns = [list(column) for column in zip(*set(charted), strict=True)]
-        for row in warehouse.query(SERIES, [*columns, CHART_POINTS]):
-            series[row["source"], row["key"], row["charted"]].append(row)
-    return {place: _points(rows, place[2]) for place, rows in series.items()}
 
 
 def _points(series: list[Row], name: str) -> list[Point]:

@@ -1,12 +1,12 @@
-"""Find which columns of a source name its records, and which hold its price and stock."""
+"""Find which columns of a source hold its price, stock, codes and name.
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+The columns come from the warehouse, so the report works even if the source's file is broken or
+gone.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
-
-import msgspec
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
@@ -15,21 +15,12 @@ from extraction_pipeline.history.comparison.offers import (
     OfferColumns,
     says_in_stock,
 )
-from extraction_pipeline.history.layout import Column, TableLayout
-from extraction_pipeline.history.sql import END_OF_TIME
-from extraction_pipeline.history.tables.queries import layouts_query
+from extraction_pipeline.history.layout import Column
 from extraction_pipeline.outputs.formatting import (
-    RecordLabel,
-    as_number,
-    clip,
-    clip_name,
     format_value,
-    label_record,
+    with_thousands_separators,
 )
-
-# Find which columns of a source hold its price, stock, codes and name.
-# --------------------------------------------------------------------------------------------------
-# The layout comes from the warehouse, so a broken source file does not matter.
+from extraction_pipeline.outputs.labels import read_layouts
 
 
 @dataclass
@@ -41,8 +32,8 @@ class SourceColumns:
     numbers: list[str] = field(default_factory=list)
     price: str | None = None
     stock: str | None = None
-    codes: list[str] = field(default_factory=list)
-    stock_meaning: str = "in_stock"
+    codes: list[str] = field(default_factory=list)  # such as the SKU and the GTIN
+    stock_meaning: str = "in_stock"  # how `stock` is read, one of STOCK_MEANINGS
     name: str | None = None
     is_list: bool = False  # it is a watch list, whose pages are of many shops
 
@@ -86,19 +77,10 @@ class SourceColumns:
         )
 
 
-def with_thousands_separators(value: Any) -> Any:
-    """Add thousands separators to a number, except to a four-digit integer, which may be a year."""
-    number = as_number(value)
-    if number is None or (isinstance(value, int) and abs(value) < 10_000):
-        return value
-    return f"{number:,f}".removesuffix(".0") if isinstance(value, float) else f"{number:,f}"
-
-
 def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, SourceColumns]:
     """Work out the column roles of each source from its latest stored layout."""
     found = {source: SourceColumns() for source in sources}
-    for row in warehouse.query(*layouts_query(sources, END_OF_TIME)):
-        layout = msgspec.convert(row["layout"], TableLayout)
+    for source, layout in read_layouts(warehouse, sources).items():
         fields = {name: each for name, each in layout.declared.items() if name == each.field}
         read = {name: each for name, each in fields.items() if not (each.many or each.listed)}
         numbers = [name for name, each in read.items() if each.datatype.is_numeric]
@@ -107,7 +89,7 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
         # Prefer a boolean stock column to one with words or a count.
         stocks.sort(key=lambda each: not read[each[0]].datatype.is_flag)
         stock, meaning = stocks[0] if stocks else (None, "in_stock")
-        found[row["source"]] = SourceColumns(
+        found[source] = SourceColumns(
             fields,
             {each.field: name for name, each in layout.declared.items() if name != each.field},
             numbers,
@@ -119,93 +101,3 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
             is_list=any(each.listed for each in fields.values()),
         )
     return found
-
-
-# Tell apart the records of one source that have the same name.
-# --------------------------------------------------------------------------------------------------
-
-KEY_LENGTH, FACT_LENGTH, MOST_FACTS = 60, 40, 2
-SAME_NAME = """
-    SELECT key, CAST(text AS JSON) AS record, '' AS page FROM internal.states
-    WHERE source = ? AND aspect = 'record' AND until IS NULL
-        AND (text ->> ?) IN (SELECT unnest(?::VARCHAR[]))
-"""
-
-
-def read_hints(
-    warehouse: Warehouse,
-    source: str,
-    shown: Mapping[str, RecordLabel],
-    columns: SourceColumns,
-    length: int,
-) -> dict[str, str]:
-    """Return a hint for each shown record that shares its name with another, shown or not."""
-    labels = dict(shown)
-    if columns.name and not columns.is_list:
-        names = list({str(label.values.get(columns.name)) for label in shown.values()})
-        pointer = "/" + columns.name.replace("~", "~0").replace("/", "~1")
-        for row in warehouse.query(SAME_NAME, [source, pointer, names]):
-            labels.setdefault(row["key"], label_record(row, columns.fields, length))
-    return hints_of(labels, columns)
-
-
-def hints_of(labels: Mapping[str, RecordLabel], columns: SourceColumns) -> dict[str, str]:
-    """Return, by key, what tells each record from others of the same name.
-
-    In a watch list, that is its shop.
-    """
-    if columns.is_list:
-        hosts = {key: urlsplit(label.link).netloc for key, label in labels.items()}
-        return {key: host.removeprefix("www.") for key, host in hosts.items()}
-    groups: dict[str, dict[str, RecordLabel]] = {}
-    for key, label in labels.items():
-        groups.setdefault(label.name, {})[key] = label
-    hints: dict[str, str] = {}
-    for group in groups.values():
-        if len(group) > 1:
-            hints |= _group_hints(group, columns)
-    return hints
-
-
-def _group_hints(group: Mapping[str, RecordLabel], columns: SourceColumns) -> dict[str, str]:
-    """Return a hint for each of the records that share one name.
-
-    A code is preferred, then a few words such as a job's place, and last of all the key.
-    """
-    codes = {key: columns.code(label.values) for key, label in group.items()}
-    if all(codes.values()) and len(set(codes.values())) == len(group):
-        return codes
-    facts: dict[str, tuple[str, ...]] = dict.fromkeys(group, ())
-    for _ in range(MOST_FACTS):
-        options = [_with_fact(facts, group, name) for name in _distinguishing_fields(columns)]
-        facts = max([facts, *options], key=lambda option: len(set(option.values())))
-    repeats = Counter(facts.values())
-    hints = {}
-    for key, own in facts.items():
-        is_distinct = repeats[own] == 1 and any(own)
-        words = own if is_distinct else (*own, _shortened_key(key))
-        hints[key] = " · ".join(filter(None, words))
-    return hints
-
-
-def _distinguishing_fields(columns: SourceColumns) -> list[str]:
-    return [
-        name
-        for name, column in columns.fields.items()
-        if column.datatype.is_text and name not in (columns.name, columns.stock, "description")
-    ]
-
-
-def _with_fact(
-    facts: Mapping[str, tuple[str, ...]], group: Mapping[str, RecordLabel], name: str
-) -> dict[str, tuple[str, ...]]:
-    """Return `facts` with each record's value of the named field appended."""
-    values = {key: label.values.get(name) for key, label in group.items()}
-    return {
-        key: (*facts[key], clip(format_value(v), FACT_LENGTH) if v else "")
-        for key, v in values.items()
-    }
-
-
-def _shortened_key(key: str) -> str:
-    return clip_name(key.partition("://")[2] or key, KEY_LENGTH)

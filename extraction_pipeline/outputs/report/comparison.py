@@ -18,6 +18,7 @@ from extraction_pipeline.outputs.formatting import (
     format_percent,
     format_value,
     web_link,
+    with_thousands_separators,
 )
 from extraction_pipeline.outputs.report.changes import NAME_LENGTH
 from extraction_pipeline.outputs.report.charts import (
@@ -28,7 +29,7 @@ from extraction_pipeline.outputs.report.charts import (
     chart_of,
     read_series,
 )
-from extraction_pipeline.outputs.report.columns import SourceColumns, with_thousands_separators
+from extraction_pipeline.outputs.report.columns import SourceColumns
 from extraction_pipeline.outputs.report.health import SourceHealth
 
 MOST_PRODUCTS, MOST_OFFERS, SHOP_STYLES = 50, 12, 6

@@ -1,4 +1,8 @@
-"""Gather everything that the report shows from the data folder."""
+"""Gather everything that the report shows, as one `ReportContents` for its templates.
+
+The other modules of this package each read one part: the sources' health, the changes, the price
+comparison and the repairs. This one adds the held changes and the headline.
+"""
 
 import shlex
 from collections import Counter, defaultdict
@@ -12,35 +16,25 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import (
     ChangeCounts,
-    RepairSample,
     count_changes,
-    repair_samples,
     sum_counts,
 )
-from extraction_pipeline.outputs.formatting import (
-    RecordLabel,
-    clip,
-    format_count,
-    format_pair,
-    label_record,
-    label_records,
-)
+from extraction_pipeline.outputs.formatting import clip, format_count
+from extraction_pipeline.outputs.labels import RecordLabel, label_records
 from extraction_pipeline.outputs.report.changes import (
     MOST_RANKED,
     NAME_LENGTH,
-    Freshness,
     PeriodChanges,
     read_period_changes,
 )
 from extraction_pipeline.outputs.report.columns import SourceColumns, read_columns
 from extraction_pipeline.outputs.report.comparison import PriceComparison, read_price_comparison
-from extraction_pipeline.outputs.report.health import SourceHealth, State, read_health
+from extraction_pipeline.outputs.report.health import Freshness, SourceHealth, State, read_health
 from extraction_pipeline.outputs.report.net_changes import Nets, read_net_changes
+from extraction_pipeline.outputs.report.repairs import RepairedVisit, read_repairs
+from extraction_pipeline.outputs.wording import word_change
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
-
-# Find what needs the user's attention: held changes, and sources not read in the period.
-# --------------------------------------------------------------------------------------------------
 
 MOST_HELD, KEY_LENGTH = 10, 500
 VISITS = """
@@ -48,139 +42,6 @@ VISITS = """
     FROM snapshots WHERE observed_at >= ? GROUP BY source
 """
 
-
-class HeldLine(NamedTuple):
-    """Hold one held change, formatted for the report."""
-
-    row: Row  # of the view `held`
-    label: RecordLabel
-    old: str
-    new: str
-    arguments: str  # for `held accept` and `held drop`; empty if the key cannot be typed
-
-
-def held_lines(
-    warehouse: Warehouse, held: Sequence[Row], columns: Mapping[str, SourceColumns]
-) -> dict[str, list[HeldLine]]:
-    """Format the first `MOST_HELD` held changes of each source."""
-    chosen: dict[str, list[Row]] = defaultdict(list)
-    for row in held:
-        if len(chosen[row["source"]]) < MOST_HELD:
-            chosen[row["source"]].append(row)
-    records = [(source, row["key"]) for source, rows in chosen.items() for row in rows]
-    fields = {source: each.fields for source, each in columns.items()}
-    labels = label_records(warehouse, records, fields, NAME_LENGTH)
-    return {
-        source: [_held_line(row, labels[source, row["key"]], columns[source]) for row in rows]
-        for source, rows in chosen.items()
-    }
-
-
-def held_arguments(row: Row) -> str:
-    """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
-    source = row["source"]
-    key = row["key"]
-    option = ["--field", row["field"]]
-    if clip(key, KEY_LENGTH) != key:
-        return ""
-    words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
-    return shlex.join(words)
-
-
-def read_visit_gaps(
-    warehouse: Warehouse, sources: Sequence[SourceHealth], since: datetime
-) -> dict[str, str]:
-    """Return a notice for each source that had no successful visit in the period.
-
-    Such a source shows no changes, though its site may have had some.
-    """
-    periods = {row["source"]: row for row in warehouse.query(VISITS, [since])}
-    found = {}
-    for health in sources:
-        if not (period := periods.get(health.name)):
-            found[health.name] = "Not visited in this period." if health.visits else "No visit yet."
-        elif period["failed"] == period["visits"]:
-            visits = format_count(period["visits"], "visit")
-            found[health.name] = f"Could not be read in this period: {visits} failed."
-    return found
-
-
-def _held_line(row: Row, label: RecordLabel, columns: SourceColumns) -> HeldLine:
-    old, new = format_pair(row["old"], row["new"])
-    if row["field"] in columns.numbers:
-        old, new = (columns.show(row["field"], row[side]) for side in ("old", "new"))
-    return HeldLine(row, label, old, new, held_arguments(row))
-
-
-# Read the period's selector repairs, with sample values from before and after each.
-# --------------------------------------------------------------------------------------------------
-
-# The sources share `PAGE_REPAIRS` repairs on the page, each within the two bounds.
-PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 30, 10, 1
-MOST_SAMPLES = 3
-# One row for each field of the newest visits that had a repair.
-REPAIRS = """
-    FROM (
-        SELECT *, count(*) OVER (PARTITION BY source, visit, field) AS pages FROM repairs
-        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
-        QUALIFY row_number() OVER (PARTITION BY source, visit, field ORDER BY url) = 1
-    )
-    QUALIFY dense_rank() OVER (PARTITION BY source ORDER BY observed_at DESC, visit) <= ?
-    ORDER BY observed_at DESC, field
-"""
-
-
-class SampleLine(NamedTuple):
-    """Hold one record's name and its value before and after a repair."""
-
-    name: str
-    before: str
-    after: str
-
-
-class RepairedVisit(NamedTuple):
-    """Hold the fields whose selectors one visit had to repair."""
-
-    observed_at: datetime
-    fields: list[Row]  # rows of `repairs`, with their number of `pages` and their `samples`
-
-    @property
-    def differing(self) -> list[str]:
-        """Return the fields of which a sample value differs after the repair."""
-        return [row["field"] for row in self.fields if row["differs"]]
-
-
-def read_repairs(
-    warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
-) -> dict[str, list[RepairedVisit]]:
-    """Return each source's repairs, the newest first. Fields whose values differ come first."""
-    most = min(max(PAGE_REPAIRS // len(columns), FEWEST_REPAIRS), MOST_REPAIRS)
-    rows = warehouse.query(REPAIRS, [list(columns), since, most])
-    found = defaultdict(list)
-    for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
-        own, name = columns[row["source"]], row["field"]
-        lines = [_repair_line(each, name, own) for each in samples if name in each.after.values]
-        # Show a differing sample first, then an agreeing one, then the rest.
-        differing = [line for line in lines if line.before != line.after]
-        agreeing = [line for line in lines if line.before == line.after]
-        chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
-        visit = row["source"], row["observed_at"], row["visit"]
-        found[visit].append(row | {"samples": chosen, "differs": bool(differing)})
-    redesigns = defaultdict(list)
-    for (source, observed_at, _), fields in found.items():
-        fields.sort(key=lambda row: (not row["differs"], not row["samples"]))
-        redesigns[source].append(RepairedVisit(observed_at, fields))
-    return redesigns
-
-
-def _repair_line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:
-    row = {"key": sample.after.key, "page": sample.after.url, "record": sample.before}
-    before, after = (columns.show(name, v.get(name)) for v in (sample.before, sample.after.values))
-    return SampleLine(label_record(row, columns.fields).name, before, after)
-
-
-# Gather everything that the report shows from the data folder.
-# --------------------------------------------------------------------------------------------------
 
 MOST_HEADLINE_PARTS = 3
 # The headline's singular and plural wording for each list.
@@ -196,6 +57,16 @@ WORDS = {
 }
 
 
+class HeldLine(NamedTuple):
+    """Hold one held change, formatted for the report."""
+
+    row: Row  # of the view `held`
+    label: RecordLabel
+    old: str
+    new: str
+    arguments: str  # for `held accept` and `held drop`; empty if the key cannot be typed
+
+
 @dataclass
 class ReportContents:
     """Hold all the data of one report, for its templates."""
@@ -205,11 +76,11 @@ class ReportContents:
     sources: list[SourceHealth]  # the worst first
     columns: dict[str, SourceColumns]
     counts: dict[str, ChangeCounts]
-    silences: dict[str, str]
+    silences: dict[str, str]  # a notice for each source with no successful visit in the period
     held: list[Row]
     held_lines: dict[str, list[HeldLine]]
-    nets: Nets
-    news: PeriodChanges
+    nets: Nets  # by source and key
+    news: PeriodChanges  # the lists of changes that are shown
     products: PriceComparison
     repairs: dict[str, list[RepairedVisit]]
     freshness: Freshness
@@ -249,10 +120,10 @@ class ReportContents:
     @property
     def headline(self) -> str:
         """Say what moved, in a few words."""
-        if told := [
+        if parts := [
             f"{total:,} {words}" for _, total, words in self.highlights[:MOST_HEADLINE_PARTS]
         ]:
-            return ", ".join(told)
+            return ", ".join(parts)
         if changed := sum(listed.total for listed in self.news.others.values()):
             return f"{format_count(changed, 'value')} changed"
         if not any(each.visits for each in self.sources):
@@ -278,6 +149,17 @@ class ReportContents:
         return f"{healthy[0]} is healthy" if healthy else ""
 
 
+def held_arguments(row: Row) -> str:
+    """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
+    source = row["source"]
+    key = row["key"]
+    option = ["--field", row["field"]]
+    if clip(key, KEY_LENGTH) != key:
+        return ""
+    words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
+    return shlex.join(words)
+
+
 def read_contents(
     settings: Settings, names: Sequence[str], since: datetime, now: datetime, *, browse: bool
 ) -> ReportContents:
@@ -299,9 +181,9 @@ def read_contents(
         sorted(sources, key=lambda each: get_args(State).index(each.state)),
         columns,
         count_changes(warehouse, names, since),
-        read_visit_gaps(warehouse, sources, since),
+        _read_visit_gaps(warehouse, sources, since),
         held,
-        held_lines(warehouse, held, columns),
+        _held_lines(warehouse, held, columns),
         nets,
         read_period_changes(warehouse, nets, outranked, columns, freshness),
         read_price_comparison(warehouse, sources, columns),
@@ -309,6 +191,46 @@ def read_contents(
         freshness,
         asked,
     )
+
+
+def _held_lines(
+    warehouse: Warehouse, held: Sequence[Row], columns: Mapping[str, SourceColumns]
+) -> dict[str, list[HeldLine]]:
+    """Format the first `MOST_HELD` held changes of each source."""
+    chosen: dict[str, list[Row]] = defaultdict(list)
+    for row in held:
+        if len(chosen[row["source"]]) < MOST_HELD:
+            chosen[row["source"]].append(row)
+    records = [(source, row["key"]) for source, rows in chosen.items() for row in rows]
+    fields = {source: each.fields for source, each in columns.items()}
+    labels = label_records(warehouse, records, fields, NAME_LENGTH)
+    return {
+        source: [_held_line(row, labels[source, row["key"]], columns[source]) for row in rows]
+        for source, rows in chosen.items()
+    }
+
+
+def _read_visit_gaps(
+    warehouse: Warehouse, sources: Sequence[SourceHealth], since: datetime
+) -> dict[str, str]:
+    """Return a notice for each source that had no successful visit in the period.
+
+    Such a source shows no changes, though its site may have had some.
+    """
+    periods = {row["source"]: row for row in warehouse.query(VISITS, [since])}
+    found = {}
+    for health in sources:
+        if not (period := periods.get(health.name)):
+            found[health.name] = "Not visited in this period." if health.visits else "No visit yet."
+        elif period["failed"] == period["visits"]:
+            visits = format_count(period["visits"], "visit")
+            found[health.name] = f"Could not be read in this period: {visits} failed."
+    return found
+
+
+def _held_line(row: Row, label: RecordLabel, columns: SourceColumns) -> HeldLine:
+    change = word_change(row["field"], row["old"], row["new"], columns.fields, separators=True)
+    return HeldLine(row, label, change.old, change.new, held_arguments(row))
 
 
 def _removed_sources(settings: Settings, names: Sequence[str], since: datetime) -> list[str]:

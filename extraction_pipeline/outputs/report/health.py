@@ -1,21 +1,25 @@
-"""Work out each source's state, and what is wrong with it."""
+"""Work out each source's state, such as "ok" or "failing", with notes on what is wrong.
+
+The command `status`, the report and Dagster's checks all call `read_health`, so they always agree.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.tables.last_seen import MARKED
 from extraction_pipeline.outputs.alerts import describe_undelivered
 from extraction_pipeline.outputs.formatting import clip, format_count
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.schedules import is_stale
 
-Row = dict[str, Any]
 # From worst to best.
 State = Literal["broken", "failing", "stale", "partial", "not run", "ok", "removed"]
 
@@ -57,6 +61,7 @@ FAILING_SINCE = """
         QUALIFY count(version) OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) = 0
     ) GROUP BY source
 """
+# Readers migrate nothing, and the table `unread_links` came with format 3.
 HAS_LINKS = "SELECT version >= 3 AS has_links FROM internal.format"
 UNREAD_LINKS = "FROM unread_links WHERE source IN (SELECT unnest(?::VARCHAR[])) ORDER BY url"
 REJECTIONS = """
@@ -145,10 +150,8 @@ def read_health(
             found[row["source"]].unread_links.append(row)
     for name, health in found.items():
         if name in removed:
-            health.state, health.notes = (
-                "removed",
-                ["Its file is gone, so it is no longer visited."],
-            )
+            health.state = "removed"
+            health.notes = ["Its file is gone, so it is no longer visited."]
             continue
         health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
         alerts = describe_undelivered(settings, health.source) if health.source else ""
@@ -224,3 +227,25 @@ def _add_totals(warehouse: Warehouse, found: dict[str, SourceHealth], since: dat
             if health.spend and row["unpriced"]:
                 left_out = format_count(row["unpriced"], "token")
                 health.notes.append(f"The spend leaves out {left_out} whose price is unknown.")
+
+
+class Freshness:
+    """Look up when a record or a source was last read successfully."""
+
+    def __init__(self, warehouse: Warehouse, sources: Sequence[SourceHealth]) -> None:
+        self._sources = {each.name: each for each in sources}
+        rows = warehouse.query(MARKED, [list(self._sources)])
+        self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}
+
+    def last_read(self, source: str, key: str, *, price: bool) -> datetime | None:
+        """Return when the record, or its price, was last read. None means that it is current."""
+        marked = self._marks.get((source, key, "unpriced")) if price else None
+        marked = marked or self._marks.get((source, key, "unseen"))
+        if marked or self._sources[source].state in ("ok", "partial"):
+            return marked
+        return self.last_visit(source)
+
+    def last_visit(self, source: str) -> datetime | None:
+        """Return the time of the source's last good visit."""
+        good = self._sources[source].last_good
+        return good["observed_at"] if good else None

@@ -1,4 +1,9 @@
-"""Reduce a period's changes to net changes: each record's values at its start and now."""
+"""Reduce a period's changes to net changes: each record's values at its start and now.
+
+A price that went from 30 to 20 to 25 in the period is one net change, from 30 to 25, with a low of
+20. A record that was removed and added again is "back". `changes.py` chooses which net changes the
+report lists.
+"""
 
 import math
 from collections.abc import Mapping
@@ -33,7 +38,8 @@ NEWS = """
 """
 # The changed fields of the records that no list has room for. Such a record's only changes are the
 # site's, from one non-null value to another. In each changed field, at least $6 other records rank
-# higher: they moved further in the same direction, or as far but later.
+# higher: they moved further in the same direction, or as far but later. $3, $4 and $5 list the
+# source and name of each field that may be left out like this, and whether it is a number.
 OUTRANKED = """
     WITH nets AS (
         SELECT source, key, field, max(observed_at) AS newest,
@@ -102,7 +108,8 @@ class NetFieldChange(Struct, gc=False):
     times: int = 0
     at: datetime = datetime.min
     mixed: bool = False  # it has had two different non-null values
-    stock_states: int = 0  # of the stock column: 1 if it said sold out, plus 2 if it said in stock
+    said_in_stock: bool = False  # these two are only for the stock column
+    said_sold_out: bool = False
     has_repair: bool = False  # a repair changed the value after the site had
     repaired_to: tuple[Any] | None = None  # the value now, if a repair gave it
 
@@ -162,8 +169,7 @@ class NetRecordChange(Struct, gc=False):
     def stock(self, columns: SourceColumns) -> Stock | None:
         """Return "back in stock" or "sold out" if the site changed the record's availability."""
         net = self.fields.get(columns.stock or "")
-        # 3 means that the column said both sold out and in stock during the period.
-        if not net or net.cause != "site" or net.stock_states != 3:
+        if not (net and net.cause == "site" and net.said_in_stock and net.said_sold_out):
             return None
         in_stock = columns.in_stock(net.new)
         if in_stock is None or self.presence in ("gone", "back"):
@@ -180,8 +186,10 @@ class NetRecordChange(Struct, gc=False):
         if net is None or net.cause != row["cause"]:
             net = self.fields[name] = NetFieldChange(row["cause"], old)
         net.add(old, new, row["observed_at"], is_ordered=is_number)
-        for verdict in map(columns.in_stock, (old, new)) if name == columns.stock else ():
-            net.stock_states |= {False: 1, True: 2, None: 0}[verdict]
+        if name == columns.stock:
+            in_stock = {columns.in_stock(old), columns.in_stock(new)}
+            net.said_in_stock |= True in in_stock
+            net.said_sold_out |= False in in_stock
 
     @property
     def news(self) -> Presence | None:
@@ -215,6 +223,7 @@ def read_net_changes(
     nets: Nets = {source: {} for source in columns}
     # Records that were first seen after the first visit, but may have been there all along.
     late = {tuple(row.values()) for row in warehouse.query(FOUND_LATE, parameters)}
+    # Each change of the stock column is needed, to tell what sold out or came back.
     plain = [
         (source, name, name in own.numbers)
         for source, own in columns.items()

@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from extraction_pipeline.cli import main
-from extraction_pipeline.cli.maintenance.backups import back_up, verify_data
+from extraction_pipeline.cli.maintenance.backups import back_up
+from extraction_pipeline.cli.maintenance.verifying import verify_data
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.history.shop import priced, visit

@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.cli.demo import Shop, serve
+from extraction_pipeline.cli.demo.shop import Shop, serve
 from extraction_pipeline.cli.onboarding import AddOptions
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 

@@ -2,12 +2,8 @@ import pytest
 
 from extraction_pipeline.common.records import Record
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.outputs.formatting import (
-    format_percent,
-    label_record,
-    label_records,
-    web_link,
-)
+from extraction_pipeline.outputs.formatting import format_percent, web_link
+from extraction_pipeline.outputs.labels import label_record, label_records
 from extraction_pipeline_tests.outputs.alerts.watched import PAGE
 
 

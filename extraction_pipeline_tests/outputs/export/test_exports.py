@@ -123,7 +123,7 @@ def test_a_feed_tells_each_change_the_newest_first(project, source):
     source.commit(kettle("70.00", price_currency="GBP"), at=START + timedelta(days=2))
     entries = feed_of(project).entries
     assert [entry.title for entry in entries if entry.title.startswith("Kettle")] == [
-        "Kettle: price 80.00 in another currency → 70.00 GBP",
+        "Kettle: price 80.00 EUR → 70.00 GBP",
         "Kettle: price_currency EUR → GBP",
         "Kettle: price 100.00 EUR → 80.00 EUR (−20%)",
         "Kettle: new, 100.00 EUR",

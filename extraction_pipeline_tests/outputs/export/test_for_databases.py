@@ -93,7 +93,7 @@ def test_a_folder_that_was_put_back_by_hand_is_refused(
     for number in range(4, 4 + visits):
         warehouse.commit(visit(number, priced(A=f"{number}.00")))
     assert export_new(exit_code=1) == []
-    assert "another feed" in project.said
+    assert "another history" in project.said
 
 
 def test_a_cursor_of_the_last_release_goes_on(project, warehouse, tmp_path):

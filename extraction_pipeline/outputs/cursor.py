@@ -1,37 +1,19 @@
-"""Look up the column types of an export, and remember how far it has read the change feed.
+"""Remember how far `export changes --cursor FILE` has read the change feed.
 
-The change feed is the warehouse's numbered stream of changes and retractions, not the Atom feed.
+The change feed is the warehouse's numbered list of changes and retractions. A cursor file holds the
+number of the last row that was exported and a hash of that row, as in "1042 9f3c…". The hash shows
+whether the data folder has since been replaced by one in which that number is another row.
 """
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
-
-import msgspec
 
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.layout import Column, TableLayout, digest_of
-from extraction_pipeline.history.sql import position_after
-from extraction_pipeline.history.tables.queries import layouts_query
-
-# Look up the column types of exported tables.
-# --------------------------------------------------------------------------------------------------
-
-Columns = Mapping[str, Mapping[str, Column]]  # by source
-
-
-def columns_at(warehouse: Warehouse, sources: Sequence[str], as_of: datetime | None) -> Columns:
-    """Return each source's columns as they were at `as_of`, or as they are now."""
-    rows = warehouse.query(*layouts_query(sources, position_after(as_of)))
-    return {row["source"]: msgspec.convert(row["layout"], TableLayout).columns for row in rows}
-
-
-# Remember how far an export has read the change feed, and notice if the warehouse was replaced.
-# --------------------------------------------------------------------------------------------------
+from extraction_pipeline.history.layout import digest_of
 
 # The source is left out, because `rename` changes it.
 ROW = "SELECT visit, key, field FROM feed WHERE sequence = ?"
+# A restore skips some numbers, and lists them in this table, which format 2 does not have.
 HAS_SKIPS = "FROM duckdb_tables() WHERE database_name = current_database() AND table_name = 'skips'"
 SKIPPED = "FROM internal.skips WHERE sequence >= ?"
 
@@ -52,8 +34,8 @@ def read_cursor(warehouse: Warehouse, file: Path) -> tuple[int, str]:
             "They are not retracted, and the export goes on with the changes since the restore."
         )
     raise PipelineError(
-        f"{file} is at row {sequence} of another feed: the data folder was replaced by an older "
-        "or a new one. Delete the cursor to export this feed from its beginning."
+        f"{file} is at row {sequence} of another history: the data folder was replaced by an "
+        "older or a new one. Delete the cursor file to export all changes from the beginning."
     )
 
 
