@@ -1,5 +1,6 @@
 import os
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -19,6 +20,18 @@ def no_settings_from_outside(request, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("EXTRACTION_", "DAGSTER_HOME")) and name not in kept:
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def on_one_day(request):
+    """Wait until midnight in UTC is over if the test could run into it.
+
+    Partitions, budgets and the archive go by the day, and many tests take today's date as fixed.
+    """
+    is_long = any(map(request.node.get_closest_marker, ("long", "cluster", "platforms")))
+    until_midnight = -time.time() % (24 * 3600)
+    if until_midnight < (480 if is_long else 90):
+        time.sleep(until_midnight + 1)
 
 
 @pytest.fixture

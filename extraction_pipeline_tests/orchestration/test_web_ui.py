@@ -34,6 +34,8 @@ from extraction_pipeline_tests.orchestration.test_source_assets import documente
 from extraction_pipeline_tests.projects import FETCH, Project, eventually, free_port, listing
 from extraction_pipeline_tests.test_manual import ROOT, code_in
 
+pytestmark = pytest.mark.long
+
 PATIENCE_SECONDS = 180
 LAUNCH = "mutation($asked: ExecutionParams!) { launchRun(executionParams: $asked) { __typename } }"
 JOB = f"/locations/{CODE_LOCATION}/jobs/visit_source"
@@ -134,6 +136,10 @@ class Ui:
 
     def runs(self, source):
         return [r for r in self.instance.get_runs() if r.tags.get(SOURCE_TAG) == source]
+
+    def runs_once_finished(self, source):
+        eventually(lambda: all(run.is_finished for run in self.runs(source)), PATIENCE_SECONDS)
+        return self.runs(source)
 
     def checks(self, asset):
         self.open(f"/assets/{asset}?view=checks")
@@ -337,7 +343,7 @@ def extracting_again_is_called_a_replay(ui):
 def materialize_all_ends_with_the_user_s_asset(ui):
     latest = partial(ui.instance.get_latest_materialization_event, dg.AssetKey("cheapest_kettle"))
     event = eventually(latest, PATIENCE_SECONDS)
-    visit = ui.runs("shop")[0]
+    visit = ui.runs_once_finished("shop")[0]
     assert (len(ui.runs("shop")), visit.is_success) == (2, True)
     stored = dg.AssetRecordsFilter(dg.AssetKey("record_changes"), [f"{today()}|shop"])
     [record] = ui.instance.fetch_materializations(stored, limit=1).records
@@ -357,7 +363,7 @@ def a_command_s_run_is_re_executed(ui):
 def the_manual_s_commands_give_green_runs(ui, shell):
     subprocess.run(["sh", "-ec", code_in(MANUAL, "sh")[1]], input=b"y\n", check=True, **shell)
     assert_backfill_is_green(ui.instance)
-    assert [run.is_success for run in ui.runs("books")] == [True] * 5
+    assert [run.is_success for run in ui.runs_once_finished("books")] == [True] * 5
 
 
 def a_day_with_no_visit_leaves_the_checks(ui):
@@ -373,7 +379,7 @@ def two_launches_hold_a_price_until_it_is_accepted(ui, project, shop):
     ui.submit("books", today())
     ui.submit("books", today())
     both_asked.set()
-    eventually(lambda: all(run.is_success for run in ui.runs("books")))
+    assert all(run.is_success for run in ui.runs_once_finished("books"))
     assert project.records("books")[0]["price"] == "7.00"
     ui.checks("latest/books")
     ui.text("no_held_changes", exact=True).first.click()
@@ -385,8 +391,12 @@ def two_launches_hold_a_price_until_it_is_accepted(ui, project, shop):
 
 def fresh_follows_a_lapse_a_recovery_and_a_lapse(ui, project):
     def sees_partition(verdict):
-        stored = partial(shown, ui.instance, "record_changes", f"{today()}|missed")
-        eventually(lambda: stored()["fresh"].passed == (verdict == "Passed"))
+        def is_stored():
+            # There is no result for a moment, while the sensor replaces its last one.
+            result = shown(ui.instance, "record_changes", f"{today()}|missed").get("fresh")
+            return result and result.passed == (verdict == "Passed")
+
+        eventually(is_stored)
         ui.partition_check("missed", "fresh")
         ui.sees(re.compile(f"^{verdict}$"))
 
@@ -414,7 +424,10 @@ def status_names_the_same_next_run(ui, project):
 
 
 def a_scheduled_visit_retries_the_browser(ui):
-    first = ui.finished_run("scheduled")
-    assert first.is_success
-    ui.open(f"/runs/{first.run_id}?logs=again")
+    ui.finished_run("scheduled")
+    # If the runs of two minutes started together, either may have been the first to visit.
+    runs, retry = ui.runs_once_finished("scheduled"), dg.DagsterEventType.STEP_UP_FOR_RETRY
+    retried = [run for run in runs if ui.instance.all_logs(run.run_id, of_type=retry)]
+    assert [run.is_success for run in retried] == [True]
+    ui.open(f"/runs/{retried[0].run_id}?logs=again")
     ui.sees("Trying again. Cannot start")

@@ -1,5 +1,5 @@
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from extraction_pipeline.common.records import Repair
 from extraction_pipeline.fetching import find_browser
@@ -10,6 +10,8 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Site
 from extraction_pipeline_tests.outputs.alerts.watched import PAGE, Watched, kettle
 from extraction_pipeline_tests.outputs.report.pages import ago, declare_shop, offer
+
+expect.set_options(timeout=60_000)  # the usual five seconds can run out on a busy machine
 
 
 @pytest.fixture
