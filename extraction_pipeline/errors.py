@@ -4,8 +4,6 @@ import errno
 import traceback
 from pathlib import PurePath
 
-MOST_CAUSES = 2  # with more causes on one page, only the first is reported
-
 
 class PipelineError(Exception):
     """Report an expected failure, with a message that names the cause and the fix."""
@@ -63,18 +61,3 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
-
-
-def fields_by_cause(unread: dict[str, str]) -> dict[str, list[str]]:
-    """Group the fields that were not extracted by their cause, which starts with their page.
-
-    Where one page gives many causes, the page is the trouble, so its first cause stands for all.
-    """
-    by_page: dict[str, list[str]] = {}
-    for why in dict.fromkeys(unread.values()):
-        by_page.setdefault(why.partition(": ")[0], []).append(why)
-    causes: dict[str, list[str]] = {}
-    for name, why in unread.items():
-        of_page = by_page[why.partition(": ")[0]]
-        causes.setdefault(of_page[0] if len(of_page) > MOST_CAUSES else why, []).append(name)
-    return causes

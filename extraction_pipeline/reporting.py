@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from extraction_pipeline.common.records import garbage_collection_paused
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import count_changes
@@ -38,6 +39,7 @@ def source_status(
     return rows
 
 
+@garbage_collection_paused()  # it would scan every record of a browsable report again and again
 def write_report(
     settings: Settings,
     path: Path,

@@ -15,10 +15,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.common import locking
-from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history.database import publishing
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.outputs.formatting import format_count, format_pair
+from extraction_pipeline.outputs.formatting import fields_by_cause, format_count, format_pair
 
 if TYPE_CHECKING:
     from extraction_pipeline.common.records import LlmCall

@@ -1,4 +1,8 @@
-"""Write Excel workbooks whose cells have their columns' types, and in which text stays text."""
+"""Write Excel workbooks for `export`, with typed cells in which a page's text stays text.
+
+A price becomes a number and a date a date, while "=1+1" and "0123" stay as they are. A table that
+is too long for one sheet goes on in another.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -115,8 +119,9 @@ class _Book:
         for number, column in enumerate(first[0], 1):
             longest = max(len(column) + 2, *(len(str(row[column])) for row in first))
             sheet.column_dimensions[get_column_letter(number)].width = min(longest + 2, MAX_WIDTH)
-        headings = [self._text(sheet, column) for column in first[0]]
+        headings = [WriteOnlyCell(sheet, self._fitted(column)) for column in first[0]]
         for heading in headings:
+            heading.data_type = "s"
             heading.font = Font(name="Calibri", size=11, bold=True)
         sheet.append(headings)
         return sheet
@@ -143,14 +148,20 @@ class _Book:
         return value if isinstance(value, float) else self._text(sheet, str(value))
 
     def _text(self, sheet: Any, text: str) -> Any:
-        """Return a cell that Excel keeps as text, escaped and cut to the length limit."""
+        """Return a cell that Excel keeps as text."""
+        text = self._fitted(text)
+        if not MISTAKABLE.match(text):
+            return text  # the library writes this faster than a cell object
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type = "s"  # the library takes "=1+1" for a formula, and "#N/A" for an error
+        cell.quotePrefix = True
+        return cell
+
+    def _fitted(self, text: str) -> str:
+        """Escape what XML cannot hold, and cut the text to the length limit of a cell."""
         text = UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
         # Excel counts in UTF-16, where an emoji is two.
         if len(units := text.encode("utf-16-le")) > 2 * MAX_TEXT_LENGTH:
             text = units[: 2 * MAX_TEXT_LENGTH - 2].decode("utf-16-le", "ignore") + "…"
             self._cut += 1
-        cell = WriteOnlyCell(sheet, text)
-        cell.data_type = "s"  # the library takes "=1+1" for a formula, and "#N/A" for an error
-        if MISTAKABLE.match(text):
-            cell.quotePrefix = True
-        return cell
+        return text

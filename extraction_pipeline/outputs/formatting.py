@@ -18,6 +18,9 @@ UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
 
 
+MOST_CAUSES = 2  # with more causes on one page, only the first is reported
+
+
 def web_link(address: object) -> str:
     """Return the address if it is a web URL with no unexpanded secret, or else an empty string."""
     if isinstance(address, str) and len(address) <= LINK_LENGTH and "${" not in address:
@@ -106,6 +109,23 @@ def with_thousands_separators(value: Any) -> Any:
     if number is None or (isinstance(value, int) and abs(value) < 10_000):
         return value
     return f"{number:,f}".removesuffix(".0") if isinstance(value, float) else f"{number:,f}"
+
+
+def fields_by_cause(unread: dict[str, str]) -> dict[str, list[str]]:
+    """Group the fields that were not extracted by their cause, so that each cause is said once.
+
+    `unread` maps a field to a cause that starts with its page, as in "https://a.example/1: no
+    price". If one page gives many causes, the page itself is the trouble, and its first cause
+    stands for all.
+    """
+    by_page: dict[str, list[str]] = {}
+    for why in dict.fromkeys(unread.values()):
+        by_page.setdefault(why.partition(": ")[0], []).append(why)
+    causes: dict[str, list[str]] = {}
+    for name, why in unread.items():
+        of_page = by_page[why.partition(": ")[0]]
+        causes.setdefault(of_page[0] if len(of_page) > MOST_CAUSES else why, []).append(name)
+    return causes
 
 
 def _as_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Read compare.yaml, which has exchange rates and the user's own product matches."""
+"""Read compare.yaml, which has exchange rates and the user's own product matches for `compare`."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Self

@@ -1,4 +1,9 @@
-"""Expand `${NAME}` from the environment, and mask credentials that a source file spells out."""
+"""Expand `${NAME}` from the environment, and mask credentials that a source file spells out.
+
+The address "https://a.example/?api_key=abc123" is loaded as
+"https://a.example/?api_key=${api_key_1f2e3d4c}". Only that form is stored or logged, and
+`expand_secrets` puts the key back when a request is made.
+"""
 
 import hashlib
 import os

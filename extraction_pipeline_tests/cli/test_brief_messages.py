@@ -2,7 +2,7 @@
 
 import duckdb
 
-from extraction_pipeline.errors import fields_by_cause
+from extraction_pipeline.outputs.formatting import fields_by_cause
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.projects import listing, page, product
 

@@ -1,1 +1,1 @@
-"""Define the commands, in groups by what a user is doing."""
+"""Define the commands, in modules by what a user is doing. `cli/app.py` lists them all."""

@@ -13,7 +13,6 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 from msgspec import Struct, field
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
@@ -182,6 +181,8 @@ def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
 
     After a clock was ahead, no visit would otherwise alert until that time came.
     """
+    from filelock import FileLock  # slow to import
+
     path = outbox_path(settings, source)
     if not path.exists():
         return

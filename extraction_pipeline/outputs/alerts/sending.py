@@ -11,8 +11,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.alerts.builder import AlertCursor, DigestBuilder, initial_cursor
@@ -60,6 +58,8 @@ def send_alerts(settings: Settings, source: Source, now: datetime | None = None)
         with suppress(OSError):
             path.unlink()
         return []
+    from filelock import FileLock, Timeout  # slow to import
+
     warnings: list[str] = []
     try:
         with FileLock(path.with_suffix(".lock")).acquire(PATIENCE, poll_interval=0.02):

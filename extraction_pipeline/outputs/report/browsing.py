@@ -1,6 +1,8 @@
-"""Build the data of the browsable report: an index of all records, and their pages in packs.
+"""Build the data of `report --browse`: an index of all records, and each record's page.
 
-Each is compressed JSON. The browser unpacks the index and only the pack that it needs.
+The data goes into the HTML file as blocks of compressed JSON, which the scripts in `templates/`
+read. The pages come in packs of a few hundred, so that the browser unpacks only the index and the
+one pack that it needs.
 """
 
 import base64
@@ -10,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from importlib.metadata import distribution
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ from extraction_pipeline.outputs.formatting import as_number, format_percent, we
 from extraction_pipeline.outputs.labels import RecordLabel, label_record
 from extraction_pipeline.outputs.report.changes import NAME_LENGTH, summary_of
 from extraction_pipeline.outputs.report.columns import SourceColumns
-from extraction_pipeline.outputs.report.comparison import MOST_OFFERS, ProductLine
+from extraction_pipeline.outputs.report.comparison import MOST_OFFERS
 from extraction_pipeline.outputs.report.contents import ReportContents, held_arguments
 from extraction_pipeline.outputs.report.namesakes import hints_of
 from extraction_pipeline.outputs.report.net_changes import SHOWN_CAUSES, NetRecordChange
@@ -74,56 +77,19 @@ class RecordLog(msgspec.Struct, gc=False):
 
 def packed_blocks(settings: Settings, contents: ReportContents) -> Iterator[tuple[str, str]]:
     """Yield the name and Base64 content of each pack, the index and the table library."""
-    warehouse = Warehouse(settings)
-    names = list(contents.columns)
-    logs = (
-        _read_logs(settings, contents.columns)
-        if any(each.visits for each in contents.sources)
-        else {}
-    )
-    held = defaultdict(list)
-    for row in contents.held:
-        facts = {"url": web_link(row["url"]), "arguments": held_arguments(row)}
-        held[row["source"], row["key"]].append(row | facts)
-    products = {
-        offer[:2]: product for product in contents.products.lines for offer in product.offers
-    }
-    traits = {(row["source"], row["key"]): row["text"] for row in warehouse.query(TRAITS, [names])}
-    labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
     index: list[IndexRow] = []
-    pages: list[bytes] = []
-    for row in warehouse.stream(every_record_query(names)):
-        place = (row["source"], row["key"])
-        columns = contents.columns[row["source"]]
-        label = label_record(row, columns.fields, NAME_LENGTH)
-        log = logs.pop(place, None)
-        net, product = contents.nets[row["source"]].get(row["key"], NO_NEWS), products.get(place)
-        entry = _index_row(len(index), row, label, net, columns)
-        entry.tags += _offer_tags(place, product) + (["held"] if place in held else [])
-        entry.changed_at = int(log.last.timestamp()) if log else 0
-        codes = traits.get(place, {})
-        entry.words = " ".join(
-            [entry.words, *(codes[each] for each in CODE_TRAITS if each in codes)]
-        )
-        index.append(entry)
-        if not entry.code or columns.is_list:
-            labels[row["source"]][row["key"]] = label
-        last_read = None if row["is_removed"] else contents.freshness.last_read(*place, price=True)
-        page = {
-            "link": label.link,
-            "values": label.values,
-            "lastRead": last_read and last_read.timestamp(),
-            "changes": msgspec.Raw(b"[" + log.text[:-1] + b"]") if log else [],
-            "held": held.get(place, []),
-            "offers": [offer._asdict() for offer in product.offers[:MOST_OFFERS]]
-            if product
-            else [],
-        }
-        pages.append(_encode(page))
-        if len(pages) == PACK_SIZE:
-            yield _pack(len(index), pages)
-    if pages:
-        yield _pack(len(index), pages)
+    labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)  # of those that may need a hint
+    records = _read_records(settings, contents)
+    for number in count():
+        pages = []
+        for entry, label, page in islice(records, PACK_SIZE):
+            index.append(entry)
+            pages.append(page)
+            if not entry.code or contents.columns[entry.source].is_list:
+                labels[entry.source][entry.key] = label
+        if not pages:
+            break
+        yield f"pack-{number}", _compressed(_encode(pages))
     hints = {name: hints_of(own, contents.columns[name]) for name, own in labels.items()}
     for entry in index:
         entry.code = hints.get(entry.source, {}).get(entry.key, entry.code)
@@ -134,6 +100,50 @@ def packed_blocks(settings: Settings, contents: ReportContents) -> Iterator[tupl
     # DataTables, as the itables package ships it.
     library = distribution("itables").locate_file("itables/html/dt_bundle.js")
     yield "datatables", _compressed(Path(str(library)).read_bytes())
+
+
+def _read_records(
+    settings: Settings, contents: ReportContents
+) -> Iterator[tuple[IndexRow, RecordLabel, dict[str, Any]]]:
+    """Yield the index row, label and page data of every record that was ever stored."""
+    warehouse, names = Warehouse(settings), list(contents.columns)
+    has_visits = any(each.visits for each in contents.sources)
+    logs = _read_logs(settings, contents.columns) if has_visits else {}
+    held = defaultdict(list)
+    for row in contents.held:
+        facts = {"url": web_link(row["url"]), "arguments": held_arguments(row)}
+        held[row["source"], row["key"]].append(row | facts)
+    rival_offers = {
+        (offer.source, offer.key): product.offers
+        for product in contents.products.lines
+        for offer in product.offers
+    }
+    traits = {(row["source"], row["key"]): row["text"] for row in warehouse.query(TRAITS, [names])}
+    for number, row in enumerate(warehouse.stream(every_record_query(names))):
+        place = source, key = row["source"], row["key"]
+        columns = contents.columns[source]
+        label = label_record(row, columns.fields, NAME_LENGTH)
+        log, offers = logs.pop(place, None), rival_offers.get(place, [])
+        entry = _index_row(number, row, label, contents.nets[source].get(key, NO_NEWS), columns)
+        for offer in offers:
+            if (offer.source, offer.key) == place and (offer.cheapest or offer.is_dearer):
+                entry.tags.append("cheapest" if offer.cheapest else "cheaper elsewhere")
+        if place in held:
+            entry.tags.append("held")
+        if log:
+            entry.changed_at = int(log.last.timestamp())
+        if codes := traits.get(place):
+            entry.words += "".join(f" {codes[name]}" for name in CODE_TRAITS if name in codes)
+        last_read = None if row["is_removed"] else contents.freshness.last_read(*place, price=True)
+        page = {
+            "link": label.link,
+            "values": label.values,
+            "lastRead": last_read and last_read.timestamp(),
+            "changes": msgspec.Raw(b"[" + log.text[:-1] + b"]") if log else [],
+            "held": held.get(place, []),
+            "offers": [offer._asdict() for offer in offers[:MOST_OFFERS]],
+        }
+        yield entry, label, page
 
 
 def _read_logs(
@@ -148,12 +158,12 @@ def _read_logs(
         if (log := logs.get(place)) is None:
             log = logs[place] = RecordLog(bytearray(), time)
         old = None if change["kind"] == "removed" else change["old"]
-        told = [change["kind"], change["field"], old, change["new"], change["cause"]]
+        facts = [change["kind"], change["field"], old, change["new"], change["cause"]]
         parts = []
         if name := change["field"]:
             shape = columns[change["source"]].fields.get(name)
             parts = shown_parts(name, old, change["new"], shape, MOST_PARTS)
-        log.text += _encode([time.timestamp(), *told, *_evidence(change, record), parts]) + b","
+        log.text += _encode([time.timestamp(), *facts, *_evidence(change, record), parts]) + b","
         log.last = max(log.last, time)
     return logs
 
@@ -226,15 +236,6 @@ def _is_searched(name: str, value: Any, columns: SourceColumns) -> bool:
     return bool(column and column.datatype.is_text and len(str(value)) <= SEARCHED_LENGTH)
 
 
-def _offer_tags(place: tuple[str, str], product: ProductLine | None) -> list[str]:
-    own = [offer for offer in product.offers if offer[:2] == place] if product else []
-    return [
-        "cheapest" if offer.cheapest else "cheaper elsewhere"
-        for offer in own
-        if offer.cheapest or offer.is_dearer
-    ]
-
-
 def _sources(contents: ReportContents) -> dict[str, Any]:
     """Describe each source's columns and health for the page's scripts."""
     return {
@@ -249,16 +250,6 @@ def _sources(contents: ReportContents) -> dict[str, Any]:
         for health in contents.sources
         for columns in [contents.columns[health.name]]
     }
-
-
-def _pack(total: int, pages: list[bytes]) -> tuple[str, str]:
-    """Compress `pages` into a named block, and empty the list.
-
-    `total` counts all pages so far, these included.
-    """
-    content = b"[" + b",".join(pages) + b"]"
-    pages.clear()
-    return f"pack-{(total - 1) // PACK_SIZE}", _compressed(content)
 
 
 def _compressed(content: bytes) -> str:

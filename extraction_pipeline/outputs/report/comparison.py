@@ -1,4 +1,8 @@
-"""Format the price comparison of shops for the report."""
+"""Format the rows of `compare` for the report's section "Who is cheapest".
+
+Each product gets a line with its offers, the cheapest first, and a chart of every shop's price over
+time.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -125,24 +129,22 @@ def _offer(offer: ComparedOffer, lowest: Decimal | None, style: int) -> OfferLin
         rate = float(offer.compared_price / offer.price)
         if offer.compared_currency != offer.currency:
             converted = format_value(f"{offer.compared_price:,.2f}", offer.compared_currency)
+    price = format_value(with_thousands_separators(offer.price), offer.currency)
+    remark = offer.note or format_percent(lowest, offer.compared_price)
     return OfferLine(
         offer.source,
         offer.key,
         offer.shop,
-        web_link(offer.url),
-        "–"
-        if offer.price is None
-        else format_value(with_thousands_separators(offer.price), offer.currency),
-        converted,
-        offer.cheapest,
-        not (offer.cheapest or offer.note),
-        "cheapest"
-        if offer.cheapest
-        else offer.note or format_percent(lowest, offer.compared_price),
-        f"as of {seen.day} {seen:%b %Y}" if seen and not offer.is_current else "",
-        f"shop-{style % SHOP_STYLES}{' dashed' if style >= SHOP_STYLES else ''}",
-        rate,
-        seen.timestamp() if seen else 0,
+        link=web_link(offer.url),
+        price="–" if offer.price is None else price,
+        converted=converted,
+        cheapest=offer.cheapest,
+        is_dearer=not (offer.cheapest or offer.note),
+        remark="cheapest" if offer.cheapest else remark,
+        as_of=f"as of {seen.day} {seen:%b %Y}" if seen and not offer.is_current else "",
+        style=f"shop-{style % SHOP_STYLES}{' dashed' if style >= SHOP_STYLES else ''}",
+        rate=rate,
+        last_read=seen.timestamp() if seen else 0,
     )
 
 

@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.tables.last_seen import MARKED
 from extraction_pipeline.outputs.alerts import describe_undelivered
-from extraction_pipeline.outputs.formatting import clip, format_count
+from extraction_pipeline.outputs.formatting import clip, fields_by_cause, format_count
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.schedules import is_stale

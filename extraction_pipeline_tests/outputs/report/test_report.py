@@ -335,5 +335,5 @@ def test_an_empty_data_folder_says_how_to_start(settings, report):
 
 
 def test_a_path_that_cannot_be_written_is_named(shop, settings, tmp_path):
-    with pytest.raises(PipelineError, match=f"Cannot write the report to {tmp_path}"):
+    with pytest.raises(PipelineError, match=f"Cannot write {tmp_path}"):
         write_report(settings, tmp_path)
