@@ -224,8 +224,7 @@ def _accepts(listing: str) -> bool:
 @click.pass_obj
 def doctor(settings: Settings, style: str, with_model: bool) -> None:
     """Check the sources, browser, language model and data folder."""
-    from extraction_pipeline.cli.onboarding import examine
-    from extraction_pipeline.cli.onboarding.doctor import advice, try_model
+    from extraction_pipeline.cli.onboarding import advice, examine, try_model
 
     if with_model:
         say(f"Asking {settings.model or 'the model'} about four small pages with known answers.")
