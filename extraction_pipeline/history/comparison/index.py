@@ -16,7 +16,7 @@ The steps pass their results in these temporary tables and views:
 - `linked`: the offers that have one of those codes.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import msgspec
@@ -29,6 +29,7 @@ from extraction_pipeline.history.comparison.prices import (
     ComparedOffer,
     Comparison,
     compare_offers,
+    in_product_order,
 )
 from extraction_pipeline.history.comparison.reading import OFFER_STATES, priced_sources, read_offers
 from extraction_pipeline.history.layout import digest_of
@@ -36,6 +37,7 @@ from extraction_pipeline.history.sql import (
     END_OF_TIME,
     Connection,
     append_rows,
+    rows,
     scalar,
     stored_time,
 )
@@ -103,19 +105,20 @@ class OfferIndex:
         """Compare these sources, or all. With `unmatched`, `matches` has their other offers too."""
         file = ComparisonFile(self._settings)
         chosen = names or self._sources.keys()
-        self._update_codes()
         whole = named_sources(file) | set(chosen if unmatched else ())
+        is_like_view = not whole and self._sources.keys() <= set(chosen)
+        if is_like_view and self._inputs(file) == self._stored:
+            return Comparison(in_product_order(self._stored_offers()), [], [])
+        self._update_codes()
         offers = self._linked_offers(file, {*chosen, *whole}, whole, changed=False)
         return compare_offers(offers, file, names, self._sources)
 
     def refresh_view(self) -> None:
         """Match the offers that have changed. A fault in compare.yaml becomes the view's error."""
         db, stored, problem = self._db, self._stored, None
-        doubts = {name: source.doubt for name, source in self._sources.items()}
-        wanted = IndexInputs("", self._signatures, doubts)
         try:
             file = ComparisonFile(self._settings)
-            wanted.options = digest_of(file.options.model_dump_json())
+            wanted = self._inputs(file)
             if wanted == stored:
                 return
             self._update_codes()
@@ -125,6 +128,16 @@ class OfferIndex:
             problem = str(error)
         db.execute("DELETE FROM internal.compared")
         append_rows(db, "internal.compared", [(msgspec.json.encode(wanted).decode(), problem)])
+
+    def _inputs(self, file: ComparisonFile) -> IndexInputs:
+        doubts = {name: source.doubt for name, source in self._sources.items()}
+        return IndexInputs(digest_of(file.options.model_dump_json()), self._signatures, doubts)
+
+    def _stored_offers(self) -> Iterator[ComparedOffer]:
+        """Read the rows that `_stored_row` made."""
+        for row in rows(self._db, "FROM internal.comparison"):
+            row["last_seen_at"] = row["last_seen_at"] or self._sources[row["source"]].last_good
+            yield msgspec.convert(row, ComparedOffer)
 
     def _rematch(self, file: ComparisonFile, wanted: IndexInputs) -> None:
         """Compare the affected offers again, and replace their stored rows and codes."""
@@ -139,7 +152,7 @@ class OfferIndex:
             if is_all_new or name in named or wanted.doubts.get(name) != stored.doubts.get(name)
         }
         offers = self._linked_offers(file, anew, named, changed=True)
-        rows = compare_offers(offers, file, (), self._sources).offers
+        compared = compare_offers(offers, file, (), self._sources).offers
         db.execute(f"DELETE FROM internal.comparison WHERE {AMONG} OR $2", [list(anew), is_all_new])
         for table, keys in [
             ("internal.comparison", "linked"),
@@ -150,7 +163,7 @@ class OfferIndex:
                 f"DELETE FROM {table} WHERE (source, key) IN (SELECT source, key FROM {keys})"
             )
         db.execute("INSERT INTO internal.offer_codes FROM new_codes")
-        append_rows(db, "internal.comparison", map(self._stored_row, rows))
+        append_rows(db, "internal.comparison", map(self._stored_row, compared))
 
     @cached_property
     def _stored(self) -> IndexInputs:
@@ -166,9 +179,9 @@ class OfferIndex:
         columns = [source.columns for source in self._sources.values()]
         if len(columns) < 2 and not any(each.is_list or each.product for each in columns):
             return {}
-        rows = self._db.execute(SIGNATURES, [list(self._sources), self._position]).fetchall()
+        found = self._db.execute(SIGNATURES, [list(self._sources), self._position]).fetchall()
         signatures = {}
-        for name, has_traits, edits in rows:
+        for name, has_traits, edits in found:
             source = self._sources[name]
             has_codes = has_traits or source.columns.has_codes
             signatures[name] = OffersSignature(f"{edits} {source.layout}", has_codes)

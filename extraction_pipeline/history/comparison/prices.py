@@ -6,7 +6,7 @@ never the cheapest.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from extraction_pipeline.history.comparison.products import (
     Match,
     MatchedBy,
     are_rivals,
+    group_by,
     match_offers,
 )
 from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions
@@ -57,7 +58,7 @@ class Comparison(NamedTuple):
 
     offers: list[ComparedOffer]  # by product, the cheapest first
     warnings: list[str]  # one for each entry of compare.yaml that names no record
-    matches: list[Match]  # these cover all the offers, including those that match no other
+    matches: list[Match]  # for suggesting further matches; empty if the rows were already stored
 
 
 def compare_offers(
@@ -77,6 +78,7 @@ def compare_offers(
     rows: list[ComparedOffer] = []
     taken: Counter[str] = Counter()
     shared = [match for match in matches if len(match.offers) > 1 and are_rivals(match.offers)]
+    # Products with the same name are numbered, so their order must not depend on the offers' order.
     for match in sorted(shared, key=lambda each: (not each.declared_name, _sorting_name(each))):
         product = _product_name(match)
         taken[product] += 1
@@ -84,8 +86,21 @@ def compare_offers(
             product += f" #{taken[product]}"
         chosen = [offer for offer in match.offers if not sources or offer.source in sources]
         if are_rivals(chosen):
-            rows += sorted(_rows(product, match, chosen, file.options), key=_rank)
-    return Comparison(rows, declared.warnings, matches)
+            rows += _rows(product, match, chosen, file.options)
+    return Comparison(in_product_order(rows), declared.warnings, matches)
+
+
+def in_product_order(rows: Iterable[ComparedOffer]) -> list[ComparedOffer]:
+    """Sort rows by product, with declared products first, and each product's cheapest first."""
+
+    def place(product: list[ComparedOffer]) -> tuple[bool, str, str, str]:
+        first = min(product, key=lambda row: (row.source, row.key))
+        is_declared = any(row.matched_by == "declared" for row in product)
+        name = first.product if is_declared else first.name
+        return not is_declared, name.casefold(), first.source, first.key
+
+    products = sorted(group_by(rows, lambda row: row.product).values(), key=place)
+    return [row for product in products for row in sorted(product, key=_rank)]
 
 
 def _sorting_name(match: Match) -> tuple[str, str, str]:

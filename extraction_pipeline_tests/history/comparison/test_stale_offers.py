@@ -106,7 +106,7 @@ def test_matching_only_what_changed_gives_the_same_as_matching_all(project, seed
             sources = priced_sources(db, project.settings, "9999")
             offers = list(read_offers(db, sources, "9999", "internal.states"))
         whole = compare_offers(offers, ComparisonFile(project.settings)).offers
-        assert warehouse.compare().offers == whole
+        assert warehouse.compare().offers == warehouse.compare(unmatched=True).offers == whole
         viewed = project.sql("SELECT product, source, key, cheapest, note FROM compare")
         assert sorted(viewed) == sorted(
             (o.product, o.source, o.key, o.cheapest, o.note) for o in whole
