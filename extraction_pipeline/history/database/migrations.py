@@ -1,7 +1,7 @@
 """Bring a warehouse from each earlier format to the newest one.
 
 `Database` calls `migrate` before it writes to an older file. A new file is created in format 1 from
-`tables.sql` and then takes the same steps, so old and new warehouses cannot differ.
+`tables.sql` and then takes the same steps, so old and new warehouses have the same tables.
 """
 
 from extraction_pipeline.common.archive import Archive

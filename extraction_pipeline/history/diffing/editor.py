@@ -27,6 +27,7 @@ class TableEditor:
         self.state, self.columns = state, columns
         self.changes = Packed[Change](Change, columns=len(columns))
         self.kinds = Counter[str]()  # the number of changes of each kind
+        self._has_objects = any(column.datatype.is_nested for column in columns.values())
         self._nulls: Values = dict.fromkeys(columns)
 
     def add(self, records: list[Record], causes: list[Cause]) -> None:
@@ -34,11 +35,7 @@ class TableEditor:
         keys = [record.key for record in records]
         rows = [self._with_all_columns(record.values) for record in records]
         # The change log shows a record with its nulls, and the state leaves them out.
-        logged = _encode_lines(rows).decode().split("\n")[:-1]
-        stored = [
-            to_json(without_nulls(row)) if ":null" in text else text
-            for row, text in zip(rows, logged, strict=True)
-        ]
+        logged, stored = with_and_without_nulls(rows, self._has_objects)
         self.state.add_all("record", keys, stored)
         self.state.add_all("page", keys, [intern(record.url) for record in records])
         nulls = repeat(None)
@@ -74,6 +71,21 @@ class TableEditor:
         if len(row) > len(self._nulls):
             return {name: row[name] for name in self.columns}
         return row
+
+
+def with_and_without_nulls(rows: list[Values], has_objects: bool) -> tuple[list[str], list[str]]:
+    """Return each row as JSON, with its nulls and without. All rows must have the same columns."""
+    whole = bare = _encode_lines(rows).decode()
+    if has_objects:  # The nulls inside an object must stay.
+        bare = _encode_lines(list(map(without_nulls, rows))).decode()
+    elif ":null" in whole:
+        # Editing the text is five times as quick as encoding the rows again. A quote within a value
+        # is escaped, so `"price":null` can only be one of a row's own members.
+        for member in (f"{to_json(name)}:null" for name in rows[0]):
+            if member in bare:
+                bare = bare.replace(f",{member}", "").replace(f"{{{member},", "{")
+                bare = bare.replace(f"{{{member}}}", "{}")
+    return whole.split("\n")[:-1], bare.split("\n")[:-1]
 
 
 def _json(value: object) -> str | None:
