@@ -1,8 +1,14 @@
-"""Keep one browser for a whole visit, and start it when the first page needs it."""
+"""Keep one browser for a whole visit, and start it when the first page needs it.
+
+The session calls `Browser.render` for a page whose data is made by scripts, and gets back the HTML
+as a visitor sees it. `tab.py` does the work on one page. Playwright is imported inside the
+functions, because it is slow to import and most visits never need it.
+"""
 
 import asyncio
 import re
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -37,6 +43,8 @@ from extraction_pipeline.sources.options import Step
 if TYPE_CHECKING:
     from playwright import async_api as playwright
 
+    from extraction_pipeline.fetching.browser.tab import Tab
+
 MAX_TABS = 6
 CLOSING_SECONDS = 3
 NO_SANDBOX = "Its sandbox is off; it needs a user other than root, who may make user namespaces."
@@ -57,7 +65,7 @@ class Browser:
         self._driver: playwright.Playwright | None = None
         self._browser: playwright.Browser | None = None
         self._contexts: dict[tuple[bool, URL | None], playwright.BrowserContext] = {}
-        self._unusable: BrowserUnavailable | None = None
+        self._launch_error: BrowserUnavailable | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -76,52 +84,46 @@ class Browser:
         """Return the page as the browser shows it, and its API calls if asked. Raises PageError."""
         url = parse_address(target.address)
         private = await self._client.admit(url, target.may_be_private)
-        return await self._client.politeness.retry(
-            url, partial(self._attempt, target, url, private, notes_calls)
-        )
+        attempt = partial(self._attempt, target, private, notes_calls)
+        return await self._client.politeness.retry(url, attempt)
 
     async def sign_in(self, address: str, steps: list[Step]) -> Login:
         """Run a sign-in form's steps and return the login for later pages. Raises PageError."""
-        from playwright.async_api import Error
-
-        from extraction_pipeline.fetching.browser.tab import Tab
-
         url = parse_address(address)
         # robots.txt keeps crawlers out of sign-in pages, but the user has named this one.
         private = await self._client.admit(url, True, is_robots=True)
-        tab = Tab(self._source, self._client, self._frontier, PageRequest("", address), private)
-        async with self._tabs:
-            try:
-                context = await self._context(url, private)
-                await context.clear_cookies()
-                async with self._client.politeness.host(url).slot():
-                    reply = await tab.sign_in(context, steps)
-                if verdict := judge_status(reply.status):
-                    raise PageError(*verdict)
-                return await login_of(context)
-            except Error as error:
-                raise NoResponse(f"the browser failed: {playwright_message(error)}") from None
+        async with self._tab(PageRequest("", address), private) as (tab, context):
+            await context.clear_cookies()
+            reply = await tab.sign_in(context, steps)
+            if verdict := judge_status(reply.status):
+                raise PageError(*verdict)
+            return await login_of(context)
 
-    async def _attempt(
-        self, target: PageRequest, url: URL, private: bool, notes_calls: bool
-    ) -> HttpResponse:
-        """Make one try at rendering a page, in a new tab."""
+    async def _attempt(self, target: PageRequest, private: bool, notes_calls: bool) -> HttpResponse:
+        """Make one try at rendering a page."""
+        async with self._tab(target, private) as (tab, context):
+            tab.notes_calls = notes_calls
+            reply = await tab.read(context)
+            self._client.politeness.obey_retry_after(parse_address(target.address), reply)
+            return reply
+
+    @asynccontextmanager
+    async def _tab(
+        self, target: PageRequest, private: bool
+    ) -> AsyncIterator[tuple["Tab", "playwright.BrowserContext"]]:
+        """Wait for a free tab and for the host's turn. Playwright's errors become NoResponse."""
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.browser.tab import Tab
 
-        politeness = self._client.politeness
+        url = parse_address(target.address)
         async with self._tabs:
             try:
                 context = await self._context(url, private)
-                async with politeness.host(url).slot():
-                    tab = Tab(self._source, self._client, self._frontier, target, private)
-                    tab.notes_calls = notes_calls
-                    reply = await tab.read(context)
-                    politeness.obey_retry_after(url, reply)
-                    return reply
+                async with self._client.politeness.host(url).slot():
+                    yield Tab(self._source, self._client, self._frontier, target, private), context
             except NoResponse:
-                if is_serverless(self._settings):
+                if is_serverless(self._settings):  # the page may have hung its only process
                     await self._close_browser()
                 raise
             except Error as error:
@@ -151,8 +153,8 @@ class Browser:
     async def _running_browser(self) -> "playwright.Browser":
         from playwright.async_api import async_playwright
 
-        if self._unusable:
-            raise self._unusable.with_traceback(None)
+        if self._launch_error:
+            raise self._launch_error.with_traceback(None)
         if self._browser is None or not self._browser.is_connected():
             self._contexts.clear()
             if self._driver is None:
@@ -160,7 +162,7 @@ class Browser:
             try:
                 self._browser = await launch(self._driver, self._settings)
             except BrowserUnavailable as error:
-                self._unusable = error
+                self._launch_error = error
                 raise
         return self._browser
 
@@ -188,12 +190,13 @@ class Browser:
             return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}
         if private or is_remote(self._settings):
             return None
+        # A public page's connections go through our own tunnel, which refuses private addresses.
         port = await self._resources.enter_async_context(public_tunnel(self._client.resolver))
         return {"server": f"socks5://127.0.0.1:{port}", "bypass": "<-loopback>"}
 
 
 def _language_of(source: Source) -> str:
-    """Return the language that the source names. The machine's own would alter what pages show."""
+    """Return the language that the source names, or en-US, so that all machines get one page."""
     headers = {name.lower(): value for name, value in source.options.fetch.headers.items()}
     named = str(source.options.context.get("language") or headers.get("accept-language", ""))
     found = re.match(r"[a-z]{2,3}(?:-[a-z]{2,4})?\b", named.strip().replace("_", "-"), re.I)
@@ -201,7 +204,7 @@ def _language_of(source: Source) -> str:
 
 
 def _zone_of(source: Source) -> str:
-    """Return the zone in which the source's local times are read, so that scripts write those."""
+    """Return the source's time zone, so that scripts write times in the zone that we read."""
     context = source.options.context
     locale = Locale(
         country=str(context.get("country") or ""), timezone=str(context.get("timezone") or "")

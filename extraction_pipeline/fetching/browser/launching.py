@@ -1,4 +1,9 @@
-"""Find a Chromium, and start it or connect to it."""
+"""Find a Chromium, and start it or connect to it.
+
+EXTRACTION_BROWSER may be a program's path, `serverless:` and a path, a DevTools endpoint such as
+`ws://host:9222`, or `playwright:` and a Playwright server's endpoint. If it is not set, the usual
+PROGRAMS are tried, and then the browser that Playwright installs.
+"""
 
 import os
 import shutil
@@ -101,12 +106,10 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
     from playwright.async_api import TimeoutError as BrowserTimeout
 
     found = find_browser(settings)
+    if found is None and settings.browser:
+        raise BrowserUnavailable(f"There is no browser at {settings.browser}")
     if found is None:
-        raise (
-            BrowserUnavailable(f"There is no browser at {settings.browser}")
-            if settings.browser
-            else BrowserUnavailable()
-        )
+        raise BrowserUnavailable()
     chromium, timeout = playwright.chromium, START_SECONDS * 1000
     try:
         if found.startswith(PLAYWRIGHT):

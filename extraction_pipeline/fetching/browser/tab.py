@@ -1,4 +1,8 @@
-"""Read one page in the browser: load it, take the steps, and scroll or click for more."""
+"""Read one page in the browser: load it, take the source's steps, and scroll or click for more.
+
+`browser.py` makes a `Tab` for each attempt at a page. The helpers that run inside the page, such as
+`noteRows` and `wholePage`, are in `tab.js`.
+"""
 
 import asyncio
 import time
@@ -63,10 +67,10 @@ class Tab:
         self._lexicon = source.table.lexicon
         self._traffic = RequestMonitor(client, self._url, private)
         self.notes_calls = False  # whether to attach the page's JSON requests to the reply
-        self._loads = 0
+        self._loads = 0  # the clicks and scrolls that brought more rows
         self._is_button_dead = False
         # The page as it was, if clicking for more navigated away.
-        self._left: HttpResponse | None = None
+        self._page_before_click: HttpResponse | None = None
 
     async def sign_in(self, context: BrowserContext, steps: list[Step]) -> HttpResponse:
         """Open a sign-in page and run its steps, without regard to robots.txt."""
@@ -110,13 +114,14 @@ class Tab:
                 await self._run_step(number, step)
             if self._paginate and (self._paginate.in_browser or self._paginate.auto):
                 cut_short = await self._load_all(self._paginate)
-        reply = self._left or await self._reply(cut_short)
+        reply = self._page_before_click or await self._reply(cut_short)
         if self.notes_calls:
             async with self._deadline():
                 reply.calls = await self._traffic.json_calls()
         return reply
 
     async def _reply(self, cut_short: str) -> HttpResponse:
+        """Return the page as it now stands. `cut_short` says why its end was not reached, if so."""
         await self._inline_frames()
         markup: str = await self._call("wholePage")
         body = markup.encode(errors="replace")
@@ -127,7 +132,7 @@ class Tab:
         if response is None or not self._page.url.startswith("http"):
             raise NoResponse("the browser could not load it")
         reply = self._as_reply(self._page.url, response, body)
-        reply.cut_short, reply.lost = cut_short, self._traffic.loss
+        reply.cut_short, reply.lost = cut_short, self._traffic.last_failure
         reply.has_grown = self._loads > 0
         return reply
 
@@ -191,30 +196,29 @@ class Tab:
 
     async def _load_all(self, paginate: Pagination) -> str:
         """Click or scroll until no more rows load. Return why the end was not reached, or ""."""
-        lost_before = len(self._traffic.lost)
+        earlier_failures = len(self._traffic.failures)
         await self._call("noteRows")
         deadline = time.monotonic() + limits.MAX_LOADING_SECONDS
         while time.monotonic() < deadline:
             requests = self._traffic.data_requests
             if paginate.load_more:
                 has_moved, has_grown = await self._click(paginate.load_more)
+            elif paginate.scroll:
+                has_moved, has_grown = await self._scroll()
             else:
-                has_moved, has_grown = await (
-                    self._scroll() if paginate.scroll else self._advance()
-                )
+                has_moved, has_grown = await self._advance()
             # The page may have asked for its next rows just now.
             if self._traffic.awaits_data:
                 await self._settle()
                 has_grown |= bool(await self._call("noteRows"))
-            if self._traffic.lost[lost_before:] or self._traffic.has_waited(self._timeout):
-                return f"loading more failed ({self._traffic.loss})"
+            if self._traffic.failures[earlier_failures:] or self._traffic.has_waited(self._timeout):
+                return f"loading more failed ({self._traffic.last_failure})"
             if not has_moved and not has_grown and not self._traffic.awaits_data:
                 return ""
             if paginate.load_more and not has_grown:
-                is_done = not await self._can_click(paginate.load_more)
-                return (
-                    "" if is_done else "clicking `load_more` loaded nothing, and it is still there"
-                )
+                if await self._can_click(paginate.load_more):
+                    return "clicking `load_more` loaded nothing, and it is still there"
+                return ""
             self._loads += has_grown
             if self._loads > paginate.max_loads:
                 return f"stopped at `max_loads: {paginate.max_loads}`; raise it to read the rest"
@@ -225,7 +229,8 @@ class Tab:
         return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
 
     async def _advance(self) -> tuple[bool, bool]:
-        """Click the "load more" button, or else scroll. Return (moved, rows appeared)."""
+        """Click the pager's button, or else scroll. Return whether that acted, and brought rows."""
+        # Our own pager finds the button in a copy of the page whose controls are numbered.
         markup: str = await self._call("withControls")
         page = Page(
             markup.encode(errors="replace"), self._page.url, "", "utf-8", lexicon=self._lexicon
@@ -246,7 +251,7 @@ class Tab:
             await handle.evaluate("control => (control.scrollIntoView(), control.click())")
         has_grown = await self._await_rows()
         if self._traffic.response is not document:
-            self._left, before.next_link = before, self._page.url
+            self._page_before_click, before.next_link = before, self._page.url
             return False, False
         # The last page's button often stays, and does nothing.
         self._is_button_dead = not has_grown
@@ -290,6 +295,7 @@ class Tab:
         return True
 
     async def _await_rows(self) -> bool:
+        """Wait a little for new rows, and return True if some appear."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             await self._settle()

@@ -1,4 +1,9 @@
-"""Watch and guard the requests of one browser tab."""
+"""Watch and guard the requests of one browser tab.
+
+Each request gets the same checks as one without a browser: robots.txt, private addresses and where
+credentials may go. The tab also asks here whether its page is still loading, and whether a "data
+request" failed. That is a script's request to the page's own site, such as for `/api/prices`.
+"""
 
 import base64
 import time
@@ -14,11 +19,12 @@ from extraction_pipeline.fetching.http.client import HttpClient, parse_address
 from extraction_pipeline.fetching.http.politeness import TRANSIENT_STATUSES
 from extraction_pipeline.fetching.pages import ApiCall, PageError
 
-UNREAD = frozenset({"Media", "Font"})  # resource types that are blocked
+BLOCKED = frozenset({"Media", "Font"})  # resource types, as the DevTools protocol names them
 # A picture that fails to load makes the page show its fallback, so each gets this one pixel.
 PIXEL = base64.b64encode(b'<svg xmlns="http://www.w3.org/2000/svg" width="1" height="1"/>').decode()
-CALLS = frozenset({"XHR", "Fetch", "EventSource", "Document"})
+CALLS = frozenset({"XHR", "Fetch", "EventSource", "Document"})  # resource types that may bring data
 MAX_NOTED_CALLS = 50
+# The resource types, as Playwright names them, that a page is not ready without.
 AWAITED = frozenset({"document", "script", "stylesheet", "xhr", "fetch"})
 REFUSALS = TRANSIENT_STATUSES | {401, 403}
 SOCKET_SECONDS = 1  # how long to wait for a WebSocket's first message
@@ -36,16 +42,16 @@ class RequestMonitor:
         self.private = private
         self.response: Response | None = None  # the response for the tab's latest document
         self.refusal: PageError | None = None  # set if the tab's own navigation was blocked
-        self.lost: list[str] = []  # the error of each failed request for the site's own data
+        self.failures: list[str] = []  # the error of each failed request for the site's own data
         self.requests = 0  # the number of requests of an AWAITED type so far
         self.data_requests = 0
-        self._calls: list[Response] = []
-        self._socket_opened = 0.0  # while a WebSocket's first message is awaited
+        self._calls: list[Response] = []  # the successful requests of scripts
+        self._socket_opened = 0.0  # when a WebSocket opened, until its first message comes
         self.ignores_robots = False
         self._client = client
         self._asked, self._site = str(url), _site_of(url)
-        self._open: dict[Request, float] = {}
-        self._hops = 0
+        self._open: dict[Request, float] = {}  # each with the time at which it started
+        self._hops = 0  # redirects of the current navigation
 
     async def watch(self, page: Page) -> None:
         """Start to intercept and track a page's requests."""
@@ -94,9 +100,9 @@ class RequestMonitor:
         return any(map(self._is_data, self._open))
 
     @property
-    def loss(self) -> str:
+    def last_failure(self) -> str:
         """Return the error of the last failed request for data, or "no answer" if one is open."""
-        return "no answer" if self.awaits_data else "".join(self.lost[-1:])
+        return "no answer" if self.awaits_data else "".join(self.failures[-1:])
 
     def _started(self, request: Request) -> None:
         self.data_requests += self._is_data(request)
@@ -114,21 +120,19 @@ class RequestMonitor:
     def _failed(self, request: Request) -> None:
         self._ended(request)
         if self._is_data(request) and request.failure != "net::ERR_ABORTED":
-            self.lost.append(request.failure or "no answer")
+            self.failures.append(request.failure or "no answer")
 
     def _answered(self, response: Response) -> None:
         request = response.request
         if request.is_navigation_request() and request.frame == self._page.main_frame:
             self.response = response
         elif self._is_data(request) and response.status in REFUSALS:
-            self.lost.append(f"HTTP {response.status}")
-        elif request.resource_type in ("xhr", "fetch") and len(self._calls) < MAX_NOTED_CALLS:
-            self._calls += [response] if response.ok else []
+            self.failures.append(f"HTTP {response.status}")
+        elif _is_scripted(request) and response.ok and len(self._calls) < MAX_NOTED_CALLS:
+            self._calls.append(response)
 
     def _is_data(self, request: Request) -> bool:
-        return (
-            request.resource_type in ("xhr", "fetch") and _site_of(URL(request.url)) == self._site
-        )
+        return _is_scripted(request) and _site_of(URL(request.url)) == self._site
 
     async def _decide(self, event: dict[str, Any]) -> None:
         """Let an intercepted request through, block it, or answer it with a placeholder image."""
@@ -147,7 +151,7 @@ class RequestMonitor:
             if is_navigation:
                 self.refusal = error
             elif event["resourceType"] in CALLS and self.is_own_site(address):
-                self.lost.append(f"{URL(address).path}: {error}")
+                self.failures.append(f"{URL(address).path}: {error}")
             command, answer["errorReason"] = "Fetch.failRequest", "Aborted"
         with suppress(Error):  # the tab has closed
             await self._session.send(command, answer)
@@ -155,7 +159,7 @@ class RequestMonitor:
     async def _admit(self, event: dict[str, Any], is_navigation: bool) -> list[dict[str, str]]:
         """Return the headers to send with a request. Raise PageError if it is not to be sent."""
         url = parse_address(event["request"]["url"])
-        if event["resourceType"] in UNREAD or url.scheme not in ("http", "https"):
+        if event["resourceType"] in BLOCKED or url.scheme not in ("http", "https"):
             raise PageError("refused", "leads to something that is not a web page")
         if is_navigation:
             self._hops = self._hops + 1 if "redirectedRequestId" in event else 0
@@ -176,6 +180,10 @@ class RequestMonitor:
             # Chromium keeps this header through redirects, and puts back one that is left out.
             headers["referer"] = f"{URL(theirs['referer']).origin()}/"
         return [{"name": name, "value": value} for name, value in headers.items()]
+
+
+def _is_scripted(request: Request) -> bool:
+    return request.resource_type in ("xhr", "fetch")
 
 
 def _site_of(url: URL) -> str:
