@@ -5,7 +5,7 @@ import random
 import pytest
 
 from extraction_pipeline.common.records import Record
-from extraction_pipeline.extraction import PageSet, partial_reading
+from extraction_pipeline.extraction import Learned, PageSet, Reader, partial_reading
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of
@@ -111,3 +111,57 @@ def test_a_released_page_keeps_nothing_that_it_derived_and_can_be_read_again():
     page.release()
     assert "tree" not in vars(page) | vars(content)
     assert read_preset(SCHEMA, page) == before
+
+
+MENU = "".join(f'<li><a href="/c/{n}">Category {n}</a></li>' for n in range(3000))
+REVIEWS = "<p>It boils.</p>" * 100
+FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price", "type": "price"}}
+
+
+def large_page(number, rating=""):
+    """The rating, where there is one, stands in the middle of a block with constant edges."""
+    return f"""<title>Kettle {number}</title><nav><ul>{MENU}</ul></nav>
+      <main><h1>Kettle {number}</h1><p class="price">${10 + number}.50</p>{STORY}</main>
+      <section class="reviews">{REVIEWS}{rating}{REVIEWS}</section><footer>Bye</footer>"""
+
+
+def read_by_selectors(fields, bodies):
+    """Return each page's values, and how many pages were parsed whole."""
+    bodies = {f"https://shop.example/{n}": body.encode() for n, body in enumerate(bodies)}
+    opened = []
+
+    def load(url):
+        opened.append(KeptPage(bodies[url], url))
+        return opened[-1]
+
+    readings = Reader(schema_of(fields), "main", Learned()).read_pages(PageSet(list(bodies), load))
+    parsed = {page.url for page in opened if "tree" in vars(page)}
+    return [values for [values] in values_of(readings)], len(parsed)
+
+
+def test_selectors_parse_few_large_pages_whole():
+    found, parsed = read_by_selectors(FIELDS, map(large_page, range(40)))
+    assert [(each["name"], each["price"]) for each in found] == [
+        (f"Kettle {n}", f"{10 + n}.50") for n in range(40)
+    ]
+    assert parsed < 15
+
+
+def test_selectors_find_a_field_that_the_first_pages_lack():
+    ratings = [None] * 20 + ["Good", None, "Fair"] * 5
+    bodies = [
+        large_page(n, f'<b class="rating">{rating}</b>' if rating else "")
+        for n, rating in enumerate(ratings)
+    ]
+    found, _ = read_by_selectors(FIELDS | {"rating": {"css": ".rating"}}, bodies)
+    assert [each.get("rating") for each in found] == ratings
+
+
+def test_selectors_read_all_of_a_list_that_goes_on_far_below():
+    tag = '<b class="tag">{}</b>'.format
+    bodies = [
+        large_page(n, tag("Far") if n > 20 else "").replace("</h1>", "</h1>" + tag("Near"))
+        for n in range(30)
+    ]
+    found, _ = read_by_selectors(FIELDS | {"tags": {"css": ".tag", "many": True}}, bodies)
+    assert [each["tags"] for each in found] == [["Near"]] * 21 + [["Near", "Far"]] * 9

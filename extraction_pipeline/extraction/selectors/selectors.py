@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from extraction_pipeline.common.records import Reading, Record, Rejection, Repair, Values
-from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.columns import ColumnProfile
-from extraction_pipeline.extraction.pages import PageSet, map_pages
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import (
     Breakage,
     PageReport,
@@ -24,6 +23,7 @@ from extraction_pipeline.extraction.selectors.healing.asking import Ask, Selecto
 from extraction_pipeline.extraction.selectors.healing.healer import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.listings import varied_sample
+from extraction_pipeline.extraction.selectors.page_reader import SelectorReader
 from extraction_pipeline.extraction.selectors.reading.scopes import as_html
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
@@ -93,7 +93,7 @@ class Selectors:
         rare = {n for n in self._schema.fields if not ColumnProfile.of(n, {}, pages).is_usual}
 
         def read(urls: Sequence[str]) -> dict[str, PageReport]:
-            return self._reports(urls, pages, rare)
+            return SelectorReader(self._store, pages.only(urls), rare).read_pages()
 
         if self._store.written.rules and not self._store.templates:
             # Learning comes first, so that the first visit is guarded like every later one.
@@ -166,23 +166,6 @@ class Selectors:
                     settled.add(name)
                     repaired |= request.run(ask, name)
         return repaired
-
-    def _reports(
-        self, urls: Sequence[str], pages: PageSet, rare: set[str]
-    ) -> dict[str, PageReport]:
-        def read(url: str) -> PageReport:
-            try:
-                if page := pages.open(url):
-                    known = pages.known(url)
-                    report = check_page(self._store, as_html(page), known, rare)
-                    if len(urls) > 1:
-                        page.release()
-                    return report
-                return PageReport(Reading(url, problem="the page could not be opened"))
-            except PipelineError as error:
-                return PageReport(Reading(url, problem=str(error)))
-
-        return map_pages(read, urls, may_fork=pages.is_local)
 
     def _withhold_suspects(self, reports: dict[str, PageReport], pages: PageSet) -> None:
         """Withhold each text field whose selectors still match, but seem to mean something else."""
