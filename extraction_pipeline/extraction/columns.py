@@ -1,4 +1,9 @@
-"""Check a field's values across all pages, for faults that no single page shows."""
+"""Check a field's values across all pages, for faults that no single page shows.
+
+After a redesign, a selector for `brand` may still match on every page, but now read "Reviews". Each
+page looks fine alone. Compared with the last visit's values, the column has become one value.
+Selectors and presets both ask `ColumnProfile` about such changes.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""Combine a page's reading with another reading, its detail pages or the source's context."""
+"""Fill in a record's missing values from a second source of values.
+
+That source is another reader's reading of the same page (`combine`), the detail page that a
+listing's record links to (`with_details`), or the source file's `context` (`with_context`). In each
+case the record's own values win.
+
+A field that is None is known to be absent. A field that is left out was not extracted, and its
+stored value stays. `fill_missing` fills only the second kind.
+"""
 
 from collections.abc import Iterator, MutableMapping
 
@@ -10,9 +18,7 @@ from extraction_pipeline.errors import SourceError
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, Source, currency_column
 
-# Combine two readings of one page into one.
-# --------------------------------------------------------------------------------------------------
-
+# The fields that may differ between the variants of one product.
 OWN_TO_A_VARIANT = {"variant", "price", "list_price", "sku", "gtin", "in_stock", "image", "url"}
 
 
@@ -90,10 +96,6 @@ def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
     return (name, currency_column(name)) if schema.fields[name].datatype.is_money else (name,)
 
 
-# Complete the records of a listing from their detail pages.
-# --------------------------------------------------------------------------------------------------
-
-
 def with_details(
     source: Source, records: list[Record], details: list[Record], link: str
 ) -> list[Record]:
@@ -124,10 +126,11 @@ def with_details(
         if not (detail := by_url.get(record.values[link])):
             return known
         # Don't fill a text that the listing failed to read: the detail page may word it otherwise.
-        barred = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
-        if any(_differ(record, detail, name) for name in prices):  # another variant's prices
+        skipped = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
+        # If a price differs, the detail page shows another variant, so keep the listing's prices.
+        if any(_differ(record, detail, name) for name in prices):
             known = fill_missing(table.only(prices), known, record)
-        return fill_missing(schema, known, without_values(detail, barred))
+        return fill_missing(schema, known, without_values(detail, skipped))
 
     return [completed(record) for record in records]
 
@@ -143,10 +146,6 @@ def _with_url_in_evidence(detail: Record) -> Record:
         for name, each in detail.evidence.items()
     }
     return msgspec.structs.replace(detail, evidence=evidence)
-
-
-# Fill the fields that a source's pages lack from its `context`.
-# --------------------------------------------------------------------------------------------------
 
 
 def context_names(schema: Schema) -> set[str]:
@@ -171,7 +170,11 @@ def context_record(schema: Schema) -> Record:
 def with_context(
     schema: Schema, records: list[Record], context: Record, earlier: list[Record]
 ) -> list[Record]:
-    """Fill the absent values of a page's records from the context, but not the unread ones."""
+    """Fill the absent values of a page's records from the context, but not the unread ones.
+
+    A field counts as unread if the record lacks it, although it has a selector or was read from
+    the page before. `earlier` has the page's records from the last visit.
+    """
     readable = {name for name, spec in schema.fields.items() if spec.selector or spec.path} | {
         name
         for record in (*records, *earlier)

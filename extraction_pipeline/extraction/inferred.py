@@ -1,4 +1,9 @@
-"""Teach the selectors from the page's main list, as examples would, for `infer: true`."""
+"""Read a source that has `infer: true`, with the page's main list in place of examples.
+
+On the first visit, the list's columns are detected, and selectors are learned from their values.
+Later visits read by those selectors, so a redesign cannot swap two columns unnoticed. A field for
+which no exact selector is found is read from the detected list every time.
+"""
 
 from contextlib import suppress
 
@@ -78,6 +83,7 @@ def _retyped(
             currency = listed.values.get(currency_column(name))
             record.evidence[name] = listed.evidence[name]
         elif value is not None:
+            # Parse the text as the page shows it, except where the snippet is not the whole value.
             is_cut = field.datatype.is_address or (field.datatype.is_text and len(str(value)) > 99)
             shown = value if is_cut else listed.evidence[name].snippet
             try:

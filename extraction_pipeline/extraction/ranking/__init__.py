@@ -1,4 +1,9 @@
-"""Pick among the candidates that presets, selectors and the model propose, or abstain."""
+"""Pick among the candidates that presets, selectors and the model propose, or abstain.
+
+A reader describes each candidate by named features, such as {"near_heading": 1, "in_link": 1}.
+`rank` multiplies them by one table of weights.toml, and returns the best candidate only if it is
+good enough and clearly ahead. `page_features` gives the features that all readers share.
+"""
 
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,9 +15,6 @@ from typing import Any, Generic, TypeVar
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page import Page, PriceRole, Region
-
-# Score candidates by the weights of their named features, and pick the best.
-# --------------------------------------------------------------------------------------------------
 
 T = TypeVar("T")
 
@@ -87,9 +89,6 @@ def weights(table: str) -> dict[str, float]:
 def _tables() -> dict[str, dict[str, Any]]:
     return tomllib.loads((files(__package__) / "weights.toml").read_text(encoding="utf-8"))
 
-
-# Describe what counts against a node on its page, whichever reader proposed the node.
-# --------------------------------------------------------------------------------------------------
 
 _ROLE_NAMES = {
     PriceRole.CURRENT: "today's price",

@@ -20,8 +20,8 @@ from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
 from extraction_pipeline.fetching.health import has_menus_of
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.comparing import text_in_place_of
 from extraction_pipeline.page.listing import new_notices
+from extraction_pipeline.page.replacements import text_in_place_of
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Role
 from extraction_pipeline.visits.job import SourceJob
