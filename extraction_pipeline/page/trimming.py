@@ -94,10 +94,12 @@ def trim(page: Page, cuts: Sequence[Cut]) -> Page:
 
 def _kept_elements(needed: list[LexborNode]) -> set[int]:
     """Return the `mem_id` of the elements inside, close to and around the needed nodes."""
-    blocks = {block.mem_id: block for block in map(_block_around, needed)}.values()
-    kept = {inner.mem_id for block in blocks for inner in block.css(_CUTTABLE)}
+    lengths: dict[int, int] = {}
+    blocks = [_block_around(node, lengths) for node in needed]
+    kept: set[int] = set()
     around: set[int] = set()
-    for block in blocks:
+    for block in {each.mem_id: each for each in blocks}.values():
+        kept.update(inner.mem_id for inner in block.css(_CUTTABLE))
         outer = block.parent
         while outer is not None and outer.mem_id not in around:
             around.add(outer.mem_id)
@@ -105,10 +107,15 @@ def _kept_elements(needed: list[LexborNode]) -> set[int]:
     return kept | around
 
 
-def _block_around(node: LexborNode) -> LexborNode:
-    """Widen a node to the short block that it is part of, such as a price with its label."""
+def _block_around(node: LexborNode, lengths: dict[int, int]) -> LexborNode:
+    """Widen a node to the short block that it is part of, such as a price with its label.
+
+    `lengths` remembers the length of each element's text, as many nodes share their ancestors.
+    """
     while (parent := node.parent) is not None and parent.tag not in ("head", "body"):
-        if len(parent.text(strip=True)) > _CONTEXT_LENGTH:
+        if parent.mem_id not in lengths:
+            lengths[parent.mem_id] = len(parent.text(strip=True))
+        if lengths[parent.mem_id] > _CONTEXT_LENGTH:
             break
         node = parent
     return node

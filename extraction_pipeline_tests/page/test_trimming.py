@@ -83,3 +83,9 @@ def test_new_elements_beside_the_learned_blocks_always_stay(seed):
         parts.insert(chance.randrange(len(parts) + 1), new)
     text = text_after(cuts, "".join(parts))
     assert all(each in text for each in [*notices, "Kettle", "$20"])
+
+
+def test_a_needed_element_keeps_the_blocks_inside_it():
+    page = Page(f'<h1>Kettle</h1><section id="story">{block("facts")}</section>'.encode())
+    assert find_cuts(page, page.tree.css("h1"))
+    assert not find_cuts(page, page.tree.css("h1, #story"))
