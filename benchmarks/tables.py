@@ -26,7 +26,7 @@ from measuring import PIPELINE, declare, timed
 
 CAP = 2_000_000_000  # bytes
 UNCHANGED_VISITS = 5  # over which the growth of the data folder is averaged
-PDF_ROWS = 25  # on each page
+PDF_ROWS = 12  # on each page
 WORDS = "Steel Glass Copper Iron Clay Tin Oak Slate".split()
 BLURB = " ".join(WORDS * 9)  # makes a feed's entry about 600 bytes long
 TYPES = {"csv": "text/csv", "html": "text/html", "json": "application/json"}

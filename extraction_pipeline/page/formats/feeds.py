@@ -9,6 +9,7 @@ import io
 import re
 from collections import Counter
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -44,7 +45,7 @@ def read_feed(page: ParsedPage) -> list[dict[str, Any]]:
     _check_size(page)
     if is_merchant_feed(page):
         return read_merchant_products(page)
-    feed = _parse(page)
+    feed = _parse(page.body, page.encoding)
     publisher = _text(feed.feed.get("title_detail"))
     entries = [_entry(entry, page.locale) | {"publisher": publisher} for entry in feed.entries]
     # An entry without a guid uses its link as its id. A status page gives many entries the same
@@ -63,7 +64,11 @@ def feed_next(page: ParsedPage) -> str | None:
     if not re.search(rb"rel=.next", page.body):  # parsing a long feed takes seconds
         return None
     _check_size(page)
-    links = (link for link in _parse(page).feed.get("links", ()) if link.get("rel") == "next")
+    links = (
+        link
+        for link in _parse(page.body, page.encoding).feed.get("links", ())
+        if link.get("rel") == "next"
+    )
     return next((resolve_url(link.get("href", ""), page.locale.base_url) for link in links), None)
 
 
@@ -77,12 +82,14 @@ def _check_size(page: ParsedPage) -> None:
         raise PipelineError(f"is a feed of over {MAX_ENTRIES:,} entries; split it")
 
 
-def _parse(page: ParsedPage) -> Any:
+# Each stage of a visit opens the page again, and a long feed is slow to parse.
+@lru_cache(maxsize=1)
+def _parse(body: bytes, encoding: str | None) -> Any:
     import feedparser  # type: ignore[import-untyped]
 
-    declared = {"content-type": f"text/xml; charset={page.encoding}"} if page.encoding else None
+    declared = {"content-type": f"text/xml; charset={encoding}"} if encoding else None
     return feedparser.parse(
-        io.BytesIO(page.body.lstrip()),  # given plain bytes, it would open them as a file's name
+        io.BytesIO(body.lstrip()),  # given plain bytes, it would open them as a file's name
         response_headers=declared,
         resolve_relative_uris=False,
         sanitize_html=False,

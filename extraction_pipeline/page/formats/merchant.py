@@ -6,8 +6,8 @@ during its sale period, and `price` 20 outside it.
 """
 
 import io
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.common.values import (
@@ -112,8 +112,10 @@ def _amount(text: str) -> float | None:
         return None
 
 
-def _items(body: bytes) -> Iterator[dict[str, str]]:
-    """Yield the texts of each item's own elements.
+# Each stage of a visit opens the page again, and a long feed is slow to parse.
+@lru_cache(maxsize=1)
+def _items(body: bytes) -> list[dict[str, str]]:
+    """Return the texts of each item's own elements.
 
     feedparser would take the price inside <g:shipping> for the product's.
     """
@@ -122,16 +124,20 @@ def _items(body: bytes) -> Iterator[dict[str, str]]:
     events = etree.iterparse(
         io.BytesIO(body.lstrip()), tag=("{*}item", "{*}entry"), resolve_entities=False
     )
+    items: list[dict[str, str]] = []
     try:
         for _, element in events:
-            item = {"publisher": element.getparent().findtext("{*}title") or ""}
+            if not items:  # once only, since this searches all the items before it too
+                publisher = element.getparent().findtext("{*}title") or ""
+            item = {"publisher": publisher}
             for child in element.iterchildren(etree.Element):
                 name = etree.QName(child)
                 prefix = "g" if NAMESPACE in (name.namespace or "") else child.prefix
                 key = f"{prefix}_{name.localname}" if prefix else name.localname
                 if text := (child.text or "").strip() or child.get("href"):
                     item.setdefault(key.lower(), text)
-            yield item
+            items.append(item)
             element.clear()
     except etree.XMLSyntaxError as error:
         raise PipelineError(f"is a product feed that is not valid XML: {error.msg}") from None
+    return items

@@ -34,6 +34,8 @@ _BLOCK_TAG = re.compile(r"<(?=/?(?:p|br|div|li|h[1-6]|t[dhr]|blockquote|pre)\b)"
 
 def markup_text(markup: str) -> str:
     """Return the plain text of an HTML fragment."""
+    if "<" not in markup and "&" not in markup:
+        return clean_text(markup)
     html = _BLOCK_TAG.sub(" <", markup).encode(errors="replace")
     check_nesting(html, "")
     tree = LexborHTMLParser(html)
