@@ -14,16 +14,11 @@ from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.amount_parsing import Amount, PriceRole, cue_before
 from extraction_pipeline.page.content.regions import Region
 from extraction_pipeline.page.dom.outline import Outline
-from extraction_pipeline.page.groups.cells import (
-    RowCell,
-    Title,
-    cells_of,
-    is_sponsored,
-    recommended_cards,
-    titles_of,
-)
+from extraction_pipeline.page.groups.cards import is_sponsored, recommended_cards
+from extraction_pipeline.page.groups.cells import RowCell, cells_of
 from extraction_pipeline.page.groups.row_classifier import MOST, RowClassifier, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
+from extraction_pipeline.page.groups.titles import Title, titles_of
 
 # A row scores the square root of its length, times 1 plus the weight of each such part that it has.
 _WEIGHTS = {"price": 1.5, "headers": 1.5, "link": 0.5, "image": 0.5, "heading": 0.5}

@@ -1,4 +1,9 @@
-"""Find the sibling elements that one template made, and present each as a row of a list."""
+"""Find the sibling elements that one template made, and present each as a row of a list.
+
+`repeated_elements` walks the page from the top. It compares the children of similar elements with
+one another, so the cards in all rows of a grid come out as one set. `build_rows` then turns a set
+into rows. In `<h3>Kettle</h3><p>$5</p><h3>Pot</h3><p>$7</p>`, each `h3` takes in the `p` after it.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -12,11 +17,6 @@ from extraction_pipeline.page.dom.elements import BLOCK_TAGS, link_target
 from extraction_pipeline.page.dom.outline import Element, Outline
 from extraction_pipeline.page.groups.tables import TableRow
 
-# Find the elements that one template made, from the top of the page down.
-# --------------------------------------------------------------------------------------------------
-# The children of alike elements are compared with one another, so the cards of a grid's rows, or
-# the jobs under each department, come out as one set.
-
 _COMPARED = 80  # the most descendants of an element that are compared
 _KINDS = 30  # the most distinct structures among same-tag children that others are matched against
 # The share of descendant shapes (tag and first class) that two elements must have in common. Less
@@ -25,6 +25,9 @@ _ALIKE, _ALIKE_IF_NAMED_ALIKE = 0.55, 0.3
 _DIGITS = re.compile(r"\d+")
 
 Structure = tuple[str, frozenset[str]]  # an element's own shape, and those inside it
+
+_MAX_SIBLINGS = 16  # the most sibling elements that one row is made of
+_EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})
 
 
 def repeated_elements(
@@ -111,13 +114,6 @@ def _similarity_margin(one: Structure, other: Structure) -> float:
     ):
         return -1  # one is a container of elements like the other
     return 2 * shared / count - _ALIKE if shared > 1 else -1
-
-
-# One entry of a list: where it stands, what it is called, and where it leads.
-# --------------------------------------------------------------------------------------------------
-
-_MAX_SIBLINGS = 16  # that one row is made of
-_EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})
 
 
 @dataclass(eq=False)

@@ -1,4 +1,8 @@
-"""Read HTML tables of data as grids of cells, with their headers and spans."""
+"""Read HTML tables of data as grids of cells, with their headers and spans.
+
+The list finder and the selectors use `read_tables`. It gives each table's headers as texts, and
+each row's `<td>` elements by column, so that a cell with a `rowspan` is in every row that it spans.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +17,7 @@ _SECTIONS = ("thead", "tbody", "tfoot")
 _HEAD_ROWS = 4  # the top rows searched for headers, since a title or a filter may come first
 _CONTINUATION_GAP = 4  # a table may continue another if fewer texts than this lie between them
 _HEADER_LENGTH = 60
-_MOST = 0.7
+_MOST = 0.7  # the share of rows, or of columns, that counts as most of them
 _EMPHASIS = ("b", "strong", "u", "h2", "h3", "h4", "h5", "h6")
 
 
@@ -91,6 +95,7 @@ def _with_continuation_rows(body: list[TableRow]) -> list[TableRow]:
 
 
 def _full_rows(body: list[TableRow]) -> list[TableRow]:
+    """Return the rows that fill most of the usual columns, which subheadings and notes do not."""
     widths = Counter(width for width in map(_filled_count, body) if width > 1)
     usual = max(widths, key=widths.__getitem__, default=0)
     return [row for row in body if _filled_count(row) >= max(2, _MOST * usual)]
@@ -137,6 +142,7 @@ def _section(row: TableRow) -> str:
 
 
 def _head(outline: Outline, rows: list[TableRow]) -> list[TableRow]:
+    """Return the header rows: those in `thead` or made of `th`, or a first row that looks so."""
     head: list[TableRow] = []
     for row in rows[:_HEAD_ROWS]:
         is_marked = all(cell.tag == "th" for cell in row.cells if cell and cell.size)

@@ -25,7 +25,7 @@ from extraction_pipeline.page.dom.elements import (
     tokens,
     without_marks,
 )
-from extraction_pipeline.page.groups.cells import is_truncated
+from extraction_pipeline.page.groups.cards import is_truncated
 from extraction_pipeline.page.search import Occurrence
 
 SAMPLES_KEPT = 24

@@ -29,7 +29,7 @@ from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetFiel
 from extraction_pipeline.page import Amount, PriceRole, is_hidden, role_for_field
 from extraction_pipeline.page.dom import elements
 from extraction_pipeline.page.dom.elements import letters_and_digits, marked_text, without_marks
-from extraction_pipeline.page.groups import cells
+from extraction_pipeline.page.groups import cards
 from extraction_pipeline.sources import check_constraints
 
 # Of a locator's matches, this many are read to see whether they agree.
@@ -179,9 +179,9 @@ def read_match(match: Match, locator: Locator, target: TargetField, scope: Scope
     text = apply_substring(locator.substring, whole) if locator.substring and whole else whole
     if text is None:
         return None
-    if target.completes and not scope.is_page and node is not None and cells.is_truncated(text):
-        descriptions = cells.descriptions_of(node, scope.nodes[0])
-        text = cells.complete_truncated_text(without_marks(text), descriptions)
+    if target.completes and not scope.is_page and node is not None and cards.is_truncated(text):
+        descriptions = cards.descriptions_of(node, scope.nodes[0])
+        text = cards.complete_truncated_text(without_marks(text), descriptions)
     hit = parse_hit(text, target, scope.page.locale, machine=machine or locator.is_metadata)
     hit.node = node
     if node is None or not target.is_numeric or machine or hit.state == "blank":

@@ -19,7 +19,7 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.dom.elements import neighbour
-from extraction_pipeline.page.groups.cells import is_sponsored, recommended_cards
+from extraction_pipeline.page.groups.cards import is_sponsored, recommended_cards
 
 SIDEBAR, SPONSORED = "in_sidebar", "sponsored"
 _OUTSIDE_THE_LIST = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
