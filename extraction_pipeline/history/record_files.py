@@ -24,9 +24,7 @@ import zstandard
 from msgspec import Struct
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records import (
-    PackedRecords,
-)
+from extraction_pipeline.common.records import PackedRecords
 from extraction_pipeline.errors import PipelineError
 
 PREFIX = "records-"

@@ -11,11 +11,7 @@ import msgspec
 
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.history.diffing.updates import is_same_value
-from extraction_pipeline.history.sql import (
-    Connection,
-    fetch_batches,
-    scalar,
-)
+from extraction_pipeline.history.sql import Connection, fetch_batches, scalar
 from extraction_pipeline.history.tables.catalog import Catalog
 
 # Each record's changes in their order, and then its stored values, if it has any.

@@ -12,10 +12,7 @@ import msgspec
 
 from extraction_pipeline.history.comparison.offers import Offer, OfferColumns
 from extraction_pipeline.history.layout import TableLayout, digest_of
-from extraction_pipeline.history.sql import (
-    Connection,
-    fetch_batches,
-)
+from extraction_pipeline.history.sql import Connection, fetch_batches
 from extraction_pipeline.history.tables.queries import layouts_query
 from extraction_pipeline.history.tables.states import VALID_AT
 from extraction_pipeline.settings import Settings

@@ -10,11 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from extraction_pipeline.history.layout import TableLayout, digest_of
-from extraction_pipeline.history.sql import (
-    Connection,
-    append_rows,
-    scalar,
-)
+from extraction_pipeline.history.sql import Connection, append_rows, scalar
 from extraction_pipeline.history.state import to_json
 
 _USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"

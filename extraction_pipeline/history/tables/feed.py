@@ -18,13 +18,7 @@ from extraction_pipeline.common.records import Packed
 from extraction_pipeline.history.changes import Change
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.sql import (
-    BATCH,
-    Connection,
-    append_columns,
-    append_rows,
-    scalar,
-)
+from extraction_pipeline.history.sql import BATCH, Connection, append_columns, append_rows, scalar
 
 Columns = Mapping[str, Column]
 

@@ -9,12 +9,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from sys import intern
 
-from extraction_pipeline.history.sql import (
-    APPENDED_ROWS,
-    Connection,
-    append_columns,
-    fetch_batches,
-)
+from extraction_pipeline.history.sql import APPENDED_ROWS, Connection, append_columns, fetch_batches
 from extraction_pipeline.history.state import Aspect, SourceState, to_json
 
 Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position

@@ -24,10 +24,7 @@ from extraction_pipeline.common.records import (
 )
 from extraction_pipeline.history.diffing.diff import DiffResult, apply_observation
 from extraction_pipeline.history.diffing.holds import confirmed_by, holds_in
-from extraction_pipeline.history.observations import (
-    Observation,
-    observation_of,
-)
+from extraction_pipeline.history.observations import Observation, observation_of
 from extraction_pipeline.history.record_files import Delta, LostFileError
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import (

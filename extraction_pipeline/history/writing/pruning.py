@@ -7,9 +7,7 @@ differences, and then deletes the files that no visit refers to.
 from contextlib import suppress
 from datetime import date
 
-from extraction_pipeline.history.observations import (
-    SnapshotFiles,
-)
+from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.record_files import PREFIX, LostFileError
 from extraction_pipeline.history.tables.catalog import StoredSnapshot
 from extraction_pipeline.history.writing.rewriting import Rewriter

@@ -11,9 +11,7 @@ from msgspec.structs import replace
 from extraction_pipeline.common.records import Record, RecordMap, packed_if_long
 from extraction_pipeline.common.values.urls import bare_url
 from extraction_pipeline.history.layout import digest_of
-from extraction_pipeline.history.observations import (
-    Observation,
-)
+from extraction_pipeline.history.observations import Observation
 
 
 def merge_replay(earlier: Observation, replay: Observation) -> Observation:

@@ -12,10 +12,7 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import Packed
 from extraction_pipeline.history.diffing.diff import DiffResult, apply_observation
 from extraction_pipeline.history.layout import TableLayout
-from extraction_pipeline.history.observations import (
-    Observation,
-    SnapshotFiles,
-)
+from extraction_pipeline.history.observations import Observation, SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import END_OF_TIME, Connection
 from extraction_pipeline.history.state import SourceState
