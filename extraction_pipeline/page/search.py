@@ -10,12 +10,12 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec import Struct
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
@@ -180,7 +180,8 @@ class TextIndex:
         return paths
 
 
-class Occurrence(Struct, frozen=True):
+@dataclass(frozen=True)
+class Occurrence:
     """Describe one place that shows a value: an element's text or attribute, or part of it."""
 
     element: Element
