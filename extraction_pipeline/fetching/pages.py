@@ -186,6 +186,7 @@ def open_page(page: FetchedPage, archive: Archive, source: Source) -> Page:
 
 def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
     """Build a Page from a body, with its fetch record's address and the source's context."""
+    fields = source.table.fields
     return Page(
         body,
         url=page.url,
@@ -195,7 +196,7 @@ def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
         context=source.options.context,
         lexicon=source.table.lexicon,
         csv=source.options.csv,
-        field_names=source.table.fields,
+        field_names=[*fields, *(spec.path for spec in fields.values() if spec.path)],
         fetched_at=page.fetched_at,
     )
 

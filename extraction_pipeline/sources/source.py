@@ -170,7 +170,7 @@ class SourceFile(Declaration):
     fetch: FetchOptions = FetchOptions()
     """How the pages are requested."""
     csv: CsvOptions = CsvOptions()
-    """How to read a CSV file that can be read in more than one way."""
+    """How to read a CSV file or an Excel sheet that can be read in more than one way."""
     markdown: MarkdownOptions = MarkdownOptions()
     """Which parts of a page the language model sees."""
     llm: LlmOptions = LlmOptions()

@@ -345,3 +345,10 @@ def test_a_list_s_encoding_matters_only_for_the_cells_that_are_read(project, sho
     assert "a.csv: line 2 is not UTF-8" in project.cli("preview", exit_code=1).stderr
     project.declare(**keys, list_columns={"town": "text"}, csv={"encoding": "cp1250"})
     assert project.rows("preview")[0]["record"]["town"] == "Třebíč"
+
+
+def test_a_field_s_path_shows_that_the_first_row_is_the_heading(project, shop):
+    shop.pages["/a.csv"] = served("Breed,Origin\nCollie,Scotland\nBoxer,Germany\n")
+    fields = {"dog": {"path": "Breed"}}
+    project.declare(urls=f"{shop.url}/a.csv", records="many", key="dog", fields=fields)
+    assert [row["record"]["dog"] for row in project.rows("preview")] == ["Collie", "Boxer"]
