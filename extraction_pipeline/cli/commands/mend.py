@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 keys_argument = click.argument("keys", metavar="[KEY]...", nargs=-1)
 field_option = click.option(
-    "--field", "fields", multiple=True, metavar="NAME", help="Settle only this field's changes."
+    "--field", "fields", multiple=True, metavar="NAME", help="Take only this field's changes."
 )
 
 

@@ -48,7 +48,7 @@ def preview(settings: Settings, names: Sequence[str], style: str) -> None:
 def run(settings: Settings, names: Sequence[str]) -> None:
     """Visit sources and store what changed.
 
-    It runs today's partitions through Dagster, and needs no daemon.
+    It needs no running Dagster server.
     """
     sources, all_loaded = _usable_sources(settings, names)
     today = datetime.now(UTC).date()
@@ -66,10 +66,10 @@ def run(settings: Settings, names: Sequence[str]) -> None:
 )
 @click.pass_obj
 def backfill(settings: Settings, names: Sequence[str], first: datetime, last: datetime) -> None:
-    """Read past days again, under today's definitions.
+    """Read past days again, with the source files as they are now.
 
-    It replays the archived visits of each day, or fetches the addresses that contain {date}.
-    Today is replayed too, and visited if it has not been yet.
+    It reads each day's archived pages, or fetches the addresses that contain {date}. If the range
+    includes today, and today has had no visit, the site is visited.
 
     \b
       extraction-pipeline backfill kettles --from 2026-01-01 --to yesterday

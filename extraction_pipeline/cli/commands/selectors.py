@@ -37,7 +37,7 @@ def selectors() -> None:
 @row_format
 @click.pass_obj
 def show(settings: Settings, names: Sequence[str], version: int | None, style: str) -> None:
-    """Print the locators that vote on each field."""
+    """Print the selectors that were learned for each field."""
     from extraction_pipeline.extraction.selectors import describe
 
     warehouse = Warehouse(settings)
@@ -58,7 +58,7 @@ def show(settings: Settings, names: Sequence[str], version: int | None, style: s
 @row_format
 @click.pass_obj
 def history(settings: Settings, names: Sequence[str], style: str) -> None:
-    """Print each version, with every repair's cause and its selectors before and after."""
+    """Print each version of the selectors, with what each repair changed and why."""
     warehouse, rows = Warehouse(settings), []
     for name in stored_names(settings, names):
         repairs = warehouse.repairs(name)
@@ -72,7 +72,7 @@ def history(settings: Settings, names: Sequence[str], style: str) -> None:
 @selectors.command()
 @source_name
 @click.argument("fields", metavar="[FIELD]...", nargs=-1)
-@click.option("--off", is_flag=True, help="Let the fields heal again.")
+@click.option("--off", is_flag=True, help="Allow repairs again.")
 @click.pass_obj
 def pin(settings: Settings, name: str, fields: Sequence[str], off: bool) -> None:
     """Keep the selectors of some fields, or of all, from being repaired."""
@@ -96,7 +96,7 @@ def pin(settings: Settings, name: str, fields: Sequence[str], off: bool) -> None
 def rollback(settings: Settings, name: str, version: int | None) -> None:
     """Go back to an earlier version of the selectors, by default the previous one.
 
-    The next visit may repair it in the same way, unless you pin it or give a selector.
+    The next visit may make the same repair again, unless you pin the field or write its selector.
     """
     number = version if version is not None else _current(settings, name)["version"] - 1
     earlier = _version(Warehouse(settings), name, number)
