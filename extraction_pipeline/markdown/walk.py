@@ -162,7 +162,7 @@ class DomWalker:
             return False
         if region and self._options.is_prose and is_document_section(node):
             return False
-        if region is Region.FURNITURE:
+        if region is Region.NAVIGATION:
             # Breadcrumbs tell the page's category.
             names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
             return self._options.main_content or "breadcrumb" not in names

@@ -1,7 +1,7 @@
 """Tell a page's main content from its menus, sidebars, dialogs and other regions.
 
 Readers ask `page.regions.of(node)` before they trust a value. A price inside
-`<div class="related-products">` is in the region SHELF, so it is not the price of the page's own
+`<div class="related-products">` is in the region RELATED, so it is not the price of the page's own
 product. Only a node's ancestors are examined, so one lookup is cheap.
 
 A "teaser" is a card that presents another page, such as a linked product name with its price.
@@ -45,25 +45,28 @@ _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-
 
 
 class Region(StrEnum):
-    """Name the parts of a page, such as its main content or its menus."""
+    """Name the parts of a page, such as its main content or its menus.
+
+    The values are stored in selectors and used in the lexicon, as in `in_shelf` and `shelf_markup`.
+    """
 
     MAIN = "main"
     SIDEBAR = "sidebar"
-    FURNITURE = "furniture"  # menus, the site's header and footer, a basket, filters
-    SHELF = "shelf"  # a box of other items, such as "Related products"
+    NAVIGATION = "furniture"  # menus, the site's header and footer, a basket, filters
+    RELATED = "shelf"  # a box of other items, such as "Related products"
     COMMENTS = "comments"  # and reviews
     DIALOG = "dialog"
     HIDDEN = "hidden"
 
 
-_BY_TAG = {"nav": Region.FURNITURE, "dialog": Region.DIALOG, "aside": Region.SIDEBAR}
+_BY_TAG = {"nav": Region.NAVIGATION, "dialog": Region.DIALOG, "aside": Region.SIDEBAR}
 _BY_ROLE = {
-    **dict.fromkeys(("navigation", "menu", "menubar", "banner", "contentinfo"), Region.FURNITURE),
+    **dict.fromkeys(("navigation", "menu", "menubar", "banner", "contentinfo"), Region.NAVIGATION),
     **dict.fromkeys(("dialog", "alertdialog"), Region.DIALOG),
     "complementary": Region.SIDEBAR,
 }
 # The regions that a class name can start. Each has a concept such as `sidebar_markup`.
-_NAMED = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
+_NAMED = (Region.RELATED, Region.NAVIGATION, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
 _ANY_REGION = (*(f"{region}_markup" for region in _NAMED), "menu_markup", "notice_markup")
 _HEADINGS = ", ".join(HEADINGS)
 _SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main", "section"})
@@ -118,16 +121,16 @@ class Regions:
         elif region is Region.SIDEBAR:
             region = _by_name(names) or region
         if tag in ("header", "footer") and not region and _is_site_header_or_footer(element):
-            return Region.FURNITURE
-        if region in (None, Region.SIDEBAR) and element.mem_id in self._headed_as_shelves:
-            return Region.SHELF
+            return Region.NAVIGATION
+        if region in (None, Region.SIDEBAR) and element.mem_id in self._headed_as_related:
+            return Region.RELATED
         return None if region is Region.SIDEBAR and self._is_content(element) else region
 
     def _by_names(self, element: LexborNode, names: str) -> Region | None:
         """Return the region that an element's id and classes suggest, if its content agrees."""
         region = _by_name(names)
         if region is None and (_is_menu(element, names) or self._is_notice(element, names)):
-            region = Region.FURNITURE
+            region = Region.NAVIGATION
         # Some themes put a class such as "filters" on the wrapper of the whole product grid.
         if region and is_named(names, "filters_markup") and self._has_a_grid(element):
             return None
@@ -197,7 +200,7 @@ class Regions:
         return name == page.heading_text or address in (page.url, page.final_url)
 
     @cached_property
-    def _headed_as_shelves(self) -> set[int]:
+    def _headed_as_related(self) -> set[int]:
         """Return the `mem_id` of each element that has a heading such as "Related products"."""
         found = set()
         for heading in self._page.tree.css(_HEADINGS):
@@ -350,7 +353,7 @@ Skips = Callable[[LexborNode, str, Attributes, Element], bool]
 
 
 def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:
-    """Outline a page without menus, shelves, comments, dialogs and text far below its heading.
+    """Outline a page without menus, related items, comments, dialogs and far-off text.
 
     What is left is about a third of the page, and so is quicker to read.
     """

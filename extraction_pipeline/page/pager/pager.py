@@ -182,13 +182,13 @@ class Pager:
         """Return True if a control is visible and placed where the main list's pager would be.
 
         Sidebar widgets have "load more" buttons too. But a pager in a <nav> is accepted, although
-        its region is FURNITURE, like the site's menus.
+        its region is NAVIGATION, like the site's menus.
         """
         region = self._page.regions.of(node)
         is_navigation = is_in_pager(node) or any(
             each.tag == "nav" for each in self_and_ancestors(node)
         )
-        is_placed = region is Region.MAIN or (region is Region.FURNITURE and is_navigation)
+        is_placed = region is Region.MAIN or (region is Region.NAVIGATION and is_navigation)
         return is_placed and not is_hidden(node)
 
     @cached_property

@@ -101,11 +101,11 @@ class Expectations:
     def _may_stand_in(self, wanted: WantedField, region: Region) -> bool:
         """Return True if a field's value may come from a region, as a rating may from reviews."""
         if region is Region.MAIN or _is_named(wanted.name, "about_other_items"):
-            return region in (Region.MAIN, Region.SHELF, Region.COMMENTS)
+            return region in (Region.MAIN, Region.RELATED, Region.COMMENTS)
         datatype = wanted.field.datatype
         is_sum = datatype.is_money or _is_named(wanted.name, "price_markup")
         is_rating = region is Region.COMMENTS and datatype.is_numeric and not is_sum
-        return is_rating or (wanted.is_listed and region in (Region.SHELF, Region.COMMENTS))
+        return is_rating or (wanted.is_listed and region in (Region.RELATED, Region.COMMENTS))
 
     def _roles(self, wanted: WantedField) -> set[PriceRole]:
         """Return the price roles that a field's name and description (up to "but not") ask for."""

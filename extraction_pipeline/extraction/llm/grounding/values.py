@@ -139,11 +139,11 @@ class Grounding:
     def _was_shown(self, wanted: WantedField, place: Mention) -> bool:
         """Return True if a hidden place, or one in a header, menu or footer, counts as content."""
         region = self.page.regions.of(place.found.node)
-        if region is Region.FURNITURE and self._view.options.header_footer:
+        if region is Region.NAVIGATION and self._view.options.header_footer:
             return True
         if region is Region.HIDDEN and is_in_closed_panel(self.page, place.found.node):
             return True
-        is_doubted = region in (Region.FURNITURE, Region.HIDDEN) and wanted.field.datatype.is_text
+        is_doubted = region in (Region.NAVIGATION, Region.HIDDEN) and wanted.field.datatype.is_text
         return is_doubted and letters_and_digits(place.snippet) in self._shown_letters
 
     def _field(

@@ -93,13 +93,13 @@ class OwnTexts:
         self._grounding = Grounding(page, view, is_listing=schema.many)
         self.mentions = self._grounding.mentions
         self._index, self.lines = self.mentions.index, PromptLines(view, self.mentions)
-        # Ignore menus (FURNITURE) and boxes of related items (SHELF), which change on their own,
+        # Ignore menus (NAVIGATION) and boxes of related items (RELATED), which change on their own,
         # unless the source asks for them.
         self._regions = {Region.MAIN, Region.SIDEBAR, Region.COMMENTS, Region.HIDDEN}
         if view.options.header_footer:
-            self._regions.add(Region.FURNITURE)
+            self._regions.add(Region.NAVIGATION)
         if any(is_named(spell_out(name), "about_other_items") for name in schema.fields):
-            self._regions.add(Region.SHELF)
+            self._regions.add(Region.RELATED)
         self._contents: dict[frozenset[Region], set[int]] = {}
         self._doubted: Collection[Mention] = ()
 

@@ -22,7 +22,7 @@ from extraction_pipeline.page.dom.elements import neighbour
 from extraction_pipeline.page.groups.cards import is_sponsored, recommended_cards
 
 SIDEBAR, SPONSORED = "in_sidebar", "sponsored"
-_OUTSIDE_THE_LIST = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
+_OUTSIDE_THE_LIST = (Region.RELATED, Region.NAVIGATION, Region.DIALOG, Region.SIDEBAR)
 
 
 def scopes_of(page: Page, template: Template, many: bool) -> Sequence[Scope]:
