@@ -17,36 +17,30 @@ _CONTAINS = re.compile(r""":contains\(\s*(?:"([^"]*)"|'([^'"]*)'|([^)"]*))\s*\)"
 _IN_LEXBOR = ":is(:lexbor-contains({0}), :has(:lexbor-contains({0})))"
 
 
-def is_css(selector: str) -> bool:
-    """Return True if a selector is valid CSS, with `:contains` allowed."""
+def validate_css(source: Source, key: str, selector: str) -> str:
+    """Return a selector, or raise SourceError naming its key if it is not valid CSS."""
     try:
-        LexborHTMLParser("<p>").css_first(translate_selector(selector, _IN_LEXBOR))
+        LexborHTMLParser("<p>").css_first(_translated(selector, _IN_LEXBOR))
     except SelectolaxError:
-        return False
-    return True
+        message = f"{source.path}: `{key}` is not a CSS selector: {selector}. Mend it."
+        raise SourceError(message) from None
+    return selector
 
 
 def select(page: Page, selector: str) -> list[LexborNode]:
     """Return the nodes of a page that match a user's selector."""
-    return page.tree.css(translate_selector(selector, _IN_LEXBOR))
+    return page.tree.css(_translated(selector, _IN_LEXBOR))
 
 
-def translate_selector(selector: str, contains: str) -> str:
+def as_playwright(selector: str) -> str:
+    """Translate a source's CSS selector into Playwright's syntax."""
+    return "css=" + _translated(selector, ":has-text({0})")
+
+
+def _translated(selector: str, contains: str) -> str:
     """Rewrite `:contains` for another engine, and drop a trailing `::attr(href)`.
 
     `contains` is that engine's syntax, with {0} for the quoted text.
     """
     selector = selector.removesuffix("::attr(href)")
     return _CONTAINS.sub(lambda found: contains.format(f'"{"".join(found.groups(""))}"'), selector)
-
-
-def validate_css(source: Source, key: str, selector: str) -> str:
-    """Return a selector, or raise SourceError naming its key if it is not valid CSS."""
-    if not is_css(selector):
-        raise SourceError(f"{source.path}: `{key}` is not a CSS selector: {selector}. Mend it.")
-    return selector
-
-
-def as_playwright(selector: str) -> str:
-    """Translate a source's CSS selector into Playwright's syntax."""
-    return "css=" + translate_selector(selector, ":has-text({0})")
