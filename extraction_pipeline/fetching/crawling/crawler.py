@@ -74,10 +74,10 @@ def crawl(
     day, shard = day or datetime.now(UTC).date(), shard or (0, 1)
     listed = listed_targets(source, day)
     sitemaps = sitemap_files(source, day)
-    teaching = [
+    example_pages = [
         _example(source, url, role, day) for role, urls in (examples or {}).items() for url in urls
     ]
-    named = [*listed, *sitemaps, *teaching]
+    named = [*listed, *sitemaps, *example_pages]
     whole_site = source.options.whole_site
     if whole_site and (
         source.options.follow or source.options.shards > 1 or not all(t.address for t in listed)
@@ -89,11 +89,11 @@ def crawl(
     async def walk(session: FetchSession) -> Crawl:
         if whole_site:
             site = SiteCrawler(session, probe.read_item, progress)
-            await site.teach(teaching, probe)
+            await site.teach(example_pages, probe)
             return await site.run(listed, sitemaps)
         crawler = Crawler(session, probe, progress)
         await crawler.start(listed, sitemaps, shard)
-        return await crawler.run(teaching, details)
+        return await crawler.run(example_pages, details)
 
     async def visit() -> Crawl:
         has_data = _data_test(source, probe)
@@ -128,10 +128,8 @@ def crawl_again(
     by_url = {target.url: target for target in listed}
 
     def request(page: FetchedPage, session: FetchSession) -> PageRequest:
-        address = session.client.access.address_of(page.url)
-        via: Via = "sitemap" if page.from_sitemap else "link"
-        linked = PageRequest(page.url, address, via, "main", page.may_be_private)
-        return replace(by_url.get(page.url, linked), lastmod=page.lastmod, past_caches=True)
+        found = by_url.get(page.url) or _request_for(page, session, "main")
+        return replace(found, lastmod=page.lastmod, past_caches=True)
 
     async def visit() -> Crawl:
         named = listed + sitemap_files(source, day)
@@ -157,6 +155,13 @@ def _data_test(source: Source, probe: PageProbe) -> DataTest:
     """Return the function that tells whether a page shows the source's data."""
     # Most pages of a whole site have no data, and are no reason to start a browser.
     return (lambda *_: None) if source.options.whole_site else probe.has_data
+
+
+def _request_for(page: FetchedPage, session: FetchSession, role: Role) -> PageRequest:
+    """Build the request for a page that an earlier crawl took from a link or a sitemap."""
+    via: Via = "sitemap" if page.from_sitemap else "link"
+    address = session.client.access.address_of(page.url)
+    return PageRequest(page.url, address, via, role, page.may_be_private)
 
 
 def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
@@ -186,52 +191,43 @@ class Crawler:
         self, listed: list[PageRequest], sitemaps: list[PageRequest], shard: tuple[int, int]
     ) -> None:
         """Queue this shard's listed pages and those of its sitemaps."""
-
-        def begin(target: PageRequest) -> None:
-            target.listing = self._frontier.admitted
-            if self._frontier.is_new(target) and target.in_shard(shard):
-                self._put(target)
-
         self._shard = shard
         for target in listed:
-            begin(target)
-        if sitemaps:
-            pattern = self._source.options.url_pattern
-            async for target in sitemap_targets(
-                self._session.client, sitemaps, pattern, self._gaps.append
-            ):
-                begin(target)
-                if self._frontier.overflowed:
-                    break
-            self._memory["sitemaps"] = [*self._source.options.sitemaps, pattern]
-            for target in self._last_sitemap_items():
-                if self._frontier.is_new(target) and target.in_shard(shard):
-                    self._memory.setdefault("unlisted", []).append(target.url)
-                    self._put(target, listing=self._frontier.admitted)
+            self._begin(target)
+        if not sitemaps:
+            return
+        options, client = self._source.options, self._session.client
+        async for target in sitemap_targets(
+            client, sitemaps, options.url_pattern, self._gaps.append
+        ):
+            self._begin(target)
+            if self._frontier.overflowed:
+                break
+        self._memory["sitemaps"] = [*options.sitemaps, options.url_pattern]
+        # An item that has left the sitemap is still fetched, until its own page is gone too.
+        has_same_sitemaps = self._last.memory.get("sitemaps") == self._memory["sitemaps"]
+        if has_same_sitemaps and has_own_pages(self._source) and not options.window:
+            items = (p for p in self._last.pages if p.from_sitemap and p.outcome != "gone")
+            for page in items:
+                if self._begin(_request_for(page, self._session, "main")):
+                    self._memory.setdefault("unlisted", []).append(page.url)
 
-    def _last_sitemap_items(self) -> list[PageRequest]:
-        """Return requests for the item pages that the last visit took from the sitemaps.
+    def _begin(self, target: PageRequest) -> bool:
+        """Queue a listing's first page and return True, if it is new and belongs to this shard."""
+        number = self._frontier.admitted
+        is_wanted = self._frontier.is_new(target) and target.in_shard(self._shard)
+        if is_wanted:
+            self._put(target, number)
+        return is_wanted
 
-        An item that has left the sitemap is removed only once its own page is gone too.
-        """
-        last, address_of = self._last, self._session.client.access.address_of
-        if last.memory.get("sitemaps") != self._memory["sitemaps"]:
-            return []  # the user has chosen other pages
-        if not has_own_pages(self._source) or self._source.options.window:
-            return []
-        return [
-            PageRequest(page.url, address_of(page.url), "sitemap", "main", page.may_be_private)
-            for page in last.pages
-            if page.from_sitemap and page.outcome != "gone"
-        ]
-
-    async def run(self, teaching: list[PageRequest], details: DetailPages = EVERY_LINK) -> Crawl:
+    async def run(
+        self, example_pages: list[PageRequest], details: DetailPages = EVERY_LINK
+    ) -> Crawl:
         """Fetch the queued pages, then the detail and example pages, and return the crawl."""
         await self._frontier.drain(self._visit)
         known = {(page.role, page.url) for _, page in self._pages}
         for page in details.further:
-            address = self._session.client.access.address_of(page.url)
-            target = PageRequest(page.url, address, "link", "detail", page.may_be_private)
+            target = _request_for(page, self._session, "detail")
             if target.in_shard(self._shard):
                 self._details.setdefault(page.url, target)
         for url, target in sorted(self._details.items()):
@@ -241,7 +237,7 @@ class Crawler:
             elif self._frontier.is_new(target):
                 known.add((target.role, target.url))
                 self._put(target, listing=self._frontier.admitted)
-        for index, target in enumerate(teaching, 1):
+        for index, target in enumerate(example_pages, 1):
             if (target.role, target.url) not in known:
                 known.add((target.role, target.url))
                 self._put(target, listing=self._frontier.admitted + index)
@@ -258,9 +254,8 @@ class Crawler:
         gaps = describe_failures(failed) + self._gaps
         return Crawl(pages, not gaps, gaps, self._memory | msgspec.to_builtins(self._ends))
 
-    def _put(self, target: PageRequest, listing: int | None = None) -> None:
-        if listing is not None:
-            target.listing = listing
+    def _put(self, target: PageRequest, listing: int) -> None:
+        target.listing = listing
         self._waiting += 1
         self._frontier.put(target)
 
@@ -286,7 +281,7 @@ class Crawler:
         kept, further = await listing.advance(target, fetched)
         if further and self._frontier.is_new(further):
             self._listings[target.listing] = listing
-            self._put(further)
+            self._put(further, target.listing)
         if kept and kept.page.outcome == "ok" and self._source.options.follow:
             try:
                 for detail in await asyncio.to_thread(self._detail_pages, kept):

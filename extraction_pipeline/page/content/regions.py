@@ -24,6 +24,7 @@ from extraction_pipeline.page.dom.elements import (
     link_target,
     names_in,
     neighbour,
+    self_and_ancestors,
     spell_out,
 )
 from extraction_pipeline.page.dom.outline import (
@@ -142,16 +143,17 @@ class Regions:
 
     def is_in_teaser(self, node: LexborNode) -> bool:
         """Return True if a node is in a card that presents another page, even a lone card."""
-        current = node if node.is_element_node else node.parent
-        while current is not None and not self.holds_heading(current):
-            if current.mem_id not in self._teasers:
-                self._teasers[current.mem_id] = self._is_teaser(current)
-            if (answer := self._teasers[current.mem_id]) is not None:
+        for each in self_and_ancestors(node if node.is_element_node else node.parent):
+            if self.holds_heading(each):
+                break
+            if each.mem_id not in self._teasers:
+                self._teasers[each.mem_id] = self._is_teaser(each)
+            if (answer := self._teasers[each.mem_id]) is not None:
                 return answer
-            current = current.parent
         return False
 
     def _has_a_grid(self, element: LexborNode) -> bool:
+        """Return True if an element holds product cards with prices."""
         links = islice(element.css("h2 a, h3 a, h4 a, a img"), _FEW_LINKS)
         return any(map(self.is_in_teaser, links)) and bool(_SUM.search(element.text()))
 
@@ -247,13 +249,8 @@ class Regions:
     @cached_property
     def _around_heading(self) -> set[int]:
         """Return the `mem_id` of the page's heading, of its <main>, and of their ancestors."""
-        found = set()
-        for start in (self._page.heading, self._page.tree.css_first("main, [role=main]")):
-            node = start
-            while node is not None:
-                found.add(node.mem_id)
-                node = node.parent
-        return found
+        starts = (self._page.heading, self._page.tree.css_first("main, [role=main]"))
+        return {node.mem_id for start in starts for node in self_and_ancestors(start)}
 
 
 @lru_cache(maxsize=65536)
@@ -303,11 +300,10 @@ def _is_no_dialog(element: LexborNode, names: str) -> bool:
 
 def _is_site_header_or_footer(element: LexborNode) -> bool:
     """Return True for the site's own header or footer. A card's or an article's has few links."""
-    node = element.parent
-    while node is not None and node.tag not in _SECTIONS:
-        node = node.parent
+    if any(node.tag in _SECTIONS for node in self_and_ancestors(element.parent)):
+        return False
     is_outermost = element.parent is not None and element.parent.tag == "body"
-    return node is None and (is_outermost or len(element.css("a")) >= _FEW_LINKS)
+    return is_outermost or len(element.css("a")) >= _FEW_LINKS
 
 
 def _title_bars(heading: LexborNode) -> Iterator[LexborNode]:
@@ -324,6 +320,7 @@ def _title_bars(heading: LexborNode) -> Iterator[LexborNode]:
 
 
 def _is_title_bar(box: LexborNode) -> bool:
+    """Return True for a small box with a heading and a subtitle or a link such as "See all"."""
     nodes = list(islice(box.traverse(), _MAX_TITLE_BAR))
     tags = [node.tag for node in nodes]
     if len(tags) == _MAX_TITLE_BAR or tags.count("a") >= _FEW_LINKS or {"img", "li"} & {*tags}:

@@ -7,12 +7,18 @@ even if the shop's logo is the only <h1>. Readers prefer the values that stand n
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice, takewhile
 from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.dom.elements import is_named, link_target, names_in
+from extraction_pipeline.page.dom.elements import (
+    is_named,
+    link_target,
+    names_in,
+    self_and_ancestors,
+)
 from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.parsed_page import ParsedPage
 
@@ -63,12 +69,9 @@ def find_heading(page: ParsedPage) -> LexborNode | None:
 
 def template_of(page: ParsedPage) -> tuple[str, ...]:
     """Return a key that pages of one layout share: the host, and the path to the heading."""
-    path = [urlsplit(page.locale.base_url).netloc]
-    node = page.heading
-    while node is not None and node.tag != "body":
-        path.append(element_name(node.tag or "", node.attrs.get("id"), node.attrs.get("class")))
-        node = node.parent
-    return tuple(path)
+    nodes = takewhile(lambda node: node.tag != "body", self_and_ancestors(page.heading))
+    path = (element_name(n.tag or "", n.attrs.get("id"), n.attrs.get("class")) for n in nodes)
+    return (urlsplit(page.locale.base_url).netloc, *path)
 
 
 @lru_cache(maxsize=16384)
@@ -102,15 +105,10 @@ def _score(node: LexborNode, text: str, titles: list[str]) -> float:
     return score - 1 if "logo" in names or _is_in_navigation(node) else score
 
 
-def _is_in_navigation(node: LexborNode | None) -> bool:
+def _is_in_navigation(node: LexborNode) -> bool:
     """Return True for a node in a link, a menu or breadcrumbs, which repeat the title."""
-    for _ in range(4):
-        if node is None or not node.is_element_node:
-            break
-        if node.tag in ("a", "nav") or "crumb" in names_in(node.attributes):
-            return True
-        node = node.parent
-    return False
+    around = islice(self_and_ancestors(node), 4)
+    return any(each.tag in ("a", "nav") or "crumb" in names_in(each.attributes) for each in around)
 
 
 @lru_cache(maxsize=256)

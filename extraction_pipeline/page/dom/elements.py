@@ -10,7 +10,7 @@ which `join_cents` can turn into "$12.99".
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal
 
@@ -64,6 +64,13 @@ def neighbour(node: LexborNode, direction: Literal["next", "prev"] = "next") -> 
     while other is not None and not other.is_element_node:
         other = getattr(other, direction)
     return other
+
+
+def self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
+    """Yield an element and its ancestors, innermost first."""
+    while node is not None and node.is_element_node:
+        yield node
+        node = node.parent
 
 
 def matches(node: LexborNode, css: str) -> bool:

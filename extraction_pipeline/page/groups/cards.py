@@ -19,6 +19,7 @@ from extraction_pipeline.page.dom.elements import (
     marked_text,
     names_in,
     neighbour,
+    self_and_ancestors,
 )
 from extraction_pipeline.page.dom.visibility import hides_content
 
@@ -83,8 +84,8 @@ def _parent_id(node: LexborNode) -> int | None:
 
 def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
     """Yield the short texts between two cards, and the `aria-label` of boxes that start there."""
-    around = {node.mem_id for node in _upwards(before)}
-    for level, node in enumerate(islice(_upwards(card), _CAPTION_LEVELS)):
+    around = {node.mem_id for node in self_and_ancestors(before)}
+    for level, node in enumerate(islice(self_and_ancestors(card), _CAPTION_LEVELS)):
         if node.mem_id in around:
             return
         if level:
@@ -94,12 +95,6 @@ def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
             # An empty element in it is a placeholder for cards that a script will load.
             if len(text) <= _MAX_CAPTION_LENGTH and not caption.css_first(_NO_CAPTION):
                 yield text
-
-
-def _upwards(node: LexborNode | None) -> Iterator[LexborNode]:
-    while node is not None and node.is_element_node:
-        yield node
-        node = node.parent
 
 
 def is_truncated(text: str) -> bool:

@@ -5,7 +5,6 @@ worded control, "Next", and one run of page numbers in which 2 is marked as the 
 """
 
 import re
-from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from extraction_pipeline.common.lexicon import Lexicon
 from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.page.dom.elements import self_and_ancestors
 
 _CONTROLS = (
     "a, button, link[rel~=next i], input[type=submit], [role=button],"
@@ -181,10 +181,3 @@ def is_near(node: LexborNode, name: re.Pattern[str]) -> bool:
     """Return True if the pattern matches the names of a node or of a close ancestor."""
     boxes = islice(self_and_ancestors(node), _NEAR + 1)
     return any(name.search(_names(box)) for box in boxes if box.tag not in ("body", "html"))
-
-
-def self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
-    """Yield an element and its ancestors, innermost first."""
-    while node is not None and node.is_element_node:
-        yield node
-        node = node.parent

@@ -13,8 +13,9 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.lexicon import Lexicon
 from extraction_pipeline.common.values.text import to_ascii_forms
+from extraction_pipeline.page.dom.elements import self_and_ancestors
 from extraction_pipeline.page.dom.visibility import UNSEEN_TAGS, is_hidden
-from extraction_pipeline.page.pager.controls import is_near, self_and_ancestors, short_text
+from extraction_pipeline.page.pager.controls import is_near, short_text
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 _COUNT = re.compile(r"[0-9]{1,3}(?:[,. '][0-9]{3})+(?![0-9])|[0-9]{1,9}")  # "1,024" or "24"

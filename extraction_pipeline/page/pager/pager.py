@@ -16,6 +16,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.regions import Region
+from extraction_pipeline.page.dom.elements import self_and_ancestors
 from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.pager.addresses import PageAddress, PageStep, counted_on
@@ -25,7 +26,6 @@ from extraction_pipeline.page.pager.controls import (
     find_controls,
     is_disabled,
     is_in_pager,
-    self_and_ancestors,
 )
 from extraction_pipeline.page.pager.counts import StatedCount, stated_count
 
@@ -185,11 +185,10 @@ class Pager:
         its region is NAVIGATION, like the site's menus.
         """
         region = self._page.regions.of(node)
-        is_navigation = is_in_pager(node) or any(
-            each.tag == "nav" for each in self_and_ancestors(node)
-        )
-        is_placed = region is Region.MAIN or (region is Region.NAVIGATION and is_navigation)
-        return is_placed and not is_hidden(node)
+        if region is Region.NAVIGATION:
+            in_nav = any(each.tag == "nav" for each in self_and_ancestors(node))
+            return (in_nav or is_in_pager(node)) and not is_hidden(node)
+        return region is Region.MAIN and not is_hidden(node)
 
     @cached_property
     def _links(self) -> list[PagerLink]:
