@@ -76,7 +76,7 @@ def infer_columns(
     doubts = []
     for name, path in paths.items():
         kind = ColumnType(types[name]) if types and name in types else column_type(rows, path)
-        is_list = any(isinstance(value, list) for value in rows.raw(path))
+        is_list = list in map(type, rows.raw(path))
         field = Field.model_validate({"type": kind.name, "many": is_list})
         if field.datatype.is_numeric and (unit := rows.parser(field, path).unit):
             field = field.model_copy(update={"description": f"in {unit}"})
