@@ -39,6 +39,17 @@ class NewerFormatError(PipelineError):
         )
 
 
+class DeclarationError(SourceError):
+    """Report a mistake at a key of a source file, so that the loader can add the line number.
+
+    `place` is the path to the key, such as ("fields", "price").
+    """
+
+    def __init__(self, message: str, *place: str | int) -> None:
+        super().__init__(message)
+        self.place = place
+
+
 def describe_error(error: Exception) -> str:
     """Return an error's message. For an unexpected error, add its type, file and line."""
     if isinstance(error, PipelineError):

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 CLEAR_LINE = "\r\x1b[K"
 
-
 SHOWN_REJECTIONS = 5
 
 

@@ -245,9 +245,14 @@ class Warehouse:
         """Return the sources' rows of the view `held`, each source's oldest first."""
         return self.query(*queries.held_query(sources))
 
-    def last_known(self, records: Collection[tuple[str, str]]) -> list[Row]:
-        """Return the last `page` and `record` values of each (source, key), removed or not."""
-        return self.query(*queries.last_known_query(records))
+    def last_known(
+        self, records: Collection[tuple[str, str]], position: str = END_OF_TIME
+    ) -> list[Row]:
+        """Return the last `page` and `record` values of each (source, key), removed or not.
+
+        With `position`, they are the last ones up to that point of the history.
+        """
+        return self.query(*queries.last_known_query(records, position))
 
     def explain(self, source: str, key: str) -> list[Row]:
         """Return each field's value, with its url, confirmed_at, method, snippet and note."""

@@ -37,7 +37,6 @@ CONFIG: dict[str, Any] = {
     },
 }
 
-
 DATABASES = "databases"
 BUSY_SECONDS = 60
 # The default event log makes a database for every run, which costs more than a small visit.

@@ -40,7 +40,7 @@ STEP_EVENTS = """
         AND partition IS NOT NULL)
 """
 # Reduce a run's materializations to the fact that they filled their partition. Only that of
-# `record_changes` keeps its metadata, which has the visit's figures.
+# `record_changes` keeps its metadata, which has the visit's figures. '$.nothing' removes nothing.
 MATERIALIZATION = "$.dagster_event.event_specific_data.materialization"
 TRIM_MATERIALIZATIONS = f"""
     UPDATE event_logs SET event = json_remove(

@@ -25,14 +25,12 @@ ADVISORY_LOCK = 0x6578_7472_6163  # any number that other programs are unlikely 
 SQLITE_WAIT_SECONDS = 600
 CONNECT_SECONDS = 30
 
-
 Types = Mapping[str, TypeEngine[Any]]
 
 # A table is ours if its primary key's name has this prefix. The mark is dropped with the table, so
 # a table that the user later creates under the same name is not mistaken for ours.
 OWNER_MARK = "extraction_pipeline_"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names
-
 
 JSON = sa.JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 

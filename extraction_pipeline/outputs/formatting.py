@@ -17,7 +17,6 @@ VALUE_LENGTH, LINK_LENGTH = 120, 2000  # the most characters of a shown value, a
 UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
 
-
 MOST_CAUSES = 2  # with more causes on one page, only the first is reported
 
 

@@ -25,15 +25,6 @@ OWN_LINK = re.compile(
     r"((product|item|job|article|post|details?|page)[ _-]?)?(url|link|href|permalink)", re.I
 )
 NAME_LENGTH, FACT_LENGTH = 100, 40  # in characters
-# Each record's last values and page up to a position in the history, even if it was removed.
-LAST_KNOWN = """
-    SELECT source, key, CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
-        arg_max(text, since) FILTER (aspect = 'page') AS page
-    FROM internal.states
-    SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key)
-        USING (source, key)
-    WHERE text IS NOT NULL AND since <= ? GROUP BY ALL
-"""
 
 Fields = Mapping[str, Field | Column]
 
@@ -71,10 +62,8 @@ def label_records(
     `position`, the values are those at that point of the history.
     """
     labels = {(source, key): RecordLabel(clip_name(key, length), "", {}) for source, key in records}
-    parameters = [[source for source, _ in labels], [key for _, key in labels], position]
-    for row in warehouse.query(LAST_KNOWN, parameters) if labels else ():
-        if row["record"] is not None:  # a new record that is held has no values yet
-            labels[row["source"], row["key"]] = label_record(row, fields[row["source"]], length)
+    for row in warehouse.last_known(labels, position) if labels else ():
+        labels[row["source"], row["key"]] = label_record(row, fields[row["source"]], length)
     return labels
 
 

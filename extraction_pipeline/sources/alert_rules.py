@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
+from extraction_pipeline.errors import DeclarationError
 from extraction_pipeline.sources.options import OneOrMore, Options
 from extraction_pipeline.sources.schedules import Cron
 from extraction_pipeline.sources.schema import Field, Schema
@@ -20,6 +21,7 @@ from extraction_pipeline.sources.yaml_file import suggestion
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources.alert_keywords import Keywords
+
 
 # fmt: off
 Event = Literal[
@@ -185,16 +187,8 @@ class AlertOptions(Options):
         return self
 
 
-class RuleError(ValueError):
-    """Report a rule that does not fit the table. `place` is its path in the source file."""
-
-    def __init__(self, message: str, *place: str | int) -> None:
-        super().__init__(message)
-        self.place = ("alerts", *place)
-
-
 def check_options(options: AlertOptions, table: Schema) -> None:
-    """Raise RuleError if the rules or the message template do not fit the table."""
+    """Raise DeclarationError if the rules or the message template do not fit the table."""
     resolve_rules(options, table.fields)
     if options.message:
         from extraction_pipeline.sources.alert_templates import MessageTemplate  # slow to import
@@ -202,19 +196,19 @@ def check_options(options: AlertOptions, table: Schema) -> None:
         try:
             MessageTemplate(options.message, table.columns)
         except ValueError as error:
-            raise RuleError(f"the alerts' `message` {error}", "message") from None
+            raise DeclarationError(f"the alerts' `message` {error}", "alerts", "message") from None
 
 
 def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[AlertRule]:
-    """Return the given or default rules, bound to these fields, or raise RuleError."""
+    """Return the given or default rules, bound to these fields, or raise DeclarationError."""
     rules = []
     for index, text in enumerate(options.when or _default_rules(fields)):
         try:
             rules.append(_bind_to_field(parse_rule(text), fields))
+            if sum(rule.event == "rival" for rule in rules) > 1:
+                raise ValueError("is the second on rivals. Keep one.")
         except ValueError as error:
-            raise RuleError(f"the alert `{text}` {error}", "when", index) from None
-        if sum(rule.event == "rival" for rule in rules) > 1:
-            raise RuleError(f"the alert `{text}` is the second on rivals. Keep one.", "when", index)
+            raise DeclarationError(f"the alert `{text}` {error}", "alerts", "when", index) from None
     return rules
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.common.lexicon import Lexicon
-from extraction_pipeline.errors import SourceError
+from extraction_pipeline.errors import DeclarationError, SourceError
 from extraction_pipeline.sources.options import CsvOptions
 from extraction_pipeline.sources.schema import (
     NUMERIC_BOUNDS,
@@ -29,14 +29,6 @@ MAX_FIELDS = 500
 IDENTIFYING_NAMES = ("url", "link", "sku", "id", "name", "title")
 
 Declared = type[BaseModel] | Mapping[str, Any] | str | Schema
-
-
-class DeclarationError(SourceError):
-    """Report a mistake at a known key, so that the loader can add the line number."""
-
-    def __init__(self, message: str, *place: str | int) -> None:
-        super().__init__(message)
-        self.place = place
 
 
 def schema_of(

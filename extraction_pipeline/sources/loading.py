@@ -14,10 +14,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from extraction_pipeline.common.values.urls import DROPPED, KEPT
-from extraction_pipeline.errors import SourceError, UsageError
+from extraction_pipeline.errors import DeclarationError, SourceError, UsageError
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources.alert_rules import RuleError, check_options
-from extraction_pipeline.sources.declarations import DeclarationError, Declared, schema_of
+from extraction_pipeline.sources.alert_rules import check_options
+from extraction_pipeline.sources.declarations import Declared, schema_of
 from extraction_pipeline.sources.schema import (
     Schema,
 )
@@ -109,17 +109,13 @@ def load_source(path: Path) -> Source:
     # A key whose lines are all commented out counts as absent.
     given = {key: value for key, value in file.data.items() if value is not None}
     try:
-        options = _with_clean_addresses(SourceFile.model_validate(given), file)
+        options = _with_clean_addresses(SourceFile.model_validate(given), path.parent)
+        source = Source(name, path, options, _schemas(options, path.parent))
+        _check_named_fields(source)
     except ValidationError as error:
         raise SourceError(explain(error, SourceFile, file)) from None
-    source = Source(name, path, options, _schemas(options, file))
-    _check_list_columns(source, file)
-    _check_exempt_fields(source, file)
-    if options.alerts:
-        try:
-            check_options(options.alerts, source.table)
-        except RuleError as error:
-            raise SourceError(f"{file.where(error.place)}: {error}") from None
+    except DeclarationError as error:
+        raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source
 
 
@@ -164,53 +160,47 @@ def _is_misnamed_source(path: Path) -> bool:
         return False
 
 
-def _check_exempt_fields(source: Source, file: YamlFile) -> None:
-    """Raise SourceError if `hold.exempt` names something that is not a field."""
-    if isinstance(source.options.hold, bool):
-        return
-    for name in source.options.hold.exempt:
-        if name not in source.table.fields:
-            mend = suggestion(name, source.table.fields)
-            raise SourceError(f"{file.where(('hold', 'exempt'))}: `{name}` is not a field. {mend}")
-
-
-def _check_list_columns(source: Source, file: YamlFile) -> None:
-    """Raise SourceError if `list_columns` or `compare_by` does not fit the source."""
-    options = source.options
+def _check_named_fields(source: Source) -> None:
+    """Raise DeclarationError if a key that names fields or columns does not fit the table."""
+    options, fields = source.options, source.table.fields
     for name, spec in options.list_columns.items():
-        where = file.where(("list_columns", name))
+        mistake = ""
         if not options.url_lists:
-            raise SourceError(f"{where}: `list_columns` needs a file under `url_lists`.")
-        if any(name in schema.columns for schema in source.schemas.values()):
-            raise SourceError(
-                f"{where}: `{name}` is also read from the pages. Call the column `sheet_{name}`."
-            )
-        if spec.many or spec.fields:
-            raise SourceError(f"{where}: a cell has one value. Give only its type, such as `text`.")
-    if options.compare_by and options.compare_by not in source.table.fields:
-        where = file.where(("compare_by",))
-        mend = suggestion(options.compare_by, source.table.fields)
-        raise SourceError(f"{where}: `{options.compare_by}` is not a field. {mend}")
+            mistake = "`list_columns` needs a file under `url_lists`."
+        elif any(name in schema.columns for schema in source.schemas.values()):
+            mistake = f"`{name}` is also read from the pages. Call the column `sheet_{name}`."
+        elif spec.many or spec.fields:
+            mistake = "a cell has one value. Give only its type, such as `text`."
+        if mistake:
+            raise DeclarationError(mistake, "list_columns", name)
+    named = {
+        ("compare_by",): [options.compare_by] if options.compare_by else [],
+        ("hold", "exempt"): [] if isinstance(options.hold, bool) else options.hold.exempt,
+    }
+    for place, names in named.items():
+        for name in names:
+            if name not in fields:
+                mend = suggestion(name, fields)
+                raise DeclarationError(f"`{name}` is not a field. {mend}", *place)
+    if options.alerts:
+        check_options(options.alerts, source.table)
 
 
-def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
+def _with_clean_addresses(options: SourceFile, folder: Path) -> SourceFile:
     """Split and complete the addresses, and mask their credentials.
 
     Files under `urls` that list pages move to `url_lists`.
     """
-    folder = file.path.parent
     clean: dict[str, Any] = {}
     for key in ("urls", "url_lists", "sitemaps"):
         clean[key] = []
         for index, typed in enumerate(getattr(options, key)):
             if os.name != "nt" and WINDOWS_DRIVE.match(typed):
-                raise SourceError(
-                    f"{file.where((key, index))}: {typed} is a path on Windows. Copy the file "
-                    f"into {folder}, and give its name."
-                )
+                message = f"is a path on Windows. Copy the file into {folder}, and give its name."
+                raise DeclarationError(f"{typed} {message}", key, index)
             if MISTYPED_SCHEME.match(typed):
-                where = file.where((key, index))
-                raise SourceError(f"{where}: an address starts with https:// or http://. Mend it.")
+                message = "an address starts with https:// or http://. Mend it."
+                raise DeclarationError(message, key, index)
             is_one_file = "://" not in typed and " " in typed and files_beside(folder, typed)
             clean[key] += [typed] if is_one_file else split_entries(typed)
     for key in ("urls", "sitemaps"):
@@ -225,7 +215,7 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
     return options.model_copy(update=clean)
 
 
-def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
+def _schemas(options: SourceFile, folder: Path) -> dict[Role, Schema]:
     """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
     # Pass the URL parameter lists to the readers as two extra entries of the lexicon.
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
@@ -233,7 +223,7 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
     shared = {"context": options.context, "phrases": phrases, "csv": options.csv}
     main = _schema(
         options,
-        file,
+        folder,
         (),
         many=options.records == "many",
         key=options.key,
@@ -246,21 +236,20 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
         return {"main": main}
     link = main.fields.get(follow.link)
     if link is None or not link.datatype.is_address or link.many:
-        raise SourceError(
-            f"{file.where(('follow', 'link'))}: `follow` needs the address of each detail page. "
+        message = (
+            f"`follow` needs the address of each detail page. "
             f"Add `{follow.link}: {{type: url}}` to `fields`, or name such a field in `link`."
         )
-    return {"main": main, "detail": _schema(follow, file, ("follow",), **shared)}
+        raise DeclarationError(message, "follow", "link")
+    return {"main": main, "detail": _schema(follow, folder, ("follow",), **shared)}
 
 
-def _schema(
-    declaration: Declaration, file: YamlFile, block: tuple[str, ...], **more: Any
-) -> Schema:
-    """Build one block's schema, and add the file and line to any error."""
+def _schema(declaration: Declaration, folder: Path, block: tuple[str, ...], **more: Any) -> Schema:
+    """Build one block's schema. `block` is its place in the file, which an error then names."""
     try:
         declared: Declared = declaration.preset or {}
         if declaration.model:
-            folders = [file.path.parent, file.path.parent.parent, Path.cwd()]
+            folders = [folder, folder.parent, Path.cwd()]
             declared = import_model(declaration.model, folders)
         return schema_of(
             declared,
@@ -271,4 +260,4 @@ def _schema(
         )
     except SourceError as error:
         place = error.place if isinstance(error, DeclarationError) else ("model",)
-        raise SourceError(f"{file.where((*block, *place))}: {error}") from None
+        raise DeclarationError(str(error), *block, *place) from None

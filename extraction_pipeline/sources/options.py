@@ -33,7 +33,6 @@ from extraction_pipeline.sources.yaml_file import suggestion
 
 T = TypeVar("T")
 
-
 _DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
 _TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]

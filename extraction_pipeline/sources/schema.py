@@ -46,9 +46,7 @@ TYPE_ALIASES = {
 }
 NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 
-
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
-
 
 Preset = Literal["product", "job", "article", "document"]
 

@@ -32,7 +32,6 @@ _ENCLOSED = re.compile(r"(?<!\S)(?:[“„‘«<](\S+)[”“’»>]|\[[^\[\]]*\
 # Such as "htp://", "https:/" or "http//".
 MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE)
 
-
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
 WORKBOOK_HEAD_BYTES = 1_000_000  # how much is read of each XML file inside a workbook
 

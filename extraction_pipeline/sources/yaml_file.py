@@ -28,7 +28,6 @@ JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 
 Place = tuple[str | int, ...]
 
-
 MAX_SHOWN = 10
 
 _SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")

@@ -14,13 +14,11 @@ from extraction_pipeline.cli.commands.run import preview_rows, show_ui
 from extraction_pipeline.cli.options import port_option, require_data, row_format
 from extraction_pipeline.cli.output import (
     print_preview_summary,
-    print_run_summary,
     progress_line,
     say,
 )
 from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,34 +38,11 @@ def demo(with_ui: bool, port: int, style: str) -> None:
 
     It needs no key, browser or network, and uses a new temporary data folder.
     """
-    from extraction_pipeline.cli.demo import open_demo
+    from extraction_pipeline.cli.demo import run_demo
 
-    with open_demo() as show:
-        for number, scene in enumerate(show.play(), 1):
-            say(f"\nVisit {number}: {scene.story}")
-            print_run_summary(scene.source, scene.run)
-            if scene.run.error:
-                click.get_current_context().exit(1)
-            short = [scene.repairs, map(_essentials, scene.rows)]
-            if scene.rows:
-                write_rows(short if style == "table" else [scene.rows], style)
-        if style == "table":
-            say("\nThe two shops' products are matched by their barcodes:")
-            write_rows([show.comparison()], style)
-        report = show.write_report()
-        say(f"\nThe report: {report}")
-        say(f"Each record's history: {report.with_name('browse.html')}")
-        say(f"Look around: extraction-pipeline --data {show.settings.data} records")
-        if with_ui:
-            show_ui(show.settings, port)
-
-
-def _essentials(row: Row) -> Row:
-    """Keep only a record's fields, or only what a change is about, for a narrow table."""
-    if "record" in row:
-        return dict(row["record"])
-    values = {name: row[name] if row["field"] else None for name in ("field", "old", "new")}
-    return {"key": row["key"], "kind": row["kind"], **values}
+    settings = run_demo(style)
+    if with_ui:
+        show_ui(settings, port)
 
 
 @click.command()
@@ -181,7 +156,7 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
             say(f"  {doubt}")
     rows = preview_rows(draft.source, outcome)
     if style == "table":
-        rows = map(_essentials, islice(rows, FIRST_ROWS))
+        rows = (row["record"] for row in islice(rows, FIRST_ROWS))
     write_rows([rows], style)
     say(f"Wrote {builder.write(draft)}")
     if outcome.status == "failed":

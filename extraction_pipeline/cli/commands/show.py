@@ -19,7 +19,7 @@ from extraction_pipeline.cli.options import (
 )
 from extraction_pipeline.cli.output import held_note, say
 from extraction_pipeline.cli.rows import by_source, change_rows, write_rows
-from extraction_pipeline.errors import UsageError
+from extraction_pipeline.errors import DeclarationError, UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.database.publishing import kept_files
 from extraction_pipeline.history.snapshot import Row
@@ -192,7 +192,7 @@ def try_(
         for rule in rules:
             parse_rule(rule)
         check_options(options, source.table)
-    except ValueError as error:
+    except (ValueError, DeclarationError) as error:
         raise UsageError(str(error)) from None
     count = 0
     for digest in past_digests(Warehouse(settings), source, options, since):

@@ -72,11 +72,13 @@ def records_query(sources: Sequence[str], position: str) -> Query:
     return Query(sql, [list(sources), position])
 
 
-def last_known_query(records: Collection[tuple[str, str]]) -> Query:
-    """Select the last values and page of each (source, key), even if it was removed."""
-    condition = "(source, key) IN (SELECT unnest(?::VARCHAR[]), unnest(?::VARCHAR[]))"
+def last_known_query(records: Collection[tuple[str, str]], position: str) -> Query:
+    """Select the last values and page of each (source, key) up to a position, removed or not."""
+    condition = (
+        "(source, key) IN (SELECT unnest(?::VARCHAR[]), unnest(?::VARCHAR[])) AND since <= ?"
+    )
     sources, keys = [source for source, _ in records], [key for _, key in records]
-    return Query(LAST_KNOWN.format(condition=condition), [sources, keys])
+    return Query(LAST_KNOWN.format(condition=condition), [sources, keys, position])
 
 
 def every_record_query(sources: Sequence[str]) -> Query:

@@ -45,7 +45,6 @@ ROWS_OF_VISITS = f"""
     ORDER BY {{order}}
 """
 
-
 DATA_VERSION_TAG = "dagster/data_version"
 
 

@@ -26,7 +26,6 @@ MAX_TITLE_LENGTH = 120
 # The headings of the sections about a source's health.
 HEALTH_HEADINGS = ("failing", "stale", "not extracted", "working again", "not checked")
 
-
 LINK_LENGTH, TEXT_LENGTH, ITEM_LENGTH = 300, 500, 2000
 
 

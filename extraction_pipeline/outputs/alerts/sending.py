@@ -31,14 +31,11 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources, source_files
 from extraction_pipeline.sources.alert_rules import (
     AlertOptions,
-    AlertRule,
-    RuleError,
     resolve_rules,
 )
 from extraction_pipeline.sources.schedules import next_tick
 
 PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
-
 
 TIMES = """
     SELECT DISTINCT observed_at FROM snapshots
@@ -99,7 +96,7 @@ def check_alerts(source: Source) -> str:
             problems.append(f"{source.path}: alerts to {address_name(address, number)}: {error}")
     if problems:
         raise SourceError("\n".join(problems))
-    rules = ", ".join(rule.text for rule in _rules(source, options))
+    rules = ", ".join(rule.text for rule in resolve_rules(options, source.table.fields))
     timing = f"; digest at {options.digest}" if options.digest else ""
     return f"alerts by {', '.join(services)} on: {rules}{timing}"
 
@@ -164,7 +161,11 @@ def _send(
     outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
     seen = outbox.cursor.newest_visit
     digest_builder = DigestBuilder(
-        warehouse, source, _rules(source, options), outbox.cursor, options.message
+        warehouse,
+        source,
+        resolve_rules(options, source.table.fields),
+        outbox.cursor,
+        options.message,
     )
     collected = outbox.collected or PendingSections(now)
     digests = due_digests(collected, source.name, options.digest, digest_builder.read(now), now)
@@ -203,10 +204,3 @@ def _drain(
             return
         queue.delivered()
         save()
-
-
-def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
-    try:
-        return resolve_rules(options, source.table.fields)
-    except RuleError as error:
-        raise SourceError(f"{source.path}: {error}") from None

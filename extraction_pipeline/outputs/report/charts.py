@@ -26,7 +26,6 @@ WIDTH, HEIGHT, MARGIN = 160, 36, 4
 # units, and the last step of an outdated line is at least STUB wide.
 TAIL, STUB = 10, 2
 
-
 CHART_POINTS = 60
 # What bears on a charted field: its changes, its currency's, and the record's coming and going.
 SERIES = """

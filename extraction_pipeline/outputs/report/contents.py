@@ -42,7 +42,6 @@ VISITS = """
     FROM snapshots WHERE observed_at >= ? GROUP BY source
 """
 
-
 MOST_HEADLINE_PARTS = 3
 # The headline's singular and plural wording for each list.
 WORDS = {

@@ -1,8 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
+from extraction_pipeline.errors import DeclarationError
 from extraction_pipeline.sources import schema_of
-from extraction_pipeline.sources.alert_rules import AlertOptions, RuleError, resolve_rules
+from extraction_pipeline.sources.alert_rules import AlertOptions, resolve_rules
 
 FIELDS = {
     "name": "text",
@@ -70,7 +71,7 @@ def test_a_phrase_that_is_no_rule_is_refused_with_the_mend(typed, mend):
     ],
 )
 def test_a_rule_that_does_not_fit_the_table_is_refused_with_its_place(typed, mend):
-    with pytest.raises(RuleError, match=mend) as caught:
+    with pytest.raises(DeclarationError, match=mend) as caught:
         rules(["stale", typed])
     assert caught.value.place == ("alerts", "when", 1)
 
