@@ -1,7 +1,6 @@
 """`add`, then `run`, gives the whole table of any kind of address."""
 
 import json
-from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -343,7 +342,8 @@ def test_shopify_s_products_json(project, shop, add):
 def test_selectors_that_would_read_more_than_the_list_are_not_kept(project, shop, monkeypatch):
     def first_five(page):
         found = read_list(page)
-        return replace(found, records=found.records[:5])
+        del found.records[5:]
+        return found
 
     monkeypatch.setattr(inferred, "read_list", first_five)
     shop.pages["/"] = listing(**dict.fromkeys(TOWNS, 5))
