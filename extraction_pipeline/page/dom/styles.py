@@ -29,9 +29,6 @@ from extraction_pipeline.page.dom.elements import Attributes, matches
 # Ignore a rule that hides more elements than this: a script may well show them later, as with a tab
 # or a whole page.
 MOST_HIDDEN_ELEMENTS = 8
-# A longer sheet is a site's whole theme. Its hundreds of hiding rules are mostly for widgets, and
-# are slow to test. So they count only for an element with two digits in a row, as a price has.
-THEME_CHARACTERS = 50_000
 
 # By property, the value that readers care about.
 _MARKS = {
@@ -42,7 +39,6 @@ _MARKS = {
 }
 _HIDING = ("display", "visibility")
 
-_TWO_DIGITS = re.compile(r"\d\d")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
 _BRACKETS = re.compile(r"\[[^\]]*\]|\((?:[^()]|\([^()]*\))*+\)")  # "[type=text]" or "(.old, .was)"
 _SELECTOR = re.compile(rf"(?:[^,()\[]++|{_BRACKETS.pattern})+")  # one of a comma-separated list
@@ -74,9 +70,9 @@ def style_of(node: LexborNode, attributes: Attributes) -> str:
     names = node.tag, attributes.get("class"), attributes.get("id")
     marks = ""
     for name, rules in tree.rules.giving_marks(*names):
-        if name in style or node.first_child is None:
+        if name in style or node.first_child is None or (name in _HIDING and _is_large(node)):
             continue
-        if marking := _applying(_may_hide(rules, node) if name in _HIDING else rules, node):
+        if marking := _applying(rules, node):
             rivals = _applying(tree.rules.giving_other_values(name, *names), node)
             if max(marking + rivals, key=_Rule.strength).is_mark:
                 marks += f"{name}:{_MARKS[name]};"
@@ -135,7 +131,6 @@ class _Sheet:
     def __init__(self, number: int, text: str) -> None:
         self.number = number
         self.text = _COMMENT.sub("", text)
-        self.is_theme = len(text) > THEME_CHARACTERS
 
     def screens_at(self, offset: int) -> _Screens:
         """Return the screens on which the rule at an offset of the text applies."""
@@ -242,13 +237,8 @@ def _subject(selector: str) -> str:
     return (found["class_or_id"] or found["tag"]).replace("\\", "") if found else ""
 
 
-def _may_hide(rules: list[_Rule], node: LexborNode) -> list[_Rule]:
-    """Return those hiding rules that count for an element of this size and with this text."""
-    if next(islice(node.traverse(), MOST_HIDDEN_ELEMENTS, None), None) is not None:
-        return []
-    if _TWO_DIGITS.search(node.text()):
-        return rules
-    return [rule for rule in rules if not rule.sheet.is_theme]
+def _is_large(node: LexborNode) -> bool:
+    return next(islice(node.traverse(), MOST_HIDDEN_ELEMENTS, None), None) is not None
 
 
 def _applying(rules: list[_Rule], node: LexborNode) -> list[_Rule]:

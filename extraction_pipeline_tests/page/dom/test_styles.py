@@ -69,8 +69,8 @@ def test_a_rule_for_visitors_without_scripts_does_not_count():
     assert not is_hidden(page.tree.css_first("#was"))
 
 
-def test_a_whole_theme_hides_only_what_may_be_a_price():
-    theme = "p { top: 0 }" * 5_000 + ".a1 { display: none }"
-    markdown = to_markdown(kettle(theme, f"{PRICES}<p class=a1>Next picture</p>"))
-    assert "30.00" not in markdown
-    assert "Next picture" in markdown
+def test_a_rule_hides_a_notice_however_long_its_sheet_is():
+    theme = "p { top: 0 }" * 20_000 + ".a1 { display: none }"
+    markdown = to_markdown(kettle(theme, "<p class=a1>Sold out</p><p>In stock</p>"))
+    assert "In stock" in markdown
+    assert "Sold out" not in markdown
