@@ -16,7 +16,8 @@ MAX_UNQUOTED_KEYS = 1_000  # in one record
 # The repair library takes quadratic time on some faults, so long lists are mended item by item.
 _REPAIRED_AT_ONCE = 4_000
 
-_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+# A model's thinking. Some servers send only the closing tag, which JSON then follows.
+_THINKING = re.compile(r'\s*<think>.*?</think>|.*?</think>(?=\s*(?:```|\[\s*\{|\{\s*"))', re.DOTALL)
 _FENCE = re.compile(r"```(?:json\w*)?\s*(?=[\[{])", re.IGNORECASE)
 # Where the JSON starts. It does not match a "[1]" or "[see below]" in the prose before it.
 _OPENING = re.compile(r"\{|\[\s*(?:[\[\]{\"']|$)")

@@ -12,6 +12,7 @@ from extraction_pipeline.sanitizing import repair_json
         'Using {your schema} [1]:\n```\n{"name": "A", "sizes": [1, 2]}\n```\nAnything {else}?',
         'Here it is: {"name": "A", "sizes": [1, 2]} Enjoy!',
         '<think>maybe {"name": "B"}</think>{"name": "A", "sizes": [1, 2]}',
+        'maybe {"name": "B"}</think>{"name": "A", "sizes": [1, 2]}',
         "{'name': 'A', 'sizes': [1, 2,],}",
         '{name: "A" // the name\n "sizes": [1, 2]}',
         '{"name": "A", "sizes": [1, 2}',
