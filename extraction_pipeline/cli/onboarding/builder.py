@@ -42,13 +42,7 @@ from extraction_pipeline.fetching.session.session import observe_calls
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import list_paths, rows_at_path
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import (
-    Source,
-    json_schema,
-    load_source,
-    schema_of,
-    source_files,
-)
+from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
 from extraction_pipeline.sources.loading import NAME
 from extraction_pipeline.sources.schema import PRESET_FIELDS
 from extraction_pipeline.sources.secrets import mask_credentials

@@ -10,10 +10,7 @@ from yarl import URL
 
 from extraction_pipeline.cli.onboarding.options import AddOptions
 from extraction_pipeline.fetching.http.access import allowed_origins, origin_of
-from extraction_pipeline.sources import (
-    Field,
-    expand_secrets,
-)
+from extraction_pipeline.sources import Field, expand_secrets
 
 
 @dataclass

@@ -19,15 +19,8 @@ from extraction_pipeline.common.values.columns import (
     is_spreadsheet_error,
 )
 from extraction_pipeline.common.values.locales import cldr_locale
-from extraction_pipeline.common.values.numbers import (
-    NUMERAL_PATTERN,
-    exceeds_float_precision,
-)
-from extraction_pipeline.common.values.results import (
-    FoundValue,
-    InvalidValue,
-    VagueValue,
-)
+from extraction_pipeline.common.values.numbers import NUMERAL_PATTERN, exceeds_float_precision
+from extraction_pipeline.common.values.results import FoundValue, InvalidValue, VagueValue
 from extraction_pipeline.common.values.types import FIELD_TYPES, PRICE
 
 # To test a type, parse this many distinct values, and then one value of each shape among the rest.

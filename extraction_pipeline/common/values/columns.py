@@ -13,15 +13,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from extraction_pipeline.common.values.locales import DISPUTED, SIGN_PATTERN, Locale
-from extraction_pipeline.common.values.numbers import (
-    NUMERAL_PATTERN,
-    read_numeral,
-    with_cents,
-)
-from extraction_pipeline.common.values.results import (
-    InvalidValue,
-    ParsedValue,
-)
+from extraction_pipeline.common.values.numbers import NUMERAL_PATTERN, read_numeral, with_cents
+from extraction_pipeline.common.values.results import InvalidValue, ParsedValue
 from extraction_pipeline.common.values.text import to_ascii_forms
 from extraction_pipeline.common.values.types import FIELD_TYPES, FieldType
 

@@ -27,16 +27,9 @@ from extraction_pipeline.common.values.columns import (
 )
 from extraction_pipeline.common.values.locales import DISPUTED
 from extraction_pipeline.common.values.results import VagueValue
-from extraction_pipeline.extraction.paths.names import (
-    name_of,
-    paths_named,
-)
+from extraction_pipeline.extraction.paths.names import name_of, paths_named
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import (
-    csv_delimiter,
-    key_paths,
-    search,
-)
+from extraction_pipeline.page.formats import csv_delimiter, key_paths, search
 from extraction_pipeline.sanitizing.cleaning import Cleaner, Drops, is_blank, shown
 from extraction_pipeline.sources import Field, currency_column, has_constraints
 

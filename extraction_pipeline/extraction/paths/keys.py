@@ -13,9 +13,7 @@ from extraction_pipeline.common.lexicon import LEXICON
 from extraction_pipeline.common.records import Values
 from extraction_pipeline.common.values.text import is_opaque_code
 from extraction_pipeline.extraction.paths import names
-from extraction_pipeline.page.formats import (
-    key_words,
-)
+from extraction_pipeline.page.formats import key_words
 from extraction_pipeline.sources import Field
 
 MAX_KEY_PARTS = 3

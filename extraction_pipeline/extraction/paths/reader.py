@@ -18,11 +18,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
-from extraction_pipeline.extraction.paths.rows import (
-    PageRows,
-    ValueColumn,
-    records_of,
-)
+from extraction_pipeline.extraction.paths.rows import PageRows, ValueColumn, records_of
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import (

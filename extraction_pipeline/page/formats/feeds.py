@@ -13,12 +13,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from extraction_pipeline.common.values import (
-    FIELD_TYPES,
-    InvalidValue,
-    Locale,
-    resolve_url,
-)
+from extraction_pipeline.common.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_merchant_products
 from extraction_pipeline.page.formats.queries import markup_text

@@ -10,12 +10,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from extraction_pipeline.common.values import (
-    PRICE,
-    InvalidValue,
-    Locale,
-    read_stock,
-)
+from extraction_pipeline.common.values import PRICE, InvalidValue, Locale, read_stock
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.queries import markup_text
 from extraction_pipeline.page.parsed_page import ParsedPage

@@ -105,7 +105,7 @@ def _are_notes(block: Sequence[GridRow], table: Sequence[GridRow], names: set[st
 
     They are a table of their own if their first row names two columns, or heads numbers.
     """
-    pairs = _without_titles(block[: 2 * WINDOW_ROWS])
+    pairs = _without_titles(block)
     wider = _without_titles(table[: MAX_TITLE_ROWS + 1])[0]
     if len(pairs) >= WINDOW_ROWS or not _are_pairs_above(pairs, wider):
         return False
@@ -195,7 +195,7 @@ def _starts_table(
     is_past_heading = is_apart or has_figures or len(first) > MAX_HEADING_ROWS
     if is_past_heading and _lowered(row) & _lowered(first[0]):
         return True
-    if above and _is_full(row) and 2 * sum(map(is_heading_word, row)) > used_width(row):
+    if above and _names_columns(row) and not any(map(_names_columns, above)):
         return True
     if not is_apart:
         return has_figures and _interrupts_figures(row, first[0], above, below)
@@ -230,7 +230,7 @@ def _interrupts_figures(row: Cells, heading: Cells, above: list[Cells], below: l
     It is a record if its words stand in for numbers, as "on request" does. A single such word must
     also be capitalized as the table's heading is.
     """
-    if not below or _has_digits(row) or not _is_full(row):
+    if not (above and below) or _has_digits(row) or not _is_full(row):
         return False
     before, after = figure_columns(above), figure_columns(below)
     words = [row[number] for number in {*before, *after} if number < len(row)]
@@ -245,6 +245,11 @@ def _stands_for_number(text: str) -> bool:
     """Return True for a phrase such as "on request", "unknown" or "sold out"."""
     is_known = any(LEXICON[each].fullmatch(text.lower()) for each in ("no_value", "no_number"))
     return is_known or read_stock(text, Locale()) is not None
+
+
+def _names_columns(row: Cells) -> bool:
+    """Return True if most cells of a row with no gaps are usual headings, such as "Name"."""
+    return _is_full(row) and 2 * sum(map(is_heading_word, row)) > used_width(row)
 
 
 def _are_pairs_above(rows: list[Cells], wider: Cells) -> bool:

@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.dom.elements import (
-    BLOCK_TAGS,
-)
+from extraction_pipeline.page.dom.elements import BLOCK_TAGS
 from extraction_pipeline.page.dom.outline import HEADINGS, Element, Outline
 from extraction_pipeline.page.groups.rows import Row, element_signature, is_emphasis, text_between
 

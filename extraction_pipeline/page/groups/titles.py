@@ -12,10 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.dom.elements import (
-    letters_and_digits,
-    tokens,
-)
+from extraction_pipeline.page.dom.elements import letters_and_digits, tokens
 from extraction_pipeline.page.dom.outline import HEADINGS, Element
 from extraction_pipeline.page.groups.cards import DESCRIBING, complete_truncated_text
 from extraction_pipeline.page.groups.cells import RowCell, is_amount

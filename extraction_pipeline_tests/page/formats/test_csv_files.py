@@ -1,6 +1,7 @@
 """A CSV file or a sheet is read rightly, or the message names the key that settles it."""
 
 import random
+from contextlib import suppress
 
 import pytest
 from openpyxl.styles import Font
@@ -291,6 +292,7 @@ def test_add_says_that_it_left_pairs_out(project, add):
         "Item,Price\nKettle,24.90\nPan,Sold out\nPot,12.00\nLid,3.00\n",
         "Item,Price\nKettle,24.90\nPan,see below\nPot,12.00\nLid,3.00\n",
         "item,price\nKettle,24.90\nPan,Withheld\nPot,12.00\nLid,3.00\n",
+        "Field,Meaning\nid,Customer number\nname,Full name\ntown,Where they live\nage,Years\n",
         'Item,Note\nKettle,new\nPan,"old\nand worn"\nPot,sold\nLid,lost\n',
         "Item,Price\nKettle,24.90\nPan,4.00\nPot,12.00\nLid,3.00\n\nTotal,43.90\n",
         "Account,Main\nDay,3 March\n\nItem,Price,Left\nA,1.00,2\nB,2.00,3\nC,3.00,4\nD,4.00,5\n",
@@ -298,6 +300,21 @@ def test_add_says_that_it_left_pairs_out(project, add):
 )
 def test_odd_rows_start_no_table(content):
     assert len(rows(content)) == 5
+
+
+def test_any_grid_is_read_or_refused_with_a_message():
+    chance = random.Random(0)
+    cells = ["", "", "", "Name", "Pan", "Total", "4", "2024", "2025", "n/a", "Source: us", "a b"]
+    for _ in range(500):
+        widths = chance.choices([0, 1, 2, 2, 3, 3], k=chance.randrange(1, 15))
+        grid = [chance.choices(cells, k=width) for width in widths]
+        with suppress(PipelineError):
+            names, *records = rows(
+                as_csv(grid), table=chance.choice([None, 2, "all"]), heading=True
+            )
+            assert all(
+                set(record) <= set(cells) and len(record) == len(names) for record in records
+            )
 
 
 def test_a_file_can_be_said_to_be_one_table():
