@@ -13,9 +13,8 @@ from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from extraction_pipeline.cli.onboarding.options import AddOptions
+from extraction_pipeline.cli.onboarding.options import AddOptions, paged_body
 from extraction_pipeline.cli.onboarding.plans import plan_page
-from extraction_pipeline.cli.onboarding.request_body import paged_body
 from extraction_pipeline.cli.onboarding.source_file import SourcePlan
 from extraction_pipeline.common.records import Record
 from extraction_pipeline.common.values import fold

@@ -12,18 +12,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from extraction_pipeline.cli.onboarding.apis import script_api_plans, shows
-from extraction_pipeline.cli.onboarding.options import AddOptions
+from extraction_pipeline.cli.onboarding.options import AddOptions, paged_body
 from extraction_pipeline.cli.onboarding.plans import (
     FORMAT_NAMES,
+    WatchList,
     is_document,
     plan_declared,
     plan_embedded,
     plan_page,
 )
 from extraction_pipeline.cli.onboarding.platforms import feed_address, platform_plans
-from extraction_pipeline.cli.onboarding.request_body import paged_body
 from extraction_pipeline.cli.onboarding.source_file import SourcePlan, field_keys, source_text
-from extraction_pipeline.cli.onboarding.watch_list import WatchList
 from extraction_pipeline.common.records import LINK_NAMES
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader

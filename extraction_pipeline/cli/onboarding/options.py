@@ -1,19 +1,32 @@
-"""Hold the arguments of the `add` command, and turn them into keys of a source file."""
+"""Hold the arguments of the `add` command, and turn them into keys of a source file.
 
+`--fields name,price` becomes two fields with guessed types. `--body '{"page": 1}'` becomes the
+`fetch.body` `{"page": "{page}"}`, whose placeholder a visit fills in for each further page.
+"""
+
+import copy
+import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pydantic import ValidationError
 
-from extraction_pipeline.cli.onboarding.request_body import parse_body
 from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.errors import UsageError
+from extraction_pipeline.fetching.crawling.json_pagination import (
+    CURSORS,
+    OFFSETS,
+    PAGES,
+    cursor_parameter,
+    normalize_key,
+)
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.options import CsvOptions
 from extraction_pipeline.sources.schema import PRESET_FIELDS, TypeName
@@ -27,6 +40,13 @@ TYPES_BY_NAME: dict[TypeName, re.Pattern[str]] = {
     "date": re.compile("(^|_)(date|posted|published)$"),
     "number": re.compile("(^|_)(rating|score)$"),
 }
+
+_PAGE_KEYS = (*PAGES, "paged")
+# The start of "query Items { … }" or "{ items … }". In JSON, a quote follows the brace.
+_GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
+_CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")  # "after: $next"
+_CURSOR_PARAMETERS = {normalize_key(name or key) for key, name in CURSORS.items()}
+_CURSOR_KEYS = (_CURSOR_PARAMETERS - {"offset"}) | {"startcursor"}
 
 
 @dataclass(frozen=True)
@@ -163,3 +183,62 @@ def _guess_type(name: str, example: str | None) -> TypeName:
             )
             return kind
     return "text"
+
+
+def parse_body(typed: str) -> Any:
+    """Turn JSON, a GraphQL query or a form into a `fetch.body`. `@name` reads a file."""
+    if typed.startswith("@"):
+        try:
+            typed = Path(typed[1:]).expanduser().read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise UsageError(f"--body {typed}: cannot read that file. {error}") from None
+    text = typed.strip()
+    if _GRAPHQL.match(text):
+        return {"query": text}
+    if not text.startswith(("{", "[")):
+        return text
+    try:
+        # A bare {page} or {cursor} is not valid JSON until it is quoted.
+        return json.loads(re.sub(r"(?<=:)\s*(\{(?:page|cursor)\})(?=\s*[,}])", r'"\1"', text))
+    except json.JSONDecodeError as error:
+        raise UsageError(f"--body is not valid JSON: {error}.") from None
+
+
+def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
+    """Return the body with {page} or {cursor} in it, and the keys that `paginate` then needs."""
+    if re.search(r"\{(?:page|cursor)\}", str(body)):
+        return body, {}
+    if isinstance(body, str):
+        pairs = parse_qsl(body, keep_blank_values=True)
+        form = dict(pairs)
+        if len(form) < len(pairs):  # a dict would lose the values of a repeated name
+            return body, {}
+        paged, paginate = paged_body(form, reply, rows)
+        return body if paged == form else urlencode(paged, safe="${}"), paginate
+    if not isinstance(body, dict):
+        return body, {}
+    body = copy.deepcopy(body)
+    if variable := _CURSOR_VARIABLE.search(str(body.get("query"))):
+        body["variables"] = (body.get("variables") or {}) | {variable[1]: "{cursor}"}
+        return body, {}
+    for holder, key in _entries(body):
+        name, value = normalize_key(key), holder[key]
+        if name in _CURSOR_KEYS and not value:
+            holder[key] = "{cursor}"
+            return body, {}
+        if name in (*_PAGE_KEYS, *OFFSETS, "from") and str(value) in ("0", "1"):
+            holder[key] = "{page}"
+            paginate = {"first": int(value)}
+            if name not in _PAGE_KEYS:  # an offset counts rows, not pages
+                paginate["step"] = max(rows, 1)
+            return body, paginate
+    if reply.format == "json" and "query" not in body and (parameter := cursor_parameter(reply)):
+        body[parameter] = "{cursor}"
+    return body, {}
+
+
+def _entries(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each key of a nested mapping, with the mapping that holds it."""
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        yield value, key
+        yield from _entries(inner)

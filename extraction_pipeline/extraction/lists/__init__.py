@@ -1,10 +1,11 @@
 """Read a page's main list with no schema, by inferring the fields, their names and their types."""
 
-from extraction_pipeline.extraction.lists.kinds import PageKind, page_kind
 from extraction_pipeline.extraction.lists.reading import (
     InferredList,
+    PageKind,
     TableReader,
     has_main_table,
+    page_kind,
     read_list,
 )
 

@@ -117,7 +117,6 @@ def _candidates(
     yield from ((name,) for name in ids)
     yield from _combinations(labels)
     yield from (tuple(labels[:size]) for size in range(MAX_KEY_PARTS + 1, len(labels) + 1))
-    yield from ((name,) for name in usable[:1] if _has_fixed_digits(columns[name]))
 
 
 def _combinations(labels: list[str]) -> Iterator[tuple[str, ...]]:
@@ -164,12 +163,6 @@ def _has_no_gaps(values: list[Any]) -> bool:
     """Return True for consecutive whole numbers, such as 501, 502, 503."""
     first = values[0]
     return type(first) is int and len(values) > 2 and values == [*range(first, first + len(values))]
-
-
-def _has_fixed_digits(values: list[Any]) -> bool:
-    """Return True for sorted whole numbers that all have the same length, as codes do."""
-    are_whole = all(type(value) is int and value >= 100 for value in values)
-    return are_whole and values == sorted(values) and len(str(values[0])) == len(str(values[-1]))
 
 
 def _identity(field: Field, value: Any) -> str:
