@@ -203,9 +203,11 @@ class Archive:
 
     def save(self, path: str, value: object) -> None:
         """Keep structs, plain data and objects that have a `stored_form` as compressed JSON."""
-        self.write(
-            path, _compressed(msgspec.json.encode(value, enc_hook=methodcaller("stored_form")))
-        )
+        content = msgspec.json.encode(value, enc_hook=methodcaller("stored_form"))
+        # A large work file mostly holds packed records, which are compressed already, and each
+        # stage loads it. At a negative level, that takes a quarter of the time.
+        is_large_work = path.startswith("work/") and len(content) > 4_000_000
+        self.write(path, _compressed(content, level=-1 if is_large_work else 1))
 
     def load(self, path: str, kind: type[T]) -> T:
         """Decode a file that `save` wrote. Raise FileNotFoundError if it is missing or damaged."""
@@ -335,8 +337,8 @@ def digest_in(path: str) -> str:
     return path.rpartition("/")[2].removesuffix(".zst")
 
 
-def _compressed(content: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
+def _compressed(content: bytes, level: int = 1) -> bytes:
+    return zstandard.ZstdCompressor(level=level, write_checksum=True).compress(content)
 
 
 def _is_whole(path: Path) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequen
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, Generic, Literal, TypeVar, cast
 
 import msgspec
@@ -25,6 +25,7 @@ from msgspec import Struct, field
 # such as "24.90" beside `<field>_currency`, and a date is ISO text. None means known to be absent;
 # a field that was not extracted is left out.
 Values = dict[str, Any]
+Columns = dict[str, list[Any]]  # the values of many records, by field name
 
 # Fields of these names hold a record's own address.
 LINK_NAMES = ("url", "link")
@@ -201,6 +202,27 @@ class PackedRecords(Packed[Record]):
         if isinstance(records, PackedRecords):
             return records
         return cls._of_items(records, _as_lines)
+
+    @classmethod
+    def of_columns(
+        cls, url: str, keys: list[str], columns: Columns, evidence: Iterable[dict[str, Evidence]]
+    ) -> "PackedRecords":
+        """Compress one page's records from their columns. A value that is UNSET is left out.
+
+        The result is the same as that of `of`. But a struct is encoded just like a dict, and is
+        several times quicker to make.
+        """
+        names = {f"column{number}": name for number, name in enumerate(columns)}
+        try:
+            make_row: Any = msgspec.defstruct("Row", list(names), rename=names, gc=False)
+        except ValueError:  # A struct's field cannot have a quote or a backslash in its name.
+
+            def make_row(*cells: Any) -> Values:
+                pairs = zip(columns, cells, strict=True)
+                return {name: cell for name, cell in pairs if cell is not msgspec.UNSET}
+
+        lines = map(_Line, keys, repeat(url), map(make_row, *columns.values()), evidence)
+        return cls._of_items(lines, _encoder.encode_lines)
 
     @classmethod
     def of_lines(cls, lines: Iterable[bytes]) -> "PackedRecords":

@@ -8,18 +8,19 @@ one key are merged if they agree, and are otherwise rejected without counting as
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from extraction_pipeline.common.records import (
     LINK_NAMES,
+    Columns,
+    Evidence,
     PackedRecords,
     Record,
     Rejection,
     Values,
-    batches_of,
     garbage_collection_paused,
 )
 from extraction_pipeline.common.values import InvalidValue, clean_url, fold, same_currency
@@ -71,24 +72,23 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
 
 
 @garbage_collection_paused()
-def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
-    """Set the keys of a long table's records while packing them.
+def pack_finished(
+    schema: Schema, url: str, columns: Columns, evidence: Iterable[dict[str, Evidence]]
+) -> PackedRecords:
+    """Key and pack the records of one page's long table, which is given by column.
 
-    If all are valid and unique, mark the result so that `finish_records` can skip it.
+    UNSET stands for a value that was not extracted, and `evidence` has an item for each row. If all
+    records are valid and unique, the result is marked so that `finish_records` can skip it.
     """
-    screen, keys = _QuickCheck(schema), set[str]()
-
-    def keyed(batch: list[Record]) -> list[Record]:
-        if screen.passes([record.values for record in batch]):
-            batch_keys = _keys_of(schema, batch)
-            keys.update(batch_keys)
-            for record, key in zip(batch, batch_keys, strict=True):
-                record.key = key
-        return batch
-
-    batches = batches_of(records, len(schema.columns))
-    packed = PackedRecords.of(chain.from_iterable(map(keyed, batches)))
-    if len(keys) == len(packed) and "" not in keys:
+    size = len(next(iter(columns.values())))
+    checked = {}
+    screen = _QuickCheck(schema)
+    for name in {*screen.names, *schema.key}:
+        values = columns.get(name, [None] * size)
+        checked[name] = [None if value is UNSET else value for value in values]
+    keys = _keys_of(schema, url, checked) if schema.key else [clean_url(url, schema.lexicon)] * size
+    packed = PackedRecords.of_columns(url, keys, columns, evidence)
+    if screen.passes(checked) and all(keys) and len(set(keys)) == size:
         packed.finished_for = schema.fingerprint
     return packed
 
@@ -202,14 +202,16 @@ def _outranks(schema: Schema, name: str, value: Any, kept: Any) -> bool:
     )
 
 
-def _keys_of(schema: Schema, records: list[Record]) -> list[str]:
-    """Return each record's key, or "" if it has none."""
-    if len(schema.key) == 1 and schema.fields[schema.key[0]].type == "text":
-        name = schema.key[0]
-        codes: list[Any] = [record.values.get(name) for record in records]
-        # Most long tables are keyed by a code such as "K-100", which only needs lower case.
-        if set(map(type, codes)) == {str} and _PLAIN_CODE.fullmatch("".join(codes)):
-            return list(map(str.lower, codes))
+def _keys_of(schema: Schema, url: str, columns: Columns) -> list[str]:
+    """Return each row's key, or "" if it has none. The schema must have key fields."""
+    first, *others = schema.key
+    codes = columns[first]
+    # Most long tables are keyed by a code such as "K-100", which only needs lower case.
+    is_text = not others and schema.fields[first].type == "text" and set(map(type, codes)) == {str}
+    if is_text and _PLAIN_CODE.fullmatch("".join(codes)):
+        return list(map(str.lower, codes))
+    rows = zip(*(columns[name] for name in schema.key), strict=True)
+    records = (Record(url, dict(zip(schema.key, row, strict=True))) for row in rows)
     return [record_key(schema, record) or "" for record in records]
 
 
@@ -220,7 +222,7 @@ def _valid_records(
     screen = _QuickCheck(schema)
     for record in records:
         try:
-            if not screen.passes([record.values]):
+            if not screen.passes({name: [record.values.get(name)] for name in screen.names}):
                 drops.url = record.url
                 record = _salvaged(schema, record, drops)
             key = record_key(schema, record)
@@ -244,17 +246,16 @@ class _QuickCheck:
         self._applies = not schema.model and not any(field.fields for _, field in fields)
         self._required = [name for name, field in fields if field.required]
         self._constrained = [(name, field) for name, field in fields if has_constraints(field)]
+        self.names = {*self._required, *(name for name, _ in self._constrained)}
 
-    def passes(self, rows: list[Values]) -> bool:
-        """Return True if all of these records' values are plainly valid."""
-        for name in self._required:
-            column = [values.get(name) for values in rows]
-            if None in column or "" in column:
-                return False
+    def passes(self, columns: Columns) -> bool:
+        """Return True if all values are plainly valid. `columns` must have all of `names`."""
+        if any(None in columns[name] or "" in columns[name] for name in self._required):
+            return False
         try:
             for name, field in self._constrained:
-                for values in rows:
-                    check_constraints(field, values.get(name))
+                for value in columns[name]:
+                    check_constraints(field, value)
         except InvalidValue:
             return False
         return self._applies

@@ -3,12 +3,13 @@
 from random import Random
 
 import pytest
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from extraction_pipeline.cli.maintenance.backups import prune_snapshots
 from extraction_pipeline.cli.maintenance.verifying import verify_data
 from extraction_pipeline.common import records as packed_records
-from extraction_pipeline.common.records import Evidence, packed_if_long
+from extraction_pipeline.common.records import Evidence, PackedRecords, Record, packed_if_long
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import HoldSettings, Warehouse, observations, record_files, sql
 from extraction_pipeline.history.writing import committing
@@ -71,6 +72,15 @@ def test_a_long_table_has_the_history_of_a_short_one(tmp_path, shrink, seed):
     long.commit(packed(history[4]))
     long.rebuild("shop")
     assert list(long.feed(["shop"])) == feed and visible(long) == visible(plain)
+
+
+@pytest.mark.parametrize("name", ["größe 1", 'size in "'])
+def test_columns_are_packed_as_their_records_are(name):
+    columns = {name: [1, UNSET, None], "tags": [["a"], [], UNSET]}
+    values = [{name: 1, "tags": ["a"]}, {"tags": []}, {name: None}]
+    records = [Record("url", each, key=key) for each, key in zip(values, "abc", strict=True)]
+    by_column = PackedRecords.of_columns("url", list("abc"), columns, [{}] * 3)
+    assert list(by_column) == records and by_column.digest == PackedRecords.of(records).digest
 
 
 def test_only_the_records_that_differ_are_compared(warehouse, shrink, monkeypatch):

@@ -6,12 +6,12 @@ so that a million rows stay cheap, and so that one clear value can settle a whol
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from propcache import cached_property
 
 from extraction_pipeline.common.records import (
@@ -290,40 +290,52 @@ def _nearness(path: str, other: str) -> tuple[int, int]:
 
 def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schema) -> list[Record]:
     """Make a record of each row. A long table's records are packed to save memory."""
-    size = batch_size(len(columns))
-    if len(rows) <= size:
+    if len(rows) <= batch_size(len(columns)):
         return records_in(rows, columns)
-    parts = (slice(start, start + size) for start in range(0, len(rows), size))
-    records = chain.from_iterable(records_in(rows, columns, part) for part in parts)
-    return pack_finished(schema, records).as_list()
+    evidence = _evidence(rows, columns, "selectors")
+    return pack_finished(schema, rows.page.url, _cells(columns), evidence).as_list()
 
 
 def records_in(
-    rows: PageRows,
-    columns: Mapping[str, ValueColumn],
-    part: slice = slice(None),
-    method: Method = "selectors",
+    rows: PageRows, columns: Mapping[str, ValueColumn], method: Method = "selectors"
 ) -> list[Record]:
-    """Make the records of some rows. Each lacks the fields whose values could not be read."""
+    """Make a record of each row. Each lacks the fields whose values could not be read."""
+    cells, records = _cells(columns), []
+    by_row = zip(*cells.values(), strict=True)
+    for row, evidence in zip(by_row, _evidence(rows, columns, method), strict=False):
+        values = {name: value for name, value in zip(cells, row, strict=True) if value is not UNSET}
+        records.append(Record(rows.page.url, values, evidence))
+    return records
+
+
+def _cells(columns: Mapping[str, ValueColumn]) -> dict[str, list[Any]]:
+    """Return the values of each field and currency, with UNSET where one could not be read."""
     cells = {}
     for name, column in columns.items():
-        cells[name] = column.values[part]
+        cells[name] = column.values
         if column.currencies is not None:
-            cells[currency_column(name)] = column.currencies[part]
-    # Chained `map` calls keep this loop over a million rows out of the interpreter.
-    named = map(zip, repeat(list(cells)), zip(*cells.values(), strict=True))
-    records = list(map(Record, repeat(rows.page.url), map(dict, named)))
-    for name in (name for name, values in cells.items() if UNREAD in values):
-        for record in records:
-            if record.values[name] is UNREAD:
-                del record.values[name]
-    if len(rows) * len(columns) > MAX_CELLS_WITH_EVIDENCE:
-        return records
-    for name, column in columns.items():
-        note = f"data: {column.path}"
-        texts = rows.raw(column.path)[part] if column.path else []
-        for record, value, raw in zip(records, cells[name], texts, strict=False):
+            cells[currency_column(name)] = column.currencies
+    for name, values in cells.items():
+        if UNREAD in values:
+            cells[name] = [UNSET if value is UNREAD else value for value in values]
+    return cells
+
+
+def _evidence(
+    rows: PageRows, columns: Mapping[str, ValueColumn], method: Method
+) -> Iterator[dict[str, Evidence]]:
+    """Yield each row's evidence by field, which is empty in a very large table."""
+    keeps_evidence = len(rows) * len(columns) <= MAX_CELLS_WITH_EVIDENCE
+    read = [
+        (name, column.values, rows.raw(column.path), f"data: {column.path}")
+        for name, column in columns.items()
+        if column.path and keeps_evidence
+    ]
+    for number in range(len(rows)):
+        evidence = {}
+        for name, values, texts, note in read:
+            value, raw = values[number], texts[number]
             if is_filled(value):
                 snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
-                record.evidence[name] = Evidence(method, snippet, note)
-    return records
+                evidence[name] = Evidence(method, snippet, note)
+        yield evidence

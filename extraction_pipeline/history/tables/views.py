@@ -75,8 +75,10 @@ def decimal_places_of(
     patterns = {name: pattern for name, column in columns.items() if (pattern := _pattern(column))}
     parameters = [source, since, "|".join(set(patterns.values()))]
     # The query below takes megabytes for each column, even if it finds nothing.
-    if not (patterns and scalar(db, f"SELECT true {_WITH_FRACTIONS} LIMIT 1", parameters)):
+    first = patterns and scalar(db, f"SELECT min(since) {_WITH_FRACTIONS}", parameters)
+    if not first:
         return {}
+    parameters[1] = first  # It need not search the earlier rows a second time.
     lengths = (
         _most_places(f"parts[{number}]", name, pattern)
         for number, (name, pattern) in enumerate(patterns.items(), 1)
