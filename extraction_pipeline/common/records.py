@@ -243,11 +243,6 @@ class PackedRecords(Packed[Record]):
         packed.digest = digest.hexdigest()[:32]
         return packed
 
-    def lines(self) -> Iterator[bytes]:
-        """Yield each record's line, without decoding it."""
-        texts = map(zstandard.decompress, self.frames)
-        return chain.from_iterable(text.split(b"\n")[:-1] for text in texts)
-
     def __add__(self, other: list[Record]) -> list[Record]:
         return [*self, *other] if other else self.as_list()
 
@@ -303,6 +298,11 @@ def batches_of(records: Iterable[Record], columns: int) -> Iterator[list[Record]
     rest = iter(records)
     while batch := list(islice(rest, batch_size(columns))):
         yield batch
+
+
+def lines_of_frame(frame: bytes) -> list[bytes]:
+    """Return the lines in one of the `frames` of packed records, without decoding them."""
+    return zstandard.decompress(frame).split(b"\n")[:-1]
 
 
 def decode_records(lines: bytes | str) -> list[Record]:

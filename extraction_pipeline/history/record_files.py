@@ -24,12 +24,14 @@ import zstandard
 from msgspec import Struct
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records import PackedRecords
+from extraction_pipeline.common.records import PackedRecords, lines_of_frame
 from extraction_pipeline.errors import PipelineError
 
 PREFIX = "records-"
 # After this many difference files, a whole file is written. That limits the files a reader opens.
 LONGEST_CHAIN = 50
+
+Span = tuple[int, int]  # the start and end of some lines, as in a slice
 
 
 class LostFileError(PipelineError):
@@ -136,23 +138,50 @@ def lines_in(frames: bytes) -> Iterator[bytes]:
 
 def _compare(earlier: list[bytes], records: PackedRecords) -> tuple[PackedRecords, Delta] | None:
     """Return the lines of a difference and what it changes, or None if most records are new."""
+    unmoved = _unmoved_frames(earlier, records)
     # The number of each earlier line that no record has matched yet.
-    unused = dict(zip(earlier, range(len(earlier)), strict=True))
+    unused: dict[bytes, int] = {}
+    start = 0
+    for end, next_start in [*sorted(unmoved.values()), (len(earlier), 0)]:
+        unused.update(zip(earlier[start:end], range(start, end), strict=True))
+        start = next_start
     new: list[bytes] = []
-    parts: list[bytes | list[int]] = []
-    span = [-1, -1]  # the span that the next line may extend; this one fits no line
-    for line in records.lines():
-        number = unused.pop(line, None)
-        if number == span[1]:
-            span[1] += 1
-        elif number is not None:
-            parts.append(span := [number, number + 1])
-        elif 2 * len(new) >= len(records):
-            return None
-        else:
-            new.append(line)
-            parts.append(line)
-            span = [-1, -1]
+    parts: list[bytes | Span] = []
+    for index, frame in enumerate(records.frames):
+        if index in unmoved:
+            _append_span(parts, *unmoved[index])
+            continue
+        for line in lines_of_frame(frame):
+            if (number := unused.pop(line, None)) is not None:
+                _append_span(parts, number, number + 1)
+            elif 2 * len(new) >= len(records):
+                return None
+            else:
+                new.append(line)
+                parts.append(line)
     lines = (each if isinstance(each, bytes) else msgspec.json.encode(each) for each in parts)
     delta = Delta(PackedRecords.of_lines(new), PackedRecords.of_lines(unused))
     return PackedRecords.of_lines(lines), delta
+
+
+def _unmoved_frames(earlier: list[bytes], records: PackedRecords) -> dict[int, Span]:
+    """Find the batches of records that are where they were, counted from the start or the end.
+
+    Return each one's span of the earlier lines, by its index. These need no look at each line.
+    """
+    found, position = {}, 0
+    for index, frame in enumerate(records.frames):
+        lines = lines_of_frame(frame)
+        for start in (position, max(0, position + len(earlier) - len(records))):
+            if earlier[start : start + len(lines)] == lines:
+                found[index] = start, start + len(lines)
+        position += len(lines)
+    return found
+
+
+def _append_span(parts: list[bytes | Span], start: int, end: int) -> None:
+    """Add a span to a difference, or extend its last span if that ends where this one starts."""
+    if parts and isinstance(last := parts[-1], tuple) and last[1] == start:
+        parts[-1] = last[0], end
+    else:
+        parts.append((start, end))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.cli.maintenance.backups import prune_snapshots
 from extraction_pipeline.cli.maintenance.verifying import verify_data
 from extraction_pipeline.common import records as packed_records
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.records import Evidence, PackedRecords, Record, packed_if_long
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import HoldSettings, Warehouse, observations, record_files, sql
@@ -118,6 +119,20 @@ def test_a_visit_takes_room_only_for_what_changed(warehouse, settings):
     assert price["snippet"] == f"${price['value']}"
     warehouse.undo("shop", ["visit-1", "visit-3"], {})
     assert len(table(warehouse)) == 2_000 and verify_data(settings, mend=True) == []
+
+
+def test_any_difference_reads_back_and_names_what_changed(settings, monkeypatch):
+    monkeypatch.setattr(packed_records, "BATCH", 5)
+    files, random = record_files.RecordFiles(Archive(settings.archive), "files"), Random(1)
+    lines = [b'["%d"]' % number for number in range(60)]
+    name, _ = files.save(PackedRecords.of_lines(lines))
+    for number in range(100, 140):
+        before, start = set(lines), random.randrange(len(lines))
+        moved = [lines.pop(random.randrange(len(lines))) for _ in range(random.choice([0, 0, 2]))]
+        lines[start : start + random.randrange(2)] = moved + [b'["%d"]' % number] * (number % 2)
+        name, delta = files.save(PackedRecords.of_lines(lines), name)
+        new, dropped = (set(record_files.lines_in(b"".join(each.frames))) for each in delta)
+        assert (files.lines(name), new, dropped) == (lines, {*lines} - before, before - {*lines})
 
 
 def test_a_chain_of_differences_ends(warehouse, settings, monkeypatch):
