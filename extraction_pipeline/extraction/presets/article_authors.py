@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from extraction_pipeline.common.values import FIELD_TYPES, clean_text, fold
+from extraction_pipeline.common.values import FIELD_TYPES, Locale, clean_text, fold
 from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.headings import is_site_name, link_around
-from extraction_pipeline.extraction.presets.person_names import person_names_in
 from extraction_pipeline.extraction.presets.text import (
     TextBody,
     VisibleLine,
@@ -31,6 +30,14 @@ _META_TAGS = (
 _CUES = ("written_by", "by")  # concepts of the lexicon, which are also ranking features
 # A name with no cue or author markup counts only within this many lines of the headline.
 _REACH = 12
+
+MAX_NAME_WORDS = 5
+
+# Where the names end: at punctuation such as "|", at a number, or at a label such as "Photo:".
+_END = re.compile(r"[|·•/\\–—»›()\[\]@;©\"“”„、。，]| - |(?<!\S)(?:\d|[^\s:：]*[:：])")
+_WORD = re.compile(r"[^\s,]+|,|\n")
+# Initials and short titles, such as "J.", "J.-P." or "Prof.".
+_ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
 
 
 def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
@@ -110,7 +117,7 @@ def _byline_candidates(body: TextBody, line: VisibleLine) -> Iterator[Candidate[
         if not is_announced and not _may_be_a_bare_name(body, line, element):
             continue
         any_case = is_announced and (offset in line.offsets or cue == "written_by")
-        names = person_names_in(text, page.locale, any_case=any_case)
+        names = _person_names_in(text, page.locale, any_case=any_case)
         if not names or (not is_announced and not _is_full_name(names[0], text)):
             continue
         is_headline = body.headline and body.headline.holds(element)
@@ -230,3 +237,67 @@ def _agree(first: Candidate[Finding], second: Candidate[Finding]) -> bool:
     """Return True if all the words of one candidate's names are among the other's."""
     ours, theirs = (set(re.findall(r"\w+", fold(each.snippet))) for each in (first, second))
     return ours <= theirs or theirs <= ours
+
+
+def _person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
+    """Return the names that a text starts with. A newline marks where markup splits the text.
+
+    "Ann Lee and Bo van Ray, Food Editor | 3 May 2025" gives ["Ann Lee", "Bo van Ray"].
+    Pass `any_case` if markup says that a name starts here, so that a handle such as "admin" counts.
+    """
+    text = text.lstrip(" \n:：/／=＝@-–—")
+    if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):
+        text = text[: date.start]
+    tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]
+    second = tokens[min(1, len(tokens) - 1)]
+    # A lower-case first word counts as a user name only if no other word of a name follows.
+    is_handle = any_case and (
+        second in ",\n" or bool(locale.lexicon["not_a_name"].fullmatch(second))
+    )
+    names: list[str] = []
+    words: list[str] = []
+    joiner = ""
+    for word in tokens:
+        is_joiner = word == "," or bool(locale.lexicon["and"].fullmatch(word))
+        is_start = not names and not words
+        if word != "\n" and not is_joiner and _is_name_word(word, locale, is_handle and is_start):
+            if names and not joiner:
+                break
+            words.append(word)
+            continue
+        if words:
+            name = _name(words, locale)
+            # After a comma, one word or a role is a remark: "Ann Lee, CNN", "Ann Lee, Editor".
+            is_remark = bool(names) and joiner == "," and " " not in name
+            if not name or is_remark or (names and _is_role(f"{name} {word}", locale)):
+                break
+            names.append(name)
+            words, joiner = [], ""
+        if is_joiner:
+            joiner = word
+        elif word != "\n":
+            break
+    return names
+
+
+def _is_name_word(word: str, locale: Locale, any_case: bool) -> bool:
+    if locale.lexicon["name_particle"].fullmatch(word):
+        return True
+    if not word[0].isalpha() or locale.lexicon["not_a_name"].fullmatch(word.lower().rstrip(".")):
+        return False
+    return any_case or not word.islower()
+
+
+def _name(words: list[str], locale: Locale) -> str:
+    """Join words into a name, up to a sentence's full stop. Return "" if there are too many."""
+    for number, word in enumerate(words, 1):
+        if word.endswith(".") and not (_ABBREVIATION.fullmatch(word) and words[number:]):
+            words = [*words[: number - 1], word if len(word) == 2 else word[:-1]]
+            break
+    while words and locale.lexicon["name_particle"].fullmatch(words[-1]):
+        words = words[:-1]
+    return " ".join(words) if len(words) <= MAX_NAME_WORDS else ""
+
+
+def _is_role(text: str, locale: Locale) -> bool:
+    return bool(locale.lexicon["occupation"].search(text.lower()))

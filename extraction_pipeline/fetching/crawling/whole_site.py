@@ -17,8 +17,7 @@ from yarl import URL
 from extraction_pipeline.common.values import clean_url, resolve_url
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import describe_failures, makes_incomplete
-from extraction_pipeline.fetching.crawling.duplicate_links import DuplicateSkipper
-from extraction_pipeline.fetching.crawling.site_items import ItemReader, SiteItems
+from extraction_pipeline.fetching.crawling.site_items import DuplicateSkipper, ItemReader, SiteItems
 from extraction_pipeline.fetching.crawling.site_lists import SITEMAPS, SiteLists
 from extraction_pipeline.fetching.crawling.site_queue import FIRST, SiteLink, SiteQueue
 from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets

@@ -43,6 +43,10 @@ _MAX_TITLE_BAR = 20  # elements in the box around a heading
 _FEW_LINKS = 4  # a card's header has fewer, and a menu more
 # "$5", "5 €" or "4.99".
 _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
+_REACH = 300  # texts to read after the heading; later ones are not about the page's subject
+
+# Says whether to leave an element out. It takes the node, its tag, its attributes and its parent.
+Skips = Callable[[LexborNode, str, Attributes, Element], bool]
 
 
 class Region(StrEnum):
@@ -341,12 +345,6 @@ def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
         if other and first and link_target(first) not in ("", link_target(link)):
             return other.text(strip=True).startswith(first.text(strip=True) or "\0")
     return False
-
-
-_REACH = 300  # texts to read after the heading; later ones are not about the page's subject
-
-# Says whether to leave an element out. It takes the node, its tag, its attributes and its parent.
-Skips = Callable[[LexborNode, str, Attributes, Element], bool]
 
 
 def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:

@@ -8,7 +8,7 @@ so `page.groups.main` is the grid.
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from operator import attrgetter
 
 from propcache import cached_property
@@ -28,7 +28,6 @@ from extraction_pipeline.page.groups.rows import (
 from extraction_pipeline.page.groups.tables import HtmlTable, TableRow, read_tables
 
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
-_NEARLY_ALL = 0.9  # of the text of a page
 _LAYOUT_CELL = 40  # a table with a cell of this many text nodes is probably page layout
 
 
@@ -61,8 +60,7 @@ class GroupFinder:
     @cached_property
     def main(self) -> RepeatedGroup | None:
         """Return the best list of the main content. The page may still be about something else."""
-        main = next((group for group in self if group.region is Region.MAIN), None)
-        return main or next(filter(_is_the_content, islice(self, 1)), None)
+        return next((group for group in self if group.region is Region.MAIN), None)
 
     @property
     def lists_offers(self) -> bool:
@@ -233,15 +231,6 @@ class FeaturedBoxes:
                 if is_own and self._page.lexicon["showcase_heading"].fullmatch(words):
                     return True
         return False
-
-
-def _is_the_content(group: RepeatedGroup) -> bool:
-    """Return True if a list outside the main region is the page's content all the same.
-
-    A page of reviews has nothing but comments, and a layout may be named for its sidebar.
-    """
-    is_misnamed = group.region in (Region.COMMENTS, Region.SIDEBAR) and group.share > _NEARLY_ALL
-    return is_misnamed and (bool(group.headers) or group.region is Region.COMMENTS)
 
 
 def _alike_tables(tables: list[HtmlTable]) -> list[list[HtmlTable]]:
