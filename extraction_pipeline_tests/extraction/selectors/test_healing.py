@@ -172,3 +172,12 @@ def test_a_few_pages_repair_hundreds(shop):
     after = shop.visit_all(catalogue(redesigned))
     assert [*map(rows, after.values())] == [*map(rows, before.values())]
     assert sorted(repair.field for repair in shop.repairs) == ["name", "price"]
+
+
+def test_a_new_title_is_confirmed_by_metadata_that_adds_the_site_s_name():
+    site = Site({"title": "text", "author": "text"}, [{"title": "Matcha", "author": "Jane Roe"}])
+    site.visit(page('<h1 class="a">Matcha</h1><p class="b">Jane Roe</p>'))
+    markup = (
+        "<title>Leaf - Sencha, steamed</title><h1>Sencha, steamed</h1><p>By <b>Jane Roe</b></p>"
+    )
+    assert site.values(markup)["title"] == "Sencha, steamed"

@@ -68,8 +68,8 @@ class ListSearch(Search):
         ours, theirs = (_words(" ".join(map(str, items))) for items in (one, other))
         return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
-    def agreement(self, hinted: Any, value: Any) -> float:
-        wanted, items = tuple(hinted[:ITEMS_COMPARED]), value[:ITEMS_COMPARED]
+    def agreement(self, hint: Hint, value: Any) -> float:
+        wanted, items = tuple(hint.value[:ITEMS_COMPARED]), value[:ITEMS_COMPARED]
         # Sorting leaves each hinted item with the best overlap that any of the items has with it.
         overlaps = dict(sorted(_closest(item, wanted) for item in items))
         similarity = 2 * sum(overlaps.values()) / (len(items) + len(wanted))
@@ -99,7 +99,7 @@ class ListSearch(Search):
     def _candidate(self, items: list[Any], group: Group) -> Candidate[Any] | None:
         """Weigh the items that a group of elements shows."""
         target, first, size = self.target, group[0], self.target.usual.size
-        is_hinted = any(self.agreement(hint.value, items) for hint in self.hints)
+        is_hinted = any(self.agreement(hint, items) for hint in self.hints)
         markup, label = self._markup_score(group), self._label_score(first, len(items))
         is_too_short = len(items) == 1 and size > FEW
         if not is_hinted and (is_too_short or not (markup or label)):

@@ -93,9 +93,9 @@ class Search(ABC):
     def is_related(self, one: Any, other: Any) -> bool:
         """Return True if two candidates are wider and narrower views of one thing."""
 
-    def agreement(self, hinted: Any, value: Any) -> float:
+    def agreement(self, hint: Hint, value: Any) -> float:
         """Score from 0 to 1 how nearly a candidate's value is the one that a hint suggests."""
-        return self.target.key(hinted) == self.target.key(value)
+        return self.target.key(hint.value) == self.target.key(value)
 
     def refine(self, best: Candidate[Any], ranked: list[Candidate[Any]]) -> Any:
         """Return the value to take, once the best candidate is trusted."""
@@ -124,7 +124,7 @@ class Search(ABC):
         """
         is_unopposed = not has_objection(features)
         for hint in self.hints:
-            if agreement := self.agreement(hint.value, value):
+            if agreement := self.agreement(hint, value):
                 is_vouched = True
                 add_clue(features, hint.kind, hint.strength * agreement)
                 # That the page also shows what its metadata declares is a clue of its own.

@@ -13,6 +13,7 @@ from typing import Any
 from extraction_pipeline.extraction.ranking import Candidate, score
 from extraction_pipeline.extraction.selectors.healing.search import (
     Features,
+    Hint,
     Search,
     add_clue,
     has_objection,
@@ -35,6 +36,7 @@ from extraction_pipeline.page.search import Occurrence
 
 PROPOSALS_TRIED = 40
 OCCURRENCES_TRIED = 20
+WITH_AFFIX = 0.75  # the strength of a hint that has the value as a part of a longer text
 _IN_HEADING = "<h1>"  # the word under which the index lists the elements of the heading
 
 
@@ -48,6 +50,15 @@ class ValueSearch(Search):
 
     def is_related(self, one: Any, other: Any) -> bool:
         return self.target.overlaps(one, other)
+
+    def agreement(self, hint: Hint, value: Any) -> float:
+        """Also accept metadata that adds an affix to a text, as "Title - Site name" does."""
+        exact = super().agreement(hint, value)
+        if exact or not self.target.is_text or hint.kind not in ("data", "meta"):
+            return exact
+        shorter, longer = sorted(map(letters_and_digits, (hint.value, value)), key=len)
+        is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
+        return WITH_AFFIX if is_at_an_end and 3 * len(shorter) >= len(longer) else 0
 
     def _candidate(self, value: Any) -> Candidate[Any] | None:
         """Weigh a value at the best place that shows it."""
