@@ -82,6 +82,17 @@ def test_reading_commands_import_no_dagster(visited):
     subprocess.run([sys.executable, "-c", script, visited.data], check=True, capture_output=True)
 
 
+def test_printing_stored_rows_does_not_load_the_source_files_parser(visited):
+    """Importing Pydantic and the classes of a source file would double these commands' time."""
+    script = (
+        "import sys; from extraction_pipeline.cli import main\n"
+        "for command in ('--help', 'records', 'changes'):\n"
+        "    main(['--data', sys.argv[1], command], standalone_mode=False)\n"
+        "sys.exit('pydantic' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, visited.data], check=True, capture_output=True)
+
+
 def test_page_text_stays_text_in_csv_and_on_the_terminal(project, shop):
     shop.pages["/"] = listing(**{"=SUM(A1:A9)": 5, "\x1b[2Jcleared": 6})
     project.declare_listing(f"{shop.url}/")

@@ -18,7 +18,6 @@ from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.outputs.cursor import cursor_text, read_cursor
 from extraction_pipeline.outputs.files import replacing
 from extraction_pipeline.outputs.formatting import format_count
-from extraction_pipeline.outputs.labels import read_layouts
 from extraction_pipeline.settings import Settings
 
 STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -72,6 +71,7 @@ def records(
         raise UsageError("An Atom feed lists changes. Use `export changes`.")
     if output and style == "xlsx":
         from extraction_pipeline.outputs.excel import write_records
+        from extraction_pipeline.outputs.labels import read_layouts
 
         rows = warehouse.records_of(sources, as_of, keyed=True)
         layouts = read_layouts(warehouse, sources, as_of)
@@ -207,6 +207,7 @@ def _write_changes(
     rows = change_rows(rows, style)
     if style == "xlsx":
         from extraction_pipeline.outputs.excel import write_changes
+        from extraction_pipeline.outputs.labels import read_layouts
 
         _write_binary(partial(write_changes, rows, read_layouts(warehouse, sources)), output)
     else:
