@@ -10,8 +10,8 @@ values on a page that has changed. All learning goes through `learner.py`.
 
 from extraction_pipeline.extraction.selectors.describing import describe, pin
 from extraction_pipeline.extraction.selectors.healing.asking import SelectorQuestion
-from extraction_pipeline.extraction.selectors.reading.corrections import is_violated
 from extraction_pipeline.extraction.selectors.selectors import FROM_MODEL, Labelled, Selectors
+from extraction_pipeline.extraction.selectors.store import is_violated
 from extraction_pipeline.extraction.selectors.stored import Correction, upgraded
 
 __all__ = [

@@ -1,7 +1,7 @@
 """Teach the learner from the user's correction of one record, and store the correction.
 
 After `correct` says that a product's brand is "Acme", the brand's locators are learned again from
-that page. The old ones stay as fallbacks if other records need them. `reading/corrections` then
+that page. The old ones stay as fallbacks if other records need them. The store then
 keeps the rejected value from being read again.
 """
 
@@ -16,7 +16,6 @@ from extraction_pipeline.extraction.selectors.breakage import Breakage
 from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, keep, learn
 from extraction_pipeline.extraction.selectors.learning.rules import as_fallbacks
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.corrections import row_of
 from extraction_pipeline.extraction.selectors.reading.hits import read_value
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope, page_scope
 from extraction_pipeline.extraction.selectors.reading.templates import (
@@ -26,7 +25,7 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
 )
 from extraction_pipeline.extraction.selectors.reading.voting import vote_on_field
 from extraction_pipeline.extraction.selectors.sample import open_pages
-from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.store import TemplateStore, row_of
 from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page

@@ -10,8 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.words import LETTERS
+from extraction_pipeline.extraction.selectors.target import LETTERS, TargetField
 from extraction_pipeline.page.dom.elements import tokens
 
 # Resemblance is scored from 0 to 1. A value that scores less than this is unlikely to be the

@@ -1,9 +1,9 @@
 """What selectors make of a model's answers. The answers are scripted."""
 
 from extraction_pipeline.common.records import Evidence, Record
-from extraction_pipeline.extraction.selectors.healing.asking import SelectorRequest
-from extraction_pipeline.extraction.selectors.healing.pruning import (
+from extraction_pipeline.extraction.selectors.healing.asking import (
     LONGEST_DOM,
+    SelectorRequest,
     last_good_markup,
     pruned_dom,
 )

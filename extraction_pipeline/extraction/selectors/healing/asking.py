@@ -3,9 +3,14 @@
 The model sees a pruned copy of the page's markup, and answers with CSS such as "b.amount". Its
 answer is refused, with a reason for its next try, unless the value that it finds is one that the
 model read from the page, a known one, or the one that the healing search then chooses.
+
+The pruned markup keeps the texts that are likeliest to be the field or its label, inside their
+ancestors, with only the attributes that a selector may use.
 """
 
-from collections.abc import Callable, Sequence
+import html
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +19,12 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.healing import pruning
 from extraction_pipeline.extraction.selectors.healing.recovery import Recovery
 from extraction_pipeline.extraction.selectors.healing.search import Hint
+from extraction_pipeline.extraction.selectors.healing.values import markup_match
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
+from extraction_pipeline.extraction.selectors.learning.paths import NAMING_ATTRIBUTES
+from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, label_score
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import read_value
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope, page_scope
@@ -27,9 +34,16 @@ from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField, first_item, has_value
 from extraction_pipeline.extraction.selectors.written import parse_css
+from extraction_pipeline.page import Element, Page
 
 TRIES_PER_FIELD = 3
 HOW = "with a selector that the model proposed"
+LONGEST_DOM = 6000
+LONGEST_TEXT = 80
+_KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "src", "datetime")
+
+# An element's own texts, each with its position among the page's texts.
+OwnTexts = dict[Element, dict[int, str]]
 
 
 @dataclass(frozen=True)
@@ -69,8 +83,8 @@ class SelectorRequest:
             # A selector is applied inside each record, so it cannot find a value outside them.
             if not nodes or self._is_outside(nodes, target):
                 return False
-            tag = pruning.opening_tag(nodes[0])
-        markup = pruning.pruned_dom(page, target), pruning.last_good_markup(target.usual.snippet)
+            tag = opening_tag(nodes[0])
+        markup = pruned_dom(page, target), last_good_markup(target.usual.snippet)
         refused: list[str] = []
         for _ in range(TRIES_PER_FIELD):
             question = SelectorQuestion(
@@ -142,3 +156,91 @@ class SelectorRequest:
         recovery = Recovery(self.store, self.training, self.known)
         found = recovery.search(name, Hint(values[0], "proposed"), is_new_layout=True)
         return target.key(found.value) == target.key(values[0])
+
+
+def pruned_dom(page: Page, target: TargetField) -> str:
+    """Return at most LONGEST_DOM characters of the markup that is most relevant to a field."""
+    own = _own_texts(page)
+    texts = {
+        each: "".join(own[each].values())
+        for each in page.full_outline.elements
+        if own[each] or (target.datatype.is_address and each.tag in ("a", "img"))
+    }
+    relevance, label_before = {}, 0.0
+    for element, text in texts.items():
+        label = label_score(text, target)
+        relevance[element] = _relevance(element, text, page, target) + 2 * max(label, label_before)
+        label_before = label
+    kept: set[Element] = set()
+    size = 0
+    for element in sorted(relevance, key=lambda each: -relevance[each]):
+        new = [each for each in element.upwards() if each not in kept]
+        cost = sum(len(_wrapped(each, html.escape(texts.get(each, "")))) for each in new)
+        if size + cost <= LONGEST_DOM:
+            kept.update(new)
+            size += cost
+    return _markup(kept, own)
+
+
+def _own_texts(page: Page) -> OwnTexts:
+    """Return the first LONGEST_TEXT characters that stand directly in each element."""
+    own: OwnTexts = defaultdict(dict)
+    for position, text in enumerate(page.full_outline.texts):
+        if room := LONGEST_TEXT - sum(map(len, own[text.element].values())):
+            space = "" if text.touches or position == text.element.start else " "
+            own[text.element][position] = (space + text.text)[:room]
+    return own
+
+
+def _relevance(element: Element, text: str, page: Page, target: TargetField) -> float:
+    """Score how likely an element is to be the field, by its names, its text and its place."""
+    needs_digits = target.is_numeric or target.datatype.is_temporal
+    fits: float = not needs_digits or any(map(str.isdigit, text))
+    if target.is_text:
+        fits = resemblance(text, target, target.usual.samples)
+    place = is_by_heading(element, page) - 2 * page.regions.is_aside(element.node)
+    later = element.index / len(page.full_outline.elements)
+    return 2 * markup_match(element, target) + fits + place - later
+
+
+def _markup(kept: set[Element], own: OwnTexts) -> str:
+    """Write some elements, each with its own texts and its kept children in the page's order."""
+    children: dict[Element | None, list[tuple[float, str]]] = defaultdict(list)
+    for element in sorted(kept, key=lambda each: -each.index):  # children before their parents
+        texts = [(position, html.escape(text, False)) for position, text in own[element].items()]
+        content = sorted([*reversed(children[element]), *texts], key=lambda part: part[0])
+        markup = _wrapped(element, "".join(part for _, part in content))
+        children[element.parent].append((element.start, markup))
+    return "".join(markup for _, markup in children[None])
+
+
+def _wrapped(element: Element, content: str) -> str:
+    closing = "" if element.tag == "img" else f"</{element.tag}>"
+    return opening_tag(element.node) + content + closing
+
+
+def opening_tag(node: LexborNode) -> str:
+    """Write an element's opening tag, with only the attributes that a selector may use."""
+    attributes = _kept_attributes(node.attributes).items()
+    return f"<{node.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
+
+
+def last_good_markup(markup: str) -> str:
+    """Return the stored markup that last held a field, well formed and pruned for a prompt."""
+    from bs4 import BeautifulSoup  # only a question to the model needs it
+
+    soup = BeautifulSoup(markup, "html.parser")
+    for tag in soup.find_all(["script", "style", "svg"]):
+        tag.decompose()
+    for tag in soup.find_all(True):
+        values = {name: " ".join(map(str, tag.get_attribute_list(name))) for name in tag.attrs}
+        tag.attrs = {**_kept_attributes(values)}
+    return soup.decode()
+
+
+def _kept_attributes(attributes: Mapping[str, str | None]) -> dict[str, str]:
+    return {
+        name: value[:LONGEST_TEXT]
+        for name in _KEPT_ATTRIBUTES
+        if (value := attributes.get(name)) and not value.startswith("data:")
+    }

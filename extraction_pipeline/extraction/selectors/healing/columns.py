@@ -13,9 +13,12 @@ from typing import Any, NamedTuple
 from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction.ranking import Candidate
 from extraction_pipeline.extraction.selectors.healing.search import Features, Search
-from extraction_pipeline.extraction.selectors.learning.labels import after_label, label_score
 from extraction_pipeline.extraction.selectors.learning.paths import step_of
-from extraction_pipeline.extraction.selectors.learning.prominence import name_score
+from extraction_pipeline.extraction.selectors.learning.prominence import (
+    after_label,
+    label_score,
+    name_score,
+)
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
 from extraction_pipeline.extraction.selectors.reading.scopes import Listing, Scope, headings_over

@@ -14,12 +14,11 @@ from extraction_pipeline.extraction.selectors.healing.recovery import Recovery
 from extraction_pipeline.extraction.selectors.healing.search import CLUES
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage, find_visible
-from extraction_pipeline.extraction.selectors.reading.corrections import violations
 from extraction_pipeline.extraction.selectors.reading.roles import fits_role
 from extraction_pipeline.extraction.selectors.reading.scopes import page_scope
 from extraction_pipeline.extraction.selectors.reading.templates import apply_template
 from extraction_pipeline.extraction.selectors.sample import is_same_layout, open_pages
-from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore
+from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore, violations
 from extraction_pipeline.extraction.selectors.stored import Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page

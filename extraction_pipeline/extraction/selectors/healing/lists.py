@@ -20,9 +20,13 @@ from extraction_pipeline.extraction.selectors.healing.search import (
     Search,
     add_clue,
 )
-from extraction_pipeline.extraction.selectors.learning.labels import after_label, label_score
 from extraction_pipeline.extraction.selectors.learning.paths import element_words
-from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, name_score
+from extraction_pipeline.extraction.selectors.learning.prominence import (
+    after_label,
+    is_by_heading,
+    label_score,
+    name_score,
+)
 from extraction_pipeline.extraction.selectors.reading import hits
 from extraction_pipeline.extraction.selectors.reading.xpaths import Match
 from extraction_pipeline.extraction.selectors.shapes import shared_vocabulary

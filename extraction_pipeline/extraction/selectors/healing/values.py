@@ -18,15 +18,14 @@ from extraction_pipeline.extraction.selectors.healing.search import (
     add_clue,
     has_objection,
 )
-from extraction_pipeline.extraction.selectors.learning import labels, prominence
+from extraction_pipeline.extraction.selectors.learning import prominence
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import read_match
 from extraction_pipeline.extraction.selectors.reading.scopes import page_scope
 from extraction_pipeline.extraction.selectors.reading.xpaths import Match
 from extraction_pipeline.extraction.selectors.shapes import USUAL_LIKENESS, resemblance
 from extraction_pipeline.extraction.selectors.stored import Locator
-from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.words import synonyms_of
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField, synonyms_of
 from extraction_pipeline.page import Element, Page, role_for_field
 from extraction_pipeline.page.comparing import is_boilerplate
 from extraction_pipeline.page.content.amount_parsing import OFFERS
@@ -85,8 +84,8 @@ class ValueSearch(Search):
     def _features(self, occurrence: Occurrence) -> Features:
         """Return the clues for and the objections to one place."""
         page, target, element = self.page, self.target, occurrence.element
-        label = labels.label_of(occurrence, page)
-        labelled = labels.label_score(label, target)
+        label = prominence.label_of(occurrence, page)
+        labelled = prominence.label_score(label, target)
         features = target.objections(page, element.node, is_subject=True)
         add_clue(features, "label", labelled if labelled > 0.5 else 0)
         add_clue(features, "markup", markup_match(element, target))
@@ -116,12 +115,12 @@ class ValueSearch(Search):
         ranked = sorted(filter(strengths.get, strengths), key=lambda e: (-strengths[e], e.index))
         own = (each for each in ranked if not target.is_foreign(page, each.node, is_subject=False))
         for element in islice(own, PROPOSALS_TRIED):
-            text = labels.after_label(element.text, target)
+            text = prominence.after_label(element.text, target)
             part = text if target.is_text or text != element.text else None
             hit = read_match(
                 Match(element.node, part), Locator("structure"), target, page_scope(page)
             )
-            is_the_label = " " not in text and labels.label_score(text, target) == 1
+            is_the_label = " " not in text and prominence.label_score(text, target) == 1
             if hit and hit.state == "value" and not is_the_label:
                 yield hit.value
 
@@ -137,11 +136,11 @@ class ValueSearch(Search):
 
     def _strength(self, element: Element) -> float:
         """Score from 0 to 1 how well an element's names or label suit the field."""
-        target, label = self.target, labels.label_of(Occurrence(element, ""), self.page)
-        strength = max(markup_match(element, target), labels.label_score(label, target))
+        target, label = self.target, prominence.label_of(Occurrence(element, ""), self.page)
+        strength = max(markup_match(element, target), prominence.label_score(label, target))
         if strength or target.datatype.is_address:
             return strength
-        return labels.after_label(element.text, target) != element.text
+        return prominence.after_label(element.text, target) != element.text
 
 
 class NumberSearch(ValueSearch):
@@ -235,13 +234,13 @@ def _index_by_words(page: Page) -> dict[str, list[Element]]:
     """Index elements by the words that name or label them, so that no field scans them all."""
     index = defaultdict(list)
     for element in page.text_index.elements:
-        label = labels.label_of(Occurrence(element, ""), page)
+        label = prominence.label_of(Occurrence(element, ""), page)
         words = {word for _, names in prominence.names_around(element) for word in names}
-        words |= labels.label_words(label) | {letters_and_digits(label)}
+        words |= prominence.label_words(label) | {letters_and_digits(label)}
         if element.size:  # its own text may start with a label
             start = page.full_outline.texts[element.start].text[:MAX_LABEL_LENGTH]
-            words |= labels.label_words(start) | {letters_and_digits(start.partition(":")[0])}
-            words |= labels.label_words(start.partition(" ")[0])
+            words |= prominence.label_words(start) | {letters_and_digits(start.partition(":")[0])}
+            words |= prominence.label_words(start.partition(" ")[0])
         for word in words | {_IN_HEADING} if prominence.in_heading(element) else words:
             index[word].append(element)
     return index

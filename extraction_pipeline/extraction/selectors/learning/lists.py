@@ -13,9 +13,8 @@ from msgspec import structs
 
 from extraction_pipeline.extraction.ranking import score
 from extraction_pipeline.extraction.selectors.learning import paths, scalars
-from extraction_pipeline.extraction.selectors.learning.labels import label_score
 from extraction_pipeline.extraction.selectors.learning.paths import WEIGHT, step_of, tag_of
-from extraction_pipeline.extraction.selectors.learning.prominence import place_features
+from extraction_pipeline.extraction.selectors.learning.prominence import label_score, place_features
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.hits import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.stored import Locator

@@ -17,8 +17,12 @@ from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
 from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, page_scope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.words import name_match, synonyms_of, words_of
+from extraction_pipeline.extraction.selectors.target import (
+    TargetField,
+    name_match,
+    synonyms_of,
+    words_of,
+)
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.search import spans_in
 

@@ -15,8 +15,7 @@ from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.words import content_words, words_of
+from extraction_pipeline.extraction.selectors.target import TargetField, content_words, words_of
 from extraction_pipeline.page import Element
 from extraction_pipeline.page.dom.elements import letters_and_digits
 

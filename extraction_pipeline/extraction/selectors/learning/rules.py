@@ -19,10 +19,10 @@ from msgspec import structs
 
 from extraction_pipeline.extraction.ranking import Candidate, rank, weights
 from extraction_pipeline.extraction.selectors.learning import scalars
-from extraction_pipeline.extraction.selectors.learning.labels import label_score
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import find_lookalikes, profile_of
+from extraction_pipeline.extraction.selectors.learning.prominence import label_score
 from extraction_pipeline.extraction.selectors.learning.scalars import Placement
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.hits import Hit, apply_locator, read_value

@@ -13,12 +13,13 @@ from msgspec import structs
 
 from extraction_pipeline.extraction.ranking import score
 from extraction_pipeline.extraction.selectors.learning import paths
-from extraction_pipeline.extraction.selectors.learning.labels import (
+from extraction_pipeline.extraction.selectors.learning.prominence import (
+    in_heading,
     label_of,
     label_score,
     own_prefix,
+    place_features,
 )
-from extraction_pipeline.extraction.selectors.learning.prominence import in_heading, place_features
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.scopes import headings_over, is_inside
 from extraction_pipeline.extraction.selectors.stored import ITSELF, Locator, Substring

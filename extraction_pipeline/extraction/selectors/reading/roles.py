@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope, is_inside
-from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.words import split_words
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField, split_words
 from extraction_pipeline.page import Amount, PriceRole, hides_content, strikes_content
 
 STRUCK, HIDDEN = "struck", "hidden"
