@@ -73,7 +73,9 @@ class LocalFiles:
     def sync(self) -> None:
         """Flush the durable files written so far, so that they outlast a power loss."""
         with self._syncing:
+            # Pop them one by one, since other threads may be appending without the lock.
             files = [self._unsynced.pop() for _ in range(len(self._unsynced))]
+            # A new file or folder is durable only once the folder that lists it is flushed too.
             top = self.folder.parent
             nearest = {file.parent for file in files}
             around = {up for folder in nearest for up in folder.parents if up.is_relative_to(top)}
@@ -152,6 +154,7 @@ class Archive:
             self._files = RemoteFiles(self.location, self.shown)
         else:
             self._files = LocalFiles(Path(location))
+        # True once the archive is known to have its format file, STAMP.
         self._stamped = False
         # If the format file is missing or truncated, the next write creates it again.
         with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):

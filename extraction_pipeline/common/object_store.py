@@ -95,6 +95,8 @@ class RemoteFiles:
             yield self._file_system
         except Exception as error:  # each store's client has exceptions of its own
             cause = _cause_of(error)
+            # A missing file is the caller's to handle. A missing bucket raises the same error, but
+            # has a known cause.
             if isinstance(error, FileNotFoundError) and not cause:
                 raise
             said = cause or f"{str(error).replace(self._location, self._shown)}."

@@ -75,6 +75,10 @@ def put_body(archive: Archive, page: FetchedPage, body: bytes, last: FetchedPage
     """Keep a body in the cheapest exact form, and note in `page` how to rebuild it.
 
     That is the last copy with new tokens, or else a small delta from it, or else the whole body.
+
+    Tokens are the nonces and timestamps that differ in every reply (see `tokens.py`). `last.stored`
+    is the digest of the whole body in the archive from which the last copy is rebuilt. That body
+    becomes this page's `base`, so a delta never rests on another delta.
     """
     if not (last and last.digest and page.kind == last.kind) or len(body) < MIN_PAGE_BYTES:
         page.digest = archive.put_page(body)
@@ -90,7 +94,7 @@ def put_body(archive: Archive, page: FetchedPage, body: bytes, last: FetchedPage
         base = archive.get_page(last.stored)
         page.delta = small_delta(base, body)
         page.tokens = find_tokens(last.body_from(base), body, last.digest)
-    if page.delta:
+    if page.delta:  # empty if it would be too large
         page.base = last.stored
     else:
         archive.put_page(body)
@@ -112,7 +116,9 @@ def has_own_pages(source: Source) -> bool:
 def makes_incomplete(page: FetchedPage, source: Source) -> bool:
     """Return True if records may be missing because of this page.
 
-    An item's own page that answers "not found" does not count. It is checked again later.
+    An item's own page that answers "not found" does not count, since it is checked again later. Nor
+    does a page that yields no record of its own: a detail page, which adds fields to a record, or
+    one that was fetched only as an example.
     """
     if page.outcome == "ok" or page.role == "detail" or page.example:
         return False

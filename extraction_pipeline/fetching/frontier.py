@@ -26,10 +26,12 @@ class Frontier:
         self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
         self._workers: Counter[str] = Counter()
         self._room = asyncio.Semaphore(MAX_WORKERS)
+        # Set only while `drain` runs. At other times, `put` just queues the page.
         self._add_worker: Callable[[str], object] | None = None
 
     def is_new(self, target: PageRequest) -> bool:
         """Admit a page and return True, unless it was seen before or `max_pages` is reached."""
+        # A page's `identity` is its address without tracking and session parts, and any POST body.
         identity = target.role, target.identity
         if identity in self._seen:
             return False

@@ -55,6 +55,7 @@ STATUS_OUTCOMES: dict[int, tuple[Outcome, str]] = {
     451: ("blocked", ""),
 }
 
+# These four are searched in "//host/path", in lower case.
 LOGIN_PATH = re.compile(
     r"/(log[-_]?[io]n|sign[-_]?in|sso|authorize|authenticate|sessions?/new|wp-login|anmelden"
     r"|connexion)(\.\w+)?(/|$)|^//(login|signin|auth|sso)\."
@@ -70,7 +71,7 @@ HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/page/1|/(index|home|defaul
 
 def judge_status(status: int) -> Verdict | None:
     """Return the outcome and reason for an HTTP status, or None if it is a success."""
-    if status in (0, 200, 203):
+    if status in (0, 200, 203):  # 0 is the status of a saved file
         return None
     outcome, advice = STATUS_OUTCOMES.get(status, ("failed", ""))
     name = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
@@ -107,8 +108,9 @@ def _redirects_to_parent(before: SplitResult, after: SplitResult) -> bool:
     section = after.path.rstrip("/")
     if before.netloc != after.netloc or after.query or not before.path.startswith(f"{section}/"):
         return False
-    # Dropping an item's slug means that it is gone. Dropping a page number or file name only tidies
-    # the URL.
+    # Dropping an item's slug, as from /kettles/steel-kettle to /kettles, means that it is gone.
+    # Dropping a page number or file name only tidies the URL. What remains counts as a category
+    # unless it is the root or its last segment has a digit, as /item/123 has.
     is_category = section and not re.search(r"\d", section.rpartition("/")[2])
     return bool(is_category and ITEM_SLUG.fullmatch(before.path.removeprefix(section)))
 
@@ -125,7 +127,11 @@ def judge_content(page: Page) -> Verdict | None:
 
 
 def diagnose(page: Page, *, has_records: bool = True) -> Verdict | None:
-    """Look for the likely reason why a page lacks data. None means a real page, maybe empty."""
+    """Look for the likely reason why a page lacks data. None means a real page, maybe empty.
+
+    An error notice counts only without `has_records`, since a healthy page may show one for a
+    single widget.
+    """
     try:
         verdict = VERDICTS.get(page.health.likely_fault)
         return verdict or (ERROR_PAGE if not has_records and page.health.reports_error else None)
@@ -154,7 +160,12 @@ def is_older_copy(page: FetchedPage, last: FetchedPage) -> bool:
 
 
 def is_cut_short(body: bytes, last_body: bytes) -> bool:
-    """Return True if a text seems cut off in mid-line, judging by its last copy."""
+    """Return True if a text seems cut off in mid-line, judging by its last copy.
+
+    A text that ends in a line break never does. Otherwise there are two signs: it has fewer lines
+    than before, or its last line is only the start of a former line. One sign is enough if the last
+    copy ended in a line break, and otherwise both are needed.
+    """
     if body.endswith((b"\n", b"\r")):
         return False
     lines, last_lines = body.splitlines(), last_body.splitlines()
@@ -165,7 +176,11 @@ def is_cut_short(body: bytes, last_body: bytes) -> bool:
 
 
 def has_menus_of(page: Page, healthy: Page) -> bool:
-    """Return True if a page has the menus of a healthy one. A proxy's error page does not."""
+    """Return True if a page has the menus of a healthy one. A proxy's error page does not.
+
+    The two must share FRAME_LINKS links, or half as many as the healthy page has outside its main
+    content, if that is fewer.
+    """
     if page.format != "html" or healthy.format != "html":
         return page.format == healthy.format
     links = healthy.outline.by_kind["link"]

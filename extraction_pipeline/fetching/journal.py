@@ -40,8 +40,10 @@ class Journal:
         entries.sort(
             key=lambda entry: entry[1].fetched_at.timestamp() if entry[1].fetched_at else 0
         )
+        # The entries are sorted oldest first, so the newest wins in both of these.
         self.resumed = {(page.role, page.url): page for _, page in entries}
-        # For each paged list, the last page that the interrupted visit reached.
+        # For each paged list, the last page that the interrupted visit reached. A first page,
+        # whose `position` is 0, does not count.
         self.reached = {listing: page for listing, page in entries if page.position}
 
     async def note(self, listing: int, page: FetchedPage) -> None:

@@ -5,12 +5,12 @@ from extraction_pipeline.fetching.pages import PageError
 MEGABYTE = 1_000_000
 MAX_PAGE_BYTES = 30 * MEGABYTE  # after decompression
 MAX_SITEMAP_BYTES = 55 * MEGABYTE  # the sitemap protocol allows 50 MiB
-MAX_LIST_BYTES = 200 * MEGABYTE
+MAX_LIST_BYTES = 200 * MEGABYTE  # of a file that lists the URLs to fetch
 MAX_SITEMAPS = 10_000
 MAX_REDIRECTS = 10
-MAX_PAUSE_SECONDS = 120  # a longer Retry-After defers the host's pages
-MAX_DEFERRAL_SECONDS = 24 * 3600
-MAX_CRAWL_DELAY_SECONDS = 300
+MAX_PAUSE_SECONDS = 120  # a longer Retry-After leaves the host's pages to a later visit
+MAX_DEFERRAL_SECONDS = 24 * 3600  # a longer Retry-After is cut to this
+MAX_CRAWL_DELAY_SECONDS = 300  # a host whose robots.txt asks for a longer delay is refused
 MAX_HOST_FAILURES = 10  # pages in a row without an answer, before a host is given up
 MAX_LOADING_SECONDS = 900  # of scrolling or clicking for more, on one page
 

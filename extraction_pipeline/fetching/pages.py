@@ -41,6 +41,7 @@ def apply_delta(base: bytes, delta: bytes) -> bytes:
 
 def _delta(base: bytes, body: bytes) -> bytes:
     # The window must reach back over both pages, and the table must index all of the base.
+    # Both sizes are powers of two, given by their exponent. zstd's smallest window is 2**10.
     window = max(10, (len(base) + len(body)).bit_length())
     parameters = zstandard.ZstdCompressionParameters.from_level(
         1, window_log=window, hash_log=max(12, window - 4), write_checksum=1
@@ -67,6 +68,7 @@ Outcome = Literal[
 ]
 Verdict = tuple[Outcome, str]
 Progress = Callable[[int, int], None]  # pages done, and pages known so far
+# Says whether a page shows the source's data, or None if nothing is learned yet.
 DataTest = Callable[[Page, Role], bool | None]
 
 
@@ -232,6 +234,7 @@ class HttpResponse:
     page_count: int | None = None  # by a header
     private: bool = False  # from a private address, so it may link to others
     rendered: bool = False
+    # The remaining fields are set only for a page that the browser rendered.
     lost: str = ""  # the error, if one of the page's own data requests failed
     cut_short: str = ""  # why scrolling or clicking for more did not reach the end
     has_grown: bool = False  # by scrolling or clicking for more

@@ -37,12 +37,12 @@ class Tokens(Struct, frozen=True, array_like=True, gc=False):
 def find_tokens(old: bytes, new: bytes, old_digest: str) -> Tokens | None:
     """Compare two copies of a page. Return None unless they differ in tokens, and only in them."""
     gaps: list[int] = []
-    in_old = in_new = 0
+    in_old = in_new = 0  # the offsets in each copy just after the last token found
     while len(gaps) <= MAX_TOKENS:
         common = _common_length(memoryview(old)[in_old:], new, in_new)
         if in_old + common == len(old) and in_new + common == len(new):
             return _tokens_in(new, " ".join(map(str, gaps)), old_digest) if gaps else None
-        # The difference may lie in the middle of a token.
+        # The difference may lie in the middle of a token, so step back to where that token starts.
         before = new[in_new + max(0, common - _LONGEST) : in_new + common]
         gap = common - len(before) + len(before.rstrip(_CHARACTERS))
         was, now = _run_at(old, in_old + gap), _run_at(new, in_new + gap)
@@ -59,7 +59,7 @@ def match_tokens(last: Tokens, body: bytes, last_digest: str) -> Tokens | None:
     if not found or found.rest != last.rest:
         return None
     pairs = zip(found.values.split(), last.values.split(), strict=True)
-    if any(now == was for now, was in pairs):
+    if any(now == was for now, was in pairs):  # not all are new, so leave out `renewed_since`
         return Tokens(found.gaps, found.values, found.rest)
     return found
 
@@ -102,6 +102,7 @@ def _run_at(body: bytes, position: int) -> bytes:
 
 
 def _is_token(text: bytes) -> bool:
+    """Return True for a text of a token's length that holds a time or looks random."""
     if not _SHORTEST <= len(text) < _LONGEST:
         return False
     return bool(_TIME.search(text)) or len(_CHANGE.findall(text)) >= _FEWEST_CHANGES
@@ -110,6 +111,7 @@ def _is_token(text: bytes) -> bool:
 def _common_length(old: memoryview, new: bytes, start: int) -> int:
     """Count the bytes that agree between the beginning of `old` and `new` from `start`."""
     length = 0
+    # Compare in large blocks while they agree, and then in ever smaller ones.
     for step in (32768, 2048, 128, 8, 1):
         while length + step <= len(old) and new.startswith(
             old[length : length + step], start + length

@@ -6,6 +6,9 @@ plain or rendered and after every redirect, gets its headers from `Credentials.o
 enforces that.
 
 A saved login is a file in the format of Playwright's storage state. Plain requests use it too.
+
+A source file writes a secret as `${NAME}`, and to *expand* a text is to put the values in. An
+origin is *listed* if one of the source's own URLs has it, as opposed to a link or a redirect.
 """
 
 import os
@@ -66,6 +69,7 @@ class Login(msgspec.Struct):
             except CookieError:
                 continue  # browsers accept names that HTTP does not
             morsel.update({"path": cookie.path, "secure": "1" if cookie.secure else ""})
+            # A leading dot means that subdomains get the cookie too.
             if cookie.domain.startswith("."):
                 morsel["domain"] = cookie.domain
             site = URL.build(scheme="https", host=cookie.domain.strip(".[]"))
@@ -158,20 +162,24 @@ class Credentials:
         self.login = read_login(source)
 
         self._listed: set[Origin] = set()
+        # The `Authorization` header for each origin that is listed with `user:password@`.
         self._passwords: dict[Origin, str] = {}
+        # For each origin, its listed URLs that hold a `${NAME}`, unexpanded and joined.
         self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
-        expanded = [target for target in listed if self._register_listed(target)]
+        with_secrets = [target for target in listed if self._register_listed(target)]
         # The secrets in these texts may go to every listed host.
         shared = [f"{name}: {text}" for name, text in (options.headers | options.cookies).items()]
         shared.append(str(options.body))
-        # The secrets in these go to the proxy, or to whichever site shows the sign-in form.
+        # The secrets in these are meant for the proxy, or for whichever site shows the sign-in
+        # form. They are bound to no origin, so `outgoing` lets them go to any.
         steps = options.steps + (options.sign_in.steps if options.sign_in else [])
         unbound = [f"{box}: {text}" for step in steps for box, text in (step.fill or {}).items()]
         unbound += [options.proxy or "", options.sign_in.url if options.sign_in else ""]
         self._shared_secrets, self._unbound_secrets = " ".join(shared), " ".join(unbound)
+        # A target's `url` still says `${NAME}`, and its `address` is expanded.
         self.secrets = Secrets(
-            [*shared, *unbound, *(target.url for target in expanded)],
-            [target.address for target in expanded],
+            [*shared, *unbound, *(target.url for target in with_secrets)],
+            [target.address for target in with_secrets],
         )
 
     @property
@@ -215,10 +223,12 @@ class Credentials:
         """Return the names of the credentials in a text that were not given for this origin."""
         if not (names := self.secrets.credentials_in(text)):
             return names
-        given = self._unbound_secrets + self._secret_urls.get(origin, "")
+        # A name is written "${KEY}". It was given for this origin if it occurs in the unexpanded
+        # text of the settings that may be sent there.
+        allowed_text = self._unbound_secrets + self._secret_urls.get(origin, "")
         if origin in self._listed:
-            given += self._shared_secrets
-        return {name for name in names if name not in given}
+            allowed_text += self._shared_secrets
+        return {name for name in names if name not in allowed_text}
 
     def cookies_for(self, url: URL) -> dict[str, str]:
         """Return the source's cookies for a listed origin, and none for any other."""

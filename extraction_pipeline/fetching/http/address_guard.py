@@ -64,6 +64,7 @@ class GuardedResolver(AbstractResolver):
         """Resolve a host, leaving out the private addresses of one that was public."""
         found = await self._system.resolve(host, port, family)
         public = [result for result in found if is_public(result["host"])]
+        # On its first lookup, a host is pinned as private if it has no public address.
         if self._private.setdefault(host, not public):
             return found
         if not public:
@@ -124,8 +125,10 @@ async def _serve(
     resolver: GuardedResolver, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     try:
+        # The greeting is a version, a count, and that many ways to authenticate, which we ignore.
         await reader.readexactly((await reader.readexactly(2))[1])
         writer.write(NO_AUTHENTICATION)
+        # The request is four fixed bytes, the length of the host's name, the name and the port.
         request = await reader.readexactly(5)
         if request.startswith(CONNECT_BY_NAME):
             host = (await reader.readexactly(request[4])).decode("ascii").strip("[]")
@@ -140,6 +143,7 @@ async def _serve(
 
 
 async def _connect(resolver: GuardedResolver, host: str, port: int) -> Streams:
+    """Connect to a public host by its first address that works. All but the last get 5 seconds."""
     await resolver.check(host, may_be_private=False)
     *others, last = await resolver.resolve(host, port, socket.AF_UNSPEC)
     for result in others:

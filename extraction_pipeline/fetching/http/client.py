@@ -21,11 +21,13 @@ from extraction_pipeline.fetching.targets import RequestBody, web_address
 from extraction_pipeline.sources.options import FetchOptions
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-# Last-Modified counts whole seconds, so it is unreliable for a page that changed just now.
+# Last-Modified counts whole seconds, so it is unreliable for a page that changed just now. It is
+# kept only if it is at least this much earlier than the reply's Date.
 SETTLED_SECONDS = 2
 TOTAL_HEADERS = ("x-total-count", "x-wp-total", "x-total")
 PAGE_COUNT_HEADERS = ("x-wp-totalpages", "x-total-pages")
 LINK = re.compile(r"<([^<>]*)>([^<]*)")  # one `<url>; rel="next"` entry of a Link header
+# Matches `; rel=next` and `; rel="last next"`, but not `; rel="next-archive"`.
 NEXT_RELATION = re.compile(r""";\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])""", re.I)
 
 
@@ -39,6 +41,7 @@ class HttpClient:
         self.resolver = GuardedResolver()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, resolver=self.resolver),
+            # `unsafe` accepts cookies from a host that is a bare IP address.
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
             headers={"accept": ACCEPT},
             timeout=aiohttp.ClientTimeout(total=options.timeout),
@@ -80,6 +83,7 @@ class HttpClient:
         hops, asked = 0, address
         while True:
             url = parse_address(address)
+            # Once a hop is public, no later hop may be private.
             may_be_private = await self.admit(url, may_be_private, asked, is_robots=is_robots)
             headers = self._validators(url, previous)
             if accept:
@@ -95,6 +99,7 @@ class HttpClient:
                 reply.private = may_be_private
                 return reply
             address, hops = reply.address, hops + 1
+            # As in a browser, only these two statuses repeat a POST. The others turn it into a GET.
             body = body if reply.status in (307, 308) else None
             limits.check_redirects(hops)
 
@@ -194,7 +199,7 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         location = headers.get("location")
         if not location or not (address := web_address(_as_text(location), address) or ""):
             raise PageError("refused", "redirects to something that is not an http(s) address")
-    modified = _validator(headers.get("last-modified", ""))
+    modified = _if_printable(headers.get("last-modified", ""))
     if modified:
         changed, sent = http_time(modified), http_time(headers.get("date", ""))
         if changed is None or sent is None or sent - changed < SETTLED_SECONDS:
@@ -204,8 +209,8 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         response.status,
         body,
         media_type=_as_text(response.content_type) if "content-type" in headers else "",
-        encoding=_validator(response.charset or "") or None,
-        etag=_validator(headers.get("etag", "")),
+        encoding=_if_printable(response.charset or "") or None,
+        etag=_if_printable(headers.get("etag", "")),
         last_modified=modified,
         has_length=response.content_length is not None,
         retry_after=headers.get("retry-after", "").strip(),
@@ -226,7 +231,7 @@ def _next_link(response: aiohttp.ClientResponse) -> str:
 
 
 def _count(response: aiohttp.ClientResponse, names: tuple[str, ...]) -> int | None:
-    """Return the number in the first of these headers that the response has."""
+    """Return the number in the first of these headers that the response has, up to 12 digits."""
     stated = next(filter(None, map(response.headers.get, names)), "")
     return int(stated) if stated.isdecimal() and len(stated) < 13 else None
 
@@ -236,7 +241,7 @@ def _as_text(header: str) -> str:
     return header.encode(errors="replace").decode()
 
 
-def _validator(header: str) -> str:
+def _if_printable(header: str) -> str:
     """Return a header's value if it is printable ASCII, and otherwise an empty string."""
     return header if header.isascii() and header.isprintable() else ""
 

@@ -63,9 +63,10 @@ class HostThrottle:
     """Limit the rate and the concurrency of requests to one host."""
 
     def __init__(self, folder: Path, name: str, slots: list[int], delay: float) -> None:
+        """`slots` numbers the lock files that this process may take. A request holds one."""
         self.name = name
         self.delay = delay
-        self.failures = 0  # pages in a row that got no answer
+        self.failures = 0  # pages in a row that got no answer, or status 429 or 503
         self._slots = deque(map(str, slots))
         self._stem = str(folder / hashlib.sha256(name.encode()).hexdigest()[:24])
         self._in_line = asyncio.Lock()
@@ -189,6 +190,8 @@ class Politeness:
         self._options = options
         index, self._shards = shard
         self.concurrency = max(1, options.concurrency // self._shards)
+        # Each shard takes its own run of the host's slots: with 8 slots and 2 shards, 0-3 and 4-7.
+        # If there are more shards than slots, they wrap around and share.
         first = index * self.concurrency
         self._slots = [(first + slot) % options.concurrency for slot in range(self.concurrency)]
         self._hosts: dict[Origin, HostThrottle] = {}
@@ -222,6 +225,7 @@ class Politeness:
         origin = origin_of(url)
         if origin not in self._robots:
             self._robots[origin] = asyncio.create_task(self._read_robots(url, get))
+        # Many pages wait for this one task, so cancelling one of them must not cancel it.
         return await asyncio.shield(self._robots[origin])
 
     async def retry(self, url: URL, attempt: Callable[[], Awaitable[HttpResponse]]) -> HttpResponse:
@@ -255,6 +259,8 @@ class Politeness:
         with suppress(NoResponse):
             if not _is_transient(reply := await first):
                 return reply
+        # Tenacity sees the finished first try again, so that it counts it and waits. After that
+        # come new calls of `attempt`, without end, since it never returns None.
         tries = chain([first], iter(attempt, None))
 
         async def next_try() -> HttpResponse:
@@ -264,6 +270,7 @@ class Politeness:
             retry=retry_if_exception_type(NoResponse) | retry_if_result(_is_transient),
             stop=stop_after_attempt(self._options.retries + 1),
             wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
+            # When the tries run out, return the last reply or raise the last error.
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         return await retrying(next_try)
@@ -283,7 +290,7 @@ class Politeness:
             except PageError as error:
                 return error
             known_robots[origin_of(url)] = time.monotonic() + ROBOTS_SECONDS, rules
-        if not self._options.robots:
+        if not self._options.robots:  # then the file was read only for the sitemaps that it names
             return rules
         delay = rules.crawl_delay(ROBOT_NAME) or 0
         if rate := rules.request_rate(ROBOT_NAME):

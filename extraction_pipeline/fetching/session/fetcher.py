@@ -3,6 +3,10 @@
 `Fetcher.plain` takes a `PageRequest`, which the code calls a "target". It returns the page's entry
 for the visit's manifest together with the parsed page. It never raises for a page that fails: the
 entry then has the outcome and the reason. Pages from the browser enter by `archive_reply`.
+
+A *shortcut* is a way to reuse the last copy: "lastmod" if the sitemap's date is unchanged, and
+"304" for a conditional request. The `Revalidator` says when each is allowed. It has a few pages
+downloaded in full as samples, and a shortcut that would have missed a change in one is distrusted.
 """
 
 import asyncio
@@ -110,12 +114,13 @@ class Fetcher:
             return None
         host = URL(page.final_url or target.address, encoded=True).raw_host or ""
         is_private = await self._client.resolver.check(host, may_be_private=True)
+        # `private` lets the page's links lead to private addresses, as if it had been fetched.
         return FetchedDocument(page, private=is_private and target.may_be_private)
 
     async def plain(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page without a browser, over HTTP or from a file. A failure is in the result."""
         try:
-            if not target.address:
+            if not target.address:  # a saved file
                 return await self.archive_reply(
                     target, await asyncio.to_thread(read_saved, target.path)
                 )
@@ -137,7 +142,12 @@ class Fetcher:
     async def _checked(
         self, target: PageRequest, fetched: FetchedDocument, last: FetchedPage, has_length: bool
     ) -> FetchedDocument:
-        """Compare a healthy page with its last copy, and return the one that should stand."""
+        """Compare a healthy page with its last copy, and return the one that should stand.
+
+        If the server sends an older copy than the stored one, for the same request settings, we ask
+        once more with `past_caches`. If that is older too, the stored copy stands. A text that came
+        without a Content-Length is checked for having been cut off.
+        """
         page = fetched.page
         if (
             self._shortcuts.is_same_request
@@ -191,6 +201,7 @@ class Fetcher:
         )
         # Remember whether the page normally has its closing tags, and fail it if it has lost them.
         if page.outcome == "ok" and page.kind == "html":
+            # So far, `page.ends` is what the last visit found.
             if page.ends and not document.health.has_end and document.health.stops_midway:
                 page.outcome, page.reason = LOST_ITS_END
             else:
@@ -231,6 +242,7 @@ class Fetcher:
         last = self._healthy_copy(page.url)
         if not (last and self._shortcuts.is_same_request and last.final_url == page.final_url):
             return False
+        # Tokens are nonces and timestamps, and `rest` is a digest of all other bytes.
         has_same_rest = page.tokens and last.tokens and page.tokens.rest == last.tokens.rest
         return page.digest == last.digest or bool(has_same_rest)
 
@@ -271,7 +283,11 @@ class Fetcher:
         return unpack_response(reply) if reply.status == 200 else reply
 
     def _reads_xml(self, target: PageRequest) -> bool:
-        """Return True if the source reads this page as markup, or must not ask for it twice."""
+        """Return True if an XML reply is to be kept, without asking again for JSON.
+
+        That is so if the request is a POST, which must not be sent twice, if the source has
+        selectors, or if the last copy was markup too. The kind "html" includes XML.
+        """
         schema = self._source.schemas[target.role]
         last = self._healthy_copy(target.url)
         has_selectors = schema.css or any(field.selector for field in schema.fields.values())

@@ -54,7 +54,11 @@ class SignedInMarkers:
     async def is_signed_out(
         self, target: PageRequest, fetched: FetchedDocument, fetch: Fetch
     ) -> bool:
-        """Return True if the page shows no more than a visitor sees, though earlier pages did."""
+        """Return True if the page shows no more than a visitor sees, though earlier pages did.
+
+        While a page has any of the marks, it is signed in, and the marks that it lacks are
+        forgotten. An empty set of marks means that the site shows none, so nothing can be told.
+        """
         if self._marks == set() or (shown := await self._checksums_of(fetched)) is None:
             return False
         async with self._comparing:
@@ -65,6 +69,7 @@ class SignedInMarkers:
                 return False
             # No mark is left. That may also be a redesign, so compare with a signed-out copy.
             own = await self._own_marks(target, shown, fetch)
+            # Marks were known, and nothing shows that this page has more than a visitor's copy.
             if self._marks and not own:
                 return True
             self._marks = self._marks if own is None else own
@@ -118,8 +123,9 @@ class LoginRenewal:
         self._browser, self._fetcher, self._has_data = browser, fetcher, has_data
         self._form = form = source.options.fetch.sign_in
         self._address = listed_address(source, form.url) if form else None
+        # `signed_in` is the user's selector for an element that only signed-in pages have.
         sign = form and form.signed_in
-        self._sign = validate_css(source, "sign_in.signed_in", sign) if sign else None
+        self._signed_in_css = validate_css(source, "sign_in.signed_in", sign) if sign else None
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._failure: PageError | None = None
@@ -129,10 +135,10 @@ class LoginRenewal:
 
     async def fetch(self, target: PageRequest, fetch: Fetch) -> FetchedDocument:
         """Fetch a page. If it is signed out and the source can sign in, do so and try again."""
-        if not target.address:
+        if not target.address:  # a saved file
             return await fetch(target)
         try:
-            if not self._client.access.login:
+            if not self._client.access.login:  # none is saved, so sign in before the first page
                 await self._renew(0)
             used = self._sign_ins
             fetched = await fetch(target)
@@ -142,9 +148,11 @@ class LoginRenewal:
                 is_out = await self._is_signed_out(target, fetched, fetch)
         except PageError as error:
             return self._fetcher.failure(target, error)
+        # With no sign-in form, a page that has already failed keeps its own reason.
         if is_out and (self._form or fetched.page.outcome == "ok"):
             fetched.page.outcome = "login"
             fetched.page.reason = STILL_OUT if self._form else EXPIRED
+        # A healthy page that was fetched with the newest login proves that the login works.
         self._has_worked |= used == self._sign_ins and fetched.page.outcome == "ok"
         return fetched
 
@@ -187,8 +195,8 @@ class LoginRenewal:
             return page.outcome == "login" or page.status == 403
         try:
             document = self._fetcher.document(fetched)
-            if self._sign:
-                return not select(document, self._sign)
+            if self._signed_in_css:
+                return not select(document, self._signed_in_css)
             verdict = diagnose(document)
             is_wall = verdict is not None and verdict[0] == "login"
             return is_wall and not self._has_data(document, page.role)

@@ -2,6 +2,10 @@
 
 With `render: auto`, one page of each template is fetched both ways. The template is rendered from
 then on if the rendered copy shows values that the plain one does not, and otherwise stays plain.
+
+Here a *template* is a checksum of a page's scripts and heading tag (`_template_of`). It is known
+only after a plain fetch, so decisions are filed first by the *kind* of address, such as "main
+shop.example/product/*". A *shell* is a page that is empty until its scripts run.
 """
 
 import asyncio
@@ -73,9 +77,10 @@ class Renderer:
         self._choices: defaultdict[str, dict[str, RenderDecision]] = defaultdict(dict)
         for kind, choices in known.items():
             for template, (is_rendered, day) in choices.items():
+                # A decision to render is kept even when old, and holds until the next comparison.
                 if is_rendered or (self._is_recent(day) and not is_edited):
                     self._choices[kind][template] = RenderDecision(is_rendered, day)
-        self._trials: Counter[str] = Counter()  # by host, and by template
+        self._trials: Counter[str] = Counter()  # comparisons, by host and by "kind template"
         self._deciding: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by host
 
     @property
@@ -86,20 +91,24 @@ class Renderer:
 
     async def fetch(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page plainly, in the browser, or both ways to see which it needs."""
+        # A saved file has no address, and a request with a body is a POST. Neither is rendered.
         if self._mode == "never" or not target.address or target.body:
             return await self._fetcher.plain(target)
         host = urlsplit(target.address).netloc
         kind = f"{target.role} {host}{address_pattern(target.url)}"
         choices = self._choices[kind].values()
         is_required = self._mode == "always" or (self._has_actions and target.role == "main")
-        is_known = bool(choices) and all(choice.is_rendered for choice in choices)
-        if is_required or (is_known and any(self._is_recent(each.day) for each in choices)):
+        # Skip the plain fetch if every template of this kind is rendered, and one of those
+        # decisions is recent.
+        all_are_rendered = bool(choices) and all(choice.is_rendered for choice in choices)
+        if is_required or (all_are_rendered and any(self._is_recent(each.day) for each in choices)):
             return await self._render(target)
         plain = await self._fetcher.plain(target)
         if plain.page.outcome != "ok" or plain.page.kind != "html" or plain.document is None:
             return plain
         template = _template_of(plain.document.body)
         if not await self._is_settled(kind, template, plain):
+            # Check again under the lock, since another page may have settled it meanwhile.
             async with self._deciding[host]:
                 if not await self._is_settled(kind, template, plain) and (
                     compared := await self._compare(target, plain, host, kind, template)
@@ -129,6 +138,7 @@ class Renderer:
                 plain.cut_short = f"only a browser can load the rest of it: {why}"
             return plain
         rendered = await self._render(replace(target, loads_more=True))
+        # The click or the scrolling added to the page, or led on to a next page.
         if rendered.has_grown or rendered.next_link:
             return rendered
         if is_sure:
@@ -161,7 +171,7 @@ class Renderer:
         name = f"{kind} {template}"
         document = await asyncio.to_thread(self._parsed, plain)
         if not document or not document.health.may_differ_in_browser:
-            self._trials[name] = TRIALS
+            self._trials[name] = TRIALS  # no more comparisons of this template in this visit
             return None
         if self._trials[host] >= MOST_COMPARED:
             return None
@@ -173,11 +183,14 @@ class Renderer:
         self._trials.update([host, name])
         rendered = await self._render(target)
         has_gained = await asyncio.to_thread(self._rendering_adds_values, plain, rendered)
+        # The status is 0 if the browser got no reply at all.
         has_answer = has_gained or rendered.page.status != 0
         was_rendered = template in self._choices[kind] and self._choices[kind][template].is_rendered
+        # A failure does not undo a decision to render. Report it, and not the plain copy.
         if was_rendered and rendered.page.outcome != "ok":
             return rendered
         is_bare = not has_gained and await asyncio.to_thread(self._is_bare, plain)
+        # A page with no data either way proves nothing, so it decides only on the last trial.
         if has_answer and (not is_bare or self._trials[name] >= TRIALS):
             self._choices[kind][template] = RenderDecision(has_gained, self._today.isoformat())
         # If the plain copy is an empty shell, report the browser's failure and not the shell.
@@ -232,6 +245,7 @@ class Renderer:
             if verdict := diagnose(after):
                 rendered.page.outcome, rendered.page.reason = verdict
             return not verdict
+        # Otherwise, rendering must add a sum of money, or more new texts than the page had in all.
         old, new = _main_content(before), _main_content(after)
         return bool(_amounts(after) - _amounts(before)) or len(new - old) > len(old)
 

@@ -29,8 +29,10 @@ PACING = {"delay", "concurrency", "timeout", "retries", "recheck_hours", "resume
 class RevalidationState(msgspec.Struct):
     """Record the last visit's request digest, and whose turn it is to be sampled."""
 
-    request: str = ""
+    request: str = ""  # as `request_digest` gives it
     turn: int = 0  # counts the visits, so that each samples other pages
+    # When a page with a validator, which is an ETag or a Last-Modified header, was last downloaded
+    # in full.
     validators_sampled_at: datetime | None = None
 
 
@@ -55,19 +57,22 @@ class Revalidator:
         self._allowed = allowed and self.is_same_request
         self.has_failed = False  # a sample on this visit showed a shortcut to be wrong
         oldest = (now - DISTRUSTED_FOR).date().isoformat()
+        # Each shortcut that is turned off, with the ISO date on which it was found wrong.
         self._distrusted: dict[Shortcut, str] = {
             name: day
             for name in get_args(Shortcut)
             if (day := last.memory.get(f"distrusts {name}", "")) > oldest
         }
         healthy = [page for page in last.fetched if page.outcome == "ok"]
-        dated = sorted(page.url for page in healthy if page.lastmod)
-        tagged = sorted(page.url for page in healthy if page.etag or page.last_modified)
-        # A source of a few pages would never gain from a 304 if each visit sampled one.
+        with_lastmod = sorted(page.url for page in healthy if page.lastmod)
+        with_validator = sorted(page.url for page in healthy if page.etag or page.last_modified)
+        # A source of a few pages would never gain from a 304 if each visit sampled one. So a sample
+        # of at least one such page is forced only once in `recheck_hours`.
         age = now - (before.validators_sampled_at or now)
         is_due = age >= timedelta(hours=source.options.fetch.recheck_hours)
-        self._samples = self._in_turn(dated, 1) | self._in_turn(tagged, int(is_due))
-        if self._allowed and self._samples.isdisjoint(tagged):
+        self._samples = self._in_turn(with_lastmod, 1) | self._in_turn(with_validator, int(is_due))
+        # If this visit downloads no such page in full, keep the time of the last one that did.
+        if self._allowed and self._samples.isdisjoint(with_validator):
             self._sampling.validators_sampled_at = before.validators_sampled_at
 
     @property
@@ -110,7 +115,10 @@ class Revalidator:
 
 
 def has_same_lastmod(last: FetchedPage, lastmod: datetime | None) -> bool:
-    """Return True if a sitemap says that a page has not changed since its last copy was made."""
+    """Return True if a sitemap says that a page has not changed since its last copy was made.
+
+    Its `lastmod` must be the same as then, and earlier than the time at which the copy was fetched.
+    """
     return bool(lastmod and last.fetched_at and last.lastmod == lastmod < last.fetched_at)
 
 

@@ -51,8 +51,11 @@ class FetchSession:
 
     async def fetch(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page, or reuse a recent copy, and note a healthy new one in the journal."""
-        journal = self.journal if target.address else None
+        journal = self.journal if target.address else None  # a saved file has no address
         resumed = journal.resumed.get((target.role, target.url)) if journal else None
+        # A paged list has `paginate`, or a `template`, which is a URL with {page} or {cursor}.
+        # Whether to resume it is decided at its first page, whose `position` is 0. Once one of its
+        # pages has to be fetched, so are all the later ones.
         if target.role == "main" and (target.template or self.source.options.paginate):
             if resumed and not target.position and await self._is_unchanged_where_stopped(target):
                 self._resuming.add(target.listing)
@@ -78,7 +81,7 @@ class FetchSession:
         Otherwise, resuming it would miss the rows that have moved.
         """
         reached = self.journal.reached.get(first.listing) if self.journal else None
-        if not reached or first.body:
+        if not reached or first.body:  # a list that is requested by POST is never resumed
             return False
         address = self.client.access.address_of(reached.url)
         now = await self._fetch(replace(first, url=reached.url, address=address))
@@ -123,6 +126,9 @@ async def open_session(
     `listed` are the pages that the source names, and `previous` is the last visit's manifest.
     `has_data` and `read_values` ask the source's readers about a page, to tell whether it needs a
     browser or a new login. Without `takes_shortcuts`, every page is downloaded in full.
+
+    `shard` is (index, count) if several workers share the visit. The `journal` notes fetched pages,
+    and has those of an interrupted visit.
     """
 
     async def as_visitor(target: PageRequest) -> FetchedDocument:
@@ -145,6 +151,8 @@ async def open_session(
         renderer = Renderer(source, fetcher, browser, has_data, read_values, previous)
         login, form = None, source.options.fetch.sign_in
         if form or access.login:
+            # Marks are the texts and links that only signed-in pages have. They are not needed if
+            # the form has a `signed_in` selector. None means that they have yet to be looked for.
             known = previous.memory.get("signed in") if previous else None
             # If no marks were found, the login may have been stale. Look again once the request
             # settings change.
