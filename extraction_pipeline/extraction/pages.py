@@ -73,6 +73,7 @@ def map_pages(read: Callable[[str], T], urls: Sequence[str], *, may_fork: bool) 
 
 
 def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> dict[str, T]:
+    # Deal the pages out in blocks, to each process in turn. This process reads the first share.
     shares = [
         [url for at, url in enumerate(urls) if at // BLOCK % count == n] for n in range(count)
     ]
@@ -95,7 +96,7 @@ class _ForkedReader(Generic[T]):
     def __init__(self, read: Callable[[str], T], urls: Sequence[str]) -> None:
         parent, (reading, writing) = os.getpid(), os.pipe()
         self._pipe: BinaryIO = os.fdopen(reading, "rb")
-        self._pid: int | None = None
+        self._pid: int | None = None  # stays None if the fork fails, and is 0 in the child
         # Python warns that other threads may hold locks at a fork. Reading takes none of those.
         with suppress(OSError), warnings.catch_warnings(action="ignore"):
             self._pid = os.fork()
@@ -103,6 +104,7 @@ class _ForkedReader(Generic[T]):
             try:
                 gc.freeze()  # or the collector could close the child's copy of a database
                 self._pipe.close()
+                # If the parent has died, `getppid` changes, and the remaining pages are skipped.
                 results = {url: read(url) for url in urls if os.getppid() == parent}
                 with os.fdopen(writing, "wb") as pipe:
                     pickle.dump(results, pipe)

@@ -9,6 +9,8 @@ if all of these hold, and otherwise the whole page is read:
 - The page is not one of those that are read both ways as a spot check.
 
 If a spot check fails, all pages of that template that were read in part are read again, whole.
+
+A *cut* describes one element that trimming empties. A *reading* holds the records of one page.
 """
 
 import re
@@ -132,8 +134,11 @@ class PartialReader(ABC, Generic[Result]):
         return trimmed if trimmed.template == page.template else page
 
     def _read_by_template(self, url: str, page: Page, trimmed: Page) -> _Outcome[Result]:
+        """Read a page in part if that is proven safe. Otherwise read it whole and learn from it."""
         template = trimmed.template
         state = self._states[template]
+        # A template is told by the elements around the heading, so a page without one is not
+        # trusted.
         if trimmed.heading is None or state.mismatches >= MAX_MISMATCHES:
             return _Outcome(self.read_whole(page))
         if state.cuts is None:
@@ -152,7 +157,7 @@ class PartialReader(ABC, Generic[Result]):
             state.proven_kinds.add(_kind_of(partial))
             return _Outcome(whole)
         state.mismatches += 1
-        if is_proven:
+        if is_proven:  # a way of reading that was trusted has failed, so trust none of them
             state.proven_kinds = set()
         self._learn(state, page, whole)
         return _Outcome(whole, disproves=template if is_proven else None)
@@ -175,11 +180,18 @@ def _is_complete(reading: Reading, known: list[Values]) -> bool:
     """Return True if a reading has all the fields that the page had on the last visit."""
     had = {name for values in known for name, value in values.items() if value is not None}
     lacks = {name for each in reading.records for name, v in each.values.items() if v is None}
+    # `reading.whole` says that no record is missing, and not that the page was read untrimmed.
+    # `unread` has the fields that were not extracted.
     return reading.whole and not reading.unread and not had & lacks
 
 
 def _kind_of(reading: Reading) -> object:
-    """Summarize a reading by which fields were found and how, and by whether it is in stock."""
+    """Summarize a reading by which fields were found and how, and by whether it is in stock.
+
+    Each kind must be proven by itself. So the first sold-out page of a template is read both ways,
+    and so is the first whose price comes from another place. Traits are values that have no column,
+    such as a part number.
+    """
     return frozenset(
         (
             *((name, _DETAILS.sub("", each.note)) for name, each in record.evidence.items()),

@@ -51,6 +51,7 @@ class PresetColumns:
         values.
         """
         self._drop_unshown("sku", is_row_number)
+        # Test the commonest brands for being the site's name, unless all products have the same.
         brands = Counter(self._whole_column("brand"))
         for brand, _ in brands.most_common(SEVERAL):
             urls = [each.url for each in self._records("brand") if each.values["brand"] == brand]
@@ -77,6 +78,7 @@ class PresetColumns:
         for record, name in suspects:
             if _place(record, name) not in foreign:
                 continue
+            # A former price, such as `list_price`, becomes null. Any other keeps its stored value.
             if role_for_field(name) is PriceRole.FORMER:
                 record.values |= dict.fromkeys(columns_of(self._schema, name))
                 del record.evidence[name]
@@ -84,7 +86,11 @@ class PresetColumns:
                 withhold(self._schema, self._readings[record.url], name, FOREIGN)
 
     def _foreign_places(self, records: list[Record], names: list[str]) -> set[int]:
-        """Return the places that, on a sample of pages, mostly show sums other than the page's."""
+        """Return the places that, on a sample of pages, mostly show sums other than the page's.
+
+        A place must show only other sums on at least SEVERAL pages, and on SEVERAL times as many as
+        those on which it shows the page's own.
+        """
         priced = [each for each in records if any(each.values.get(name) for name in names)]
         others: Counter[int] = Counter()
         own: Counter[int] = Counter()
@@ -116,6 +122,8 @@ class PresetColumns:
             if len(shown) >= NEARLY_ALL * len(checked):
                 if len(shown) >= SEVERAL:
                     proofs[name] = shown
+                # If values changed, and were not only lost, also withhold those that are new on
+                # pages which had none.
                 appeared = [cell for cell in column.cells if cell.old is None and cell.new]
                 is_only_lost = all(cell.new is None for cell in suspects)
                 for cell in suspects if is_only_lost else suspects + appeared:
@@ -123,11 +131,16 @@ class PresetColumns:
         return proofs
 
     def _suspects(self, name: str, column: ColumnProfile) -> list[ValuePair]:
-        """Return the pages that lost a value, and those that changed it if too many did."""
+        """Return the pages that lost a value, and those that changed it if too many did.
+
+        A cell has one page's `old` and `new` value. `column.moved` has the cells that had a value,
+        and now have another or none.
+        """
         lost = [cell for cell in column.moved if cell.new is None]
         if self._schema.fields[name].datatype.is_money:
             # In a sale the old price is still shown, and perhaps only a style sheet strikes it.
-            # So another price, or a doubt between two, is no sign of a fault.
+            # So another price, or a doubt between two, is no sign of a fault, unless prices that
+            # used to differ are now all the same.
             decided = [cell for cell in lost if name not in self._readings[cell.url].unread]
             return column.moved if column.has_become_uniform else decided
         changed = len(column.moved) - len(lost)
@@ -135,6 +148,7 @@ class PresetColumns:
         return column.moved if is_widespread else lost
 
     def _drop_unshown(self, name: str, is_suspect: Callable[[Any], bool]) -> None:
+        """Null the suspect values that no label shows, if SEVERAL other values are not suspect."""
         if sum(not is_suspect(value) for value in self._whole_column(name)) < SEVERAL:
             return
         for record in list(self._records(name)):
@@ -168,12 +182,16 @@ class PresetColumns:
             fitting = (each for each in page.amounts if each.role is role_for_field(name))
             nodes = [e.element.node for e in fitting if e.value == value and not e.is_in_sentence]
         else:
+            # A hit has a `span` if the value is only a part of the element's text.
             nodes = [each.node for each in page.find(value, field) if not each.span]
             nodes += [pair.element.node for pair in page.labels.pairs if pair.value == value]
+        # `page_features` lists what counts against a node, such as being in a menu or in another
+        # product's card. So this asks for a node with nothing against it.
         return any(not page_features(page, node, is_subject=True) for node in nodes)
 
 
 def _place(record: Record, name: str) -> int:
+    """Return a hash of the path of the element that showed an amount, or 0 if none did."""
     return record.evidence[name].place if name in record.evidence else 0
 
 
@@ -181,7 +199,11 @@ JOINS_READINGS = "it is the key, which pairs a correction with its record; add `
 
 
 class PresetCorrections:
-    """Teach selectors beside a preset, and put their values in place of the preset's."""
+    """Teach selectors beside a preset, and put their values in place of the preset's.
+
+    The selectors' stored state has the user's `corrections`, and the `gaps`: the fields for which
+    selectors only fill in where the preset finds no value. For other fields they overrule it.
+    """
 
     def __init__(self, schema: Schema, selectors: Selectors) -> None:
         self._schema, self._selectors, self._state = schema, selectors, selectors.state
@@ -195,6 +217,8 @@ class PresetCorrections:
         """
         schema = self._schema
         key = record_key(self._schema, record)
+        # On a listing, the selectors' records are paired with the preset's by key. So the key
+        # cannot be corrected, and the selectors first learn to read it as the preset does.
         pairing = list(schema.key) if schema.many else []
         if keys := [name for name in names if name in pairing]:
             return dict.fromkeys(keys, JOINS_READINGS)
@@ -219,6 +243,7 @@ class PresetCorrections:
             return False
         if not self._selectors.learn(labelled, pages, how):
             return False
+        # A field that already overrules the preset goes on doing so.
         self._state.gaps = sorted(gaps - names if overrules else gaps | new)
         return True
 
@@ -236,6 +261,7 @@ class PresetCorrections:
                 for name in names:
                     correction = by_key.get((record_key(schema, record) or "", name))
                     self._overrule(record, name, other, correction, pages)
+            # A corrected field is no longer "not extracted" once every record has it.
             reading.unread = {
                 name: why
                 for name, why in reading.unread.items()
@@ -271,6 +297,8 @@ class PresetCorrections:
         if name in self._state.gaps and read is not None:
             return
         page = pages.open(record.url) if correction else None
+        # The preset has again read the value that the user rejected, and the page still shows the
+        # user's value, if there was one.
         is_rejected = correction and page and is_violated(correction, read, page, self._schema)
         is_absent = other and name in other.values and other.values[name] is None
         if is_rejected and correction and correction.value is None:
@@ -282,6 +310,8 @@ class PresetCorrections:
             }
             record.evidence[name] = other.evidence[name]
         elif is_rejected or (read and is_absent and self._misreads(name)):
+            # The preset's value is wrong and there is no better one. A column that is left out
+            # counts as not extracted, so its stored value stays.
             for column in columns:
                 record.values.pop(column, None)
 

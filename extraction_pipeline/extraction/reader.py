@@ -3,6 +3,10 @@
 Each field of a schema goes to one reader. With `preset: product` and an extra field that has a
 `css` selector, the preset reads the name and price, selectors read the extra field, and `combine`
 joins the two readings of each page. JSON, feeds and tables are read by paths instead.
+
+A *path* is a JMESPath expression. A field is *embedded* if it has one, which on an HTML page leads
+into the page's own JSON. A *reading* holds one page's records. It is `whole` if none of them is
+missing, and its `unread` has the fields that were not extracted, each with the reason.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -53,6 +57,7 @@ class Reader:
 
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self.schema = _with_context_optional(schema)
+        # What earlier visits found to be usual for this kind of page.
         self.usual = learned.usual.setdefault(role, SourceStatistics())
         self._learned = learned
 
@@ -61,6 +66,8 @@ class Reader:
         self.taught = embedded | {name for example in schema.examples for name in example.values}
         self.taught |= {name for name, spec in schema.fields.items() if spec.selector}
         self.from_context = context_names(schema) - self.taught
+        # Without a path, only the model can give a nested value. The same goes for a `judgement`,
+        # which is a value that it writes itself, such as a summary, unless that field is taught.
         self.model_only = {
             name
             for name, spec in schema.fields.items()
@@ -71,6 +78,7 @@ class Reader:
         if schema.preset:
             from_preset = {*PRESET_FIELDS[schema.preset], "variant"} - self.taught
         from_selectors = schema.fields.keys() - from_preset - self.model_only - embedded
+        # No selectors are needed if the source's `context` gives all these fields fixed values.
         if from_selectors <= self.from_context:
             from_selectors = set()
         if from_selectors and schema.many:
@@ -95,6 +103,7 @@ class Reader:
         if self._preset:
             # The backup is learned from the model, for pages that the preset cannot read.
             self._backup = self._selectors(f"{role}_backup", self._preset)
+            # These selectors take the preset's place for a field that it is known to misread.
             overruling = self._selectors(f"{role}_corrected", self._preset)
             self._corrections = PresetCorrections(self._preset, overruling)
 
@@ -110,6 +119,7 @@ class Reader:
         self._has_selectors = bool(
             schema.css
             or any(spec.selector for spec in schema.fields.values())
+            # `describe` lists the stored selectors, so this asks whether any were learned.
             or describe(learned.selectors.get(role, {}))
         )
         self._may_be_table = _infers_columns(schema) and not self._has_selectors
@@ -134,6 +144,7 @@ class Reader:
 
     def fields_needing_a_model(self) -> list[str]:
         """Return the fields that no preset, selector, example or context accounts for."""
+        # With either option, the fields are found in the page's data or its main list.
         if self.schema.path or self.schema.infer:
             return [name for name, spec in self.schema.fields.items() if spec.judgement]
         stored = [self._paths.dump(), *(each.dump() for each in self._selector_sets.values())]
@@ -144,6 +155,7 @@ class Reader:
 
     def lacks(self, reading: Reading) -> bool:
         """Return True if the model could add to this reading."""
+        # `unseen` has the fields that the model did not find, and is no longer asked about.
         is_unread = bool(reading.unread.keys() - self.usual.unseen - self._never_asked)
         if "text" in self._never_asked:  # the model cannot stand in for a document's text
             return reading.whole and is_unread
@@ -177,6 +189,7 @@ class Reader:
             return self._paths.read(page)
         reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
         for selectors in filter(None, (self._by_selectors, self._backup)):
+            # The backup is used only if the reading still lacks something.
             if selectors is self._by_selectors or not _is_settled(reading):
                 found = selectors.read(page, pages.known(page.url))
                 reading = combine(self.schema, reading, found)
@@ -233,6 +246,8 @@ class Reader:
         """Write what this reader has learned into the Learned that it was given."""
         for name, selectors in self._selector_sets.items():
             has_learned = selectors.learned or selectors.state.corrections
+            # The main set is always stored, and another only if it has learned something or was
+            # stored before.
             if selectors is self._by_selectors or has_learned or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
         for name, paths in self._path_sets.items():
@@ -242,6 +257,7 @@ class Reader:
 
     def _path_reader(self, name: str, schema: Schema) -> PathReader:
         stored, statistics = self._learned.selectors.get(name), self.usual.statistics.get(name)
+        # Only the reader of the whole schema may read a table, and not that of the embedded fields.
         kind = TableReader if schema is self.schema and _infers_columns(schema) else PathReader
         self._path_sets[name] = kind(schema, stored, statistics)
         return self._path_sets[name]
@@ -285,13 +301,17 @@ class Reader:
     def _check_columns(
         self, corrections: PresetCorrections, readings: dict[str, Reading], pages: PageSet
     ) -> None:
-        """Check the preset's columns. If it misreads one, learn selectors from the last values."""
+        """Check the preset's columns. If it misreads one, learn selectors from the last values.
+
+        Only a source with one record to a page is checked.
+        """
         if not self._preset or self.schema.many or self.schema.variants:
             return
         columns = PresetColumns(self._preset, readings, pages)
         columns.drop_fillers()
         columns.drop_foreign_amounts()
-        # After an upgrade or an edit, it is the last values that may have been misread.
+        # `is_read_alike` is False after an upgrade or an edit of the source. Then it is the last
+        # values that may have been misread.
         if not pages.is_read_alike:
             return
         learned = False
@@ -300,6 +320,8 @@ class Reader:
             lessons = [
                 (page, [Record(cell.url, {name: cell.old})]) for page, cell in opened if page
             ]
+            # Each cell has one page's `old` and `new` value. If the preset only lost values, the
+            # selectors fill its gaps. If it read other values, they overrule it.
             overrules = any(cell.new is not None for cell in cells)
             learned |= corrections.learn(lessons, pages, FROM_LAST_VISIT, overrules=overrules)
         if learned:
@@ -328,6 +350,7 @@ class Reader:
 
     def _with_reasons(self, reading: Reading) -> Reading:
         """Give a reason for every field and page that has no value."""
+        # A saved file has no address to resolve relative links against, so a URL key stays empty.
         if reading.records and not reading.url.startswith("http"):
             for name in self.schema.key:
                 has_none = not any(record.values.get(name) for record in reading.records)
@@ -338,6 +361,7 @@ class Reader:
         for name in self.schema.fields.keys() - reading.unread.keys():
             if reading.records and not any(name in record.values for record in reading.records):
                 reading.unread[name] = NEEDS_MODEL if name in self.model_only else NEEDS_TEACHING
+        # A field that the context fills is not missing, unless the preset is meant to read it.
         for name in self.from_context.difference(self._preset.fields if self._preset else ()):
             reading.unread.pop(name, None)
         return reading

@@ -13,7 +13,8 @@ from extraction_pipeline.page.page import Page
 from extraction_pipeline.sources import Source
 
 _CONTAINS = re.compile(r""":contains\(\s*(?:"([^"]*)"|'([^'"]*)'|([^)"]*))\s*\)""")
-# Lexbor's own test looks only at an element's own text.
+# Lexbor, the HTML parser, has a test that looks only at an element's own text. `:has` adds the text
+# of the elements inside it.
 _IN_LEXBOR = ":is(:lexbor-contains({0}), :has(:lexbor-contains({0})))"
 
 

@@ -1,6 +1,10 @@
 """Detect a page that is cut off, an error, a wall, or empty until its scripts run.
 
 A wall is a login form, consent banner or robot check that is shown in place of the content.
+
+`_says("error_notice", text)` and the like search for a concept of the lexicon, which lists the
+phrases for it in many languages. A *thing* is a product, an article or the like: a page that
+describes one is unlikely to be a mere notice.
 """
 
 import html
@@ -21,7 +25,7 @@ from extraction_pipeline.page.dom.raw_html import (
 )
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
-_HEADING_BYTES = 400
+_HEADING_BYTES = 400  # a longer title or heading is no notice
 _LAST_WORDS_BYTES = 600  # the end of a complete page that is searched for an error message
 # Lengths of text, in characters.
 _SHELL_TEXT = 200  # less than this may be a shell: a page that scripts have yet to fill
@@ -97,6 +101,8 @@ class PageHealth:
         if self.certain_fault or self._page.format != "html":
             return self.certain_fault
         text = self._main_text
+        # An announced fault stands. Without one, a page that describes a thing, has much text or
+        # says that its list is empty is real, and None is returned.
         if (
             self._announced_fault
             or self._describes_a_thing
@@ -105,18 +111,20 @@ class PageHealth:
         ):
             return self._announced_fault
         is_bare = len(text) < _BARE_TEXT
-        meanings = filter(
+        announced_by_first_lines = filter(
             None, map(self._fault_in_heading, self._main_lines[:3] if is_bare else [])
         )
         asks_login = self._has_empty_element("input[type=password]") or self._says(
             "login_notice", text
         )
+        # The first sign that is there wins. A line such as "Sign in" does not prove a wall by
+        # itself, so that fault is not taken from the first lines.
         signs = (
             (self._says("robot_notice", text), PageFault.ROBOT_CHECK),
             (self._says("not_found_notice", text), PageFault.NOT_FOUND),
             (is_bare and asks_login, PageFault.LOGIN_WALL),
             (len(self._text) < _BARE_TEXT and self._has(_CHALLENGE_WIDGET), PageFault.ROBOT_CHECK),
-            *((fault is not PageFault.LOGIN_WALL, fault) for fault in meanings),
+            *((fault is not PageFault.LOGIN_WALL, fault) for fault in announced_by_first_lines),
             (is_bare and self._asks_consent(), PageFault.CONSENT_WALL),
             (self._awaits_scripts or self._has_empty_element(_PLACEHOLDER), PageFault.SHELL),
         )
@@ -174,6 +182,7 @@ class PageHealth:
         return count_unclosed_tags(body) > 0 or body.rfind(b"<") > body.rfind(b">")
 
     def _is_error(self, text: Text) -> bool:
+        """Return True for a short error notice in the main content, or in a visible alert."""
         line = _normalized(text.text)
         around = list(text.element.upwards(3))
         # Ignore messages in forms, which are often present but hidden by a style sheet.
@@ -192,14 +201,20 @@ class PageHealth:
         """
         body = self._page.body
         tail = tail_of(body)
+        # First sign: an HTML document stops in plain text, with no end tag, and leaves elements
+        # open.
         ends_in_text = not self.has_end and not body[-TAIL_BYTES:].rstrip().endswith(b">")
         if ends_in_text and re.search(rb"<html|<!doctype", body[:1024].lower()):
             return self.stops_midway
+        # Second sign: it stops inside a value of one of its records.
         if ends_inside_a_value(tail) and self.stops_midway:
             return True
+        # Third sign: an error message is the last thing written, after the main content. On a
+        # complete page, only the very end is searched unless a word hints at an error.
         tail = re.split(rb"</(?:main|article)", tail)[-1]
         if self.has_end and not re.search(rb"error|exception|traceback", tail):
             tail = tail[-_LAST_WORDS_BYTES:]
+        # Drop the tags' attributes, so that their words are not taken for a message.
         text = re.sub(r"(<\w+)\s[^<>]*", r"\1", tail.decode(errors="ignore").lower())
         for concept in ("crash_notice", "error_notice"):
             if not (found := self._page.lexicon[concept].search(text)):
@@ -211,6 +226,7 @@ class PageHealth:
             if is_last and (
                 self.stops_midway if is_sure else count_unclosed_tags(body, lists_only=True) > 0
             ):
+                # The message counts only if a visitor sees it.
                 return _normalized(found[0]) in self._text[-TAIL_BYTES:]
         return False
 
@@ -232,6 +248,7 @@ class PageHealth:
             return None
         if self._says("robot_notice", self._text) and not self._has_price:
             return PageFault.ROBOT_CHECK
+        # A consent banner is a wall only if the page shows no price and has hidden ones.
         is_covered = self._asks_consent() and not self._has_price and self._hides_prices()
         return PageFault.CONSENT_WALL if is_covered else None
 
@@ -242,6 +259,9 @@ class PageHealth:
         """
         if fault is PageFault.NOT_FOUND:
             heading = self._heading.strip(_TRAILING)
+            # An <h1> such as "Page not found" is believed however long the page is, unless a
+            # product or article there is named like a notice. A bare "Not found", or a notice only
+            # in the title, needs a short page that describes no thing.
             if heading != "not found" and self._fault_in_heading(heading) is fault:
                 return not any(map(self._fault_in_heading, self._names_of_things))
             return len(self._main_text) < _SHORT_TEXT and not self._describes_a_thing
@@ -267,9 +287,8 @@ class PageHealth:
         headings, body = [], self._page.body
         for tag in (b"title", b"h1"):
             if found := re.search(b"<" + tag, body):  # quicker than bytes.find on markup
-                markup = body[found.start() : found.end() + _HEADING_BYTES].partition(b"</" + tag)[
-                    0
-                ]
+                window = body[found.start() : found.end() + _HEADING_BYTES]
+                markup = window.partition(b"</" + tag)[0]
                 text = re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore")
                 headings.append(html.unescape(text))
         return headings
@@ -303,6 +322,7 @@ class PageHealth:
 
     @property
     def _describes_a_thing(self) -> bool:
+        """Return True if structured data names a thing, or a very short page shows a price."""
         return bool(self._names_of_things) or (
             len(self._main_text) < _BARE_TEXT and self._has_price
         )
@@ -338,6 +358,7 @@ class PageHealth:
 
     @cached_property
     def _may_lack_content(self) -> bool:
+        """Return True for a short page with scripts that shows no thing and no empty list."""
         if not self.has_scripts or len(self._main_text) >= _SHORT_TEXT:
             return False
         return not self._describes_a_thing and not self.is_empty

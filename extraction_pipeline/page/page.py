@@ -52,6 +52,7 @@ from extraction_pipeline.page.structured_data import PageData, SchemaOrg
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.options import CsvOptions
 
+# An excerpt takes these cached properties from its whole page, and computes the others anew.
 _SHARED_WITH_EXCERPTS = (
     "format",
     "tree",
@@ -75,7 +76,7 @@ class Page:
     final_url: str = ""  # after redirects
     encoding: str | None = None  # as the server declared it
     kind: Kind = "html"
-    context: Mapping[str, Any] = field(default_factory=dict)  # the source's
+    context: Mapping[str, Any] = field(default_factory=dict)  # the source's `context`
     fetched_at: datetime | None = None
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     csv: CsvOptions = CsvOptions()  # noqa: RUF009, as it is frozen
@@ -142,8 +143,12 @@ class Page:
         return self.excerpt()
 
     def excerpt(self, skips: Skips | None = None) -> "Page":
-        """Return a copy whose outline, labels, amounts and groups cover only its own content."""
+        """Return a copy whose outline, labels, amounts and groups cover only its own content.
+
+        `skips` is asked about each element, and returns True to leave it out as well.
+        """
         excerpt = replace(self)
+        # A cached property lives in `vars`, so writing there sets its value in advance.
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
         vars(excerpt).update(outline=content_outline(self, self.regions, skips), content=excerpt)
         self._excerpts.append(excerpt)
@@ -153,6 +158,7 @@ class Page:
         """Free the tree now. Reference cycles would keep it until the garbage collector runs."""
         for excerpt in self._excerpts:
             excerpt.release()
+        # Drop every cached property. The page stays usable, and computes them again if asked.
         for name in vars(self).keys() - {each.name for each in fields(self)}:
             del vars(self)[name]
 

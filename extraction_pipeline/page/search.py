@@ -3,6 +3,11 @@
 The selector learner and the grounding of a model's answers call `page.find`. Asked for the price
 1299.00, it finds "$1,299" as well as `1.299<sup>00</sup> €`. It first searches a `TextIndex`, which
 is the page's text reduced to lower-case letters and digits, and then parses only what that finds.
+
+Throughout, "letters" means such reduced text, digits included. An element's `text` is *marked*: it
+has LINE where a block ends, and SEAM ("\\0") where two pieces of one line meet. Its `size` is its
+number of text nodes, and `upwards(n, size)` yields it and its ancestors: at most n elements, none
+larger than `size`.
 """
 
 import re
@@ -63,6 +68,7 @@ class TextIndex:
         self.outline = page.full_outline
         squashed = [letters_and_digits(text.text) for text in self.outline.texts]
         self.letters = "".join(squashed)
+        # Where each text starts in `letters`, and lastly where they all end.
         self._offsets = [0, *accumulate(map(len, squashed))]
         self._long_searches = 0
 
@@ -148,7 +154,7 @@ class TextIndex:
         return offsets
 
     def with_attribute(self, letters: str, roots: list[Element]) -> list[Element]:
-        """Return the elements within some siblings whose attributes contain a squashed text."""
+        """Return the elements within some siblings whose attributes contain some letters."""
         if not letters or not roots:
             return self.inside(roots)
         (text, offsets), found = self._attributes, []
@@ -217,7 +223,7 @@ class ValueFinder:
         """Find a value in the page's text or, if it is an address, in its links and images."""
         datatype = field.datatype
         roots = self._roots(within)
-        if datatype.is_verbatim:
+        if datatype.is_verbatim:  # a text, which the page must spell out
             return list(self._texts(str(value), roots))
         if datatype.is_address:
             return list(self._links(value, datatype, roots))
@@ -238,6 +244,8 @@ class ValueFinder:
                 if not text or name in UNREAD_ATTRIBUTES or name.startswith("on"):
                     continue
                 for span in spans_in(text := " ".join(text.split()), value, field, self._locale):
+                    # A value must be the whole attribute, but a text may be part of an address or
+                    # id.
                     if span is None or (datatype.is_text and name in ("href", "src", "id")):
                         found.append(Occurrence(element, text, span, name))
         return found
@@ -251,7 +259,7 @@ class ValueFinder:
     def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
         if letters := letters_and_digits(value):
             found = self._index.enclosing(letters, roots)
-        else:
+        else:  # a value such as "+++" is not in the index, so try each element with no children
             found = [each for each in self._index.inside(roots) if each.last == each.index]
         length = self._index.length
         for element in found:
@@ -287,7 +295,8 @@ class ValueFinder:
     ) -> Iterator[Occurrence]:
         """Find the elements whose whole text parses to the value, as "In stock" does to True."""
         for element in self._index.inside(roots):
-            # A lone 1 or 0 is a count far more often than an answer.
+            # Take only the innermost element with these letters. Skip a lone 1 or 0, which is a
+            # count far more often than an answer.
             is_phrase = 1 < (length := self._index.length(element)) <= LONGEST_PHRASE and all(
                 self._index.length(child) < length
                 for child in self._index.outline.children(element)
@@ -301,6 +310,7 @@ class ValueFinder:
             elements = self._index.enclosing(_digits_of(value), roots)
         else:
             elements = [each for each in self._index.inside(roots) if each.tag == "time"]
+            # The value is an ISO date, such as "2026-03-07". Look for its day, "7", and its year.
             for digits in (str(int(value[8:10])), value[:4]):
                 elements += self._index.enclosing(digits, roots)
         seen: dict[Element, Occurrence | None] = {}
@@ -342,6 +352,7 @@ class ValueFinder:
             return any(root.holds(other) for root in roots)
 
         same_text = [each for each in element.upwards(4) if length(each) == length(element)]
+        # A depth of 0 or 1 is that of <html> or <body>.
         wrappers = [each for each in same_text[1:] if each.depth > 1 and is_searched(each)]
         own = [element, *wrappers]
         parent = own[-1].parent
@@ -349,6 +360,8 @@ class ValueFinder:
         signed = [each for each in own if each.size > element.size][:1]
         if not parent or length(parent) > LONGEST_PHRASE or not is_searched(parent):
             return [*signed, element] if length(element) <= LONGEST_CONTEXT else []
+        # The parent goes first if it is one number on one line, with no letters or inner spaces,
+        # that has one or two digits more than this element. Those are its cents.
         is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
         is_one_word = " " not in parent.text.strip("$€£ \0")
         is_cents = is_one_word and 0 < length(parent) - length(element) <= 2
@@ -361,6 +374,7 @@ class ValueFinder:
             whole = _read(text, datatype, self._locale, machine=bool(attribute))
             if whole.value == value:
                 return Occurrence(element, text, is_typed=not attribute, currency=whole.currency)
+        # Search without the seams, then map the positions back to the marked text.
         origins = [index for index, character in enumerate(text) if character != SEAM]
         for found in datatype.find(text.replace(SEAM, ""), self._locale):
             if found.value == value:
@@ -387,7 +401,7 @@ def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = Fal
 
 
 def _digits_of(number: object) -> str:
-    """Return the digits that every way of writing a number has."""
+    """Return the digits that every way of writing a number has: "1299" for 1299.00."""
     text = str(number)
     return letters_and_digits(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
 
@@ -414,10 +428,12 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
         return [None if span == (0, len(text)) else span for span in text_spans(text, value)[:1]]
     if not datatype.is_address and len(text) > LONGEST_PHRASE:
         return []
+    # A number must show its digits, in a text of at most 20 letters and digits.
     if datatype.is_numeric and (
         _digits_of(value) not in letters_and_digits(text) or len(letters_and_digits(text)) > 20
     ):
         return []
+    # A date must show its year, unless it is all digits, as a Unix time is.
     if datatype.is_temporal and value[:4] not in text and not text.isdigit():
         return []
     return [None] if _read(text, datatype, locale, machine=True).value == value else []
@@ -426,9 +442,11 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
 def text_spans(text: str, value: str) -> list[Span]:
     """Return where a text has a value as whole words, ignoring case, spacing and punctuation."""
     wanted = letters_and_digits(value)
+    # The value may be the whole text. One with no letters or digits must equal it exactly.
     if not wanted or letters_and_digits(text) == wanted:
         whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))
         return [whole] if wanted or without_marks(text) == value else []
+    # `origins` has, for each of the `letters`, its position in the text.
     if text.isascii():
         origins = [index for index, character in enumerate(text) if character.isalnum()]
         letters = letters_and_digits(text)
@@ -479,6 +497,7 @@ def _with_punctuation(text: str, span: Span, value: str) -> Span:
 
 def _marks_taken(available: str, wanted: str) -> int:
     """Return how many characters of `available` hold as many punctuation marks as `wanted`."""
+    # If a block ends right at the span's edge, take nothing from beyond it.
     available = available.partition(LINE)[0] if LINE in available.lstrip(" ")[:1] else available
     marks = [index + 1 for index, mark in enumerate(available) if mark not in " \0\n"]
     taken = marks[: len(wanted.replace(" ", ""))]

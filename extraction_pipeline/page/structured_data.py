@@ -48,6 +48,7 @@ def decode_json_leniently(text: str) -> Any:
     """Parse JSON, forgiving what templates get wrong, such as raw newlines and stray commas."""
     if (value := decode_json(text)) is not None:
         return value
+    # Strip a wrapper such as `/*<![CDATA[*/ ... /*]]>*/` or `<!-- ... -->`, and a final ";".
     text = _WRAPPING.sub("", text).rstrip(" \t\r\n;/*->").removesuffix("]]").rstrip(" \t\r\n;/*")
     # Do not repair text that was cut off: it may end inside a number, giving 12 for 129.
     if not text.endswith(("}", "]")) or len(text) > MAX_REPAIRED_LENGTH:
@@ -81,6 +82,7 @@ def assigned_values(code: str) -> Iterator[Any]:
 
 
 def _parsed_string(code: str, start: int) -> tuple[Any, int]:
+    """Decode the JSON in the JavaScript string at `start`. Return it, and where the string ends."""
     if quoted := _SINGLE_QUOTED.match(code, start):
         text = _DECODER.decode(f'"{_NOT_JSON_IN_STRING.sub(_json_escape, quoted[1])}"')
         return decode_json(text), quoted.end()
@@ -94,6 +96,7 @@ def _json_escape(match: re.Match[str]) -> str:
     return {'"': '\\"', "\\'": "'"}.get(match[0], match[0])
 
 
+# By tag, the attribute that holds a microdata property's value in place of the element's text.
 _VALUE_ATTRIBUTE = {
     **dict.fromkeys(("a", "area", "link"), "href"),
     **dict.fromkeys(("audio", "embed", "iframe", "img", "source", "track", "video"), "src"),
@@ -129,6 +132,7 @@ def read_microdata(tree: LexborHTMLParser) -> list[dict[str, Any]]:
 def _scope_of(
     node: LexborNode | None, scopes: dict[int, dict[str, Any] | None]
 ) -> dict[str, Any] | None:
+    """Return the item that a node lies in, if any, and note it for each ancestor on the way."""
     climbed = []
     while node is not None and node.mem_id not in scopes:
         climbed.append(node.mem_id)
@@ -211,6 +215,7 @@ class PageData:
 
     @cached_property
     def _scripts(self) -> list[tuple[str, LexborNode]]:
+        """Return each script with its `type` attribute, in lower case."""
         return [
             ((node.attrs.get("type") or "").lower(), node) for node in self._tree.tags("script")
         ]
@@ -244,7 +249,10 @@ class SchemaOrg:
 
     @cached_property
     def subject_name(self) -> str:
-        """Return the name of the product that the page describes, if it describes only one."""
+        """Return the name of the product that the page describes, if it describes only one.
+
+        It returns "" if the products have different names, or if any of them is an entry of a list.
+        """
         products = [(item, in_list) for _, item, in_list in self.items if is_product(item)]
         names = {self.text(item, "name") for item, _ in products} - {""}
         return names.pop() if len(names) == 1 and not any(each for _, each in products) else ""
@@ -254,7 +262,7 @@ class SchemaOrg:
         """Index the JSON-LD items by `@id`. An item may be defined at any depth, and in parts."""
         found: dict[str, Item] = {}
         pending: list[Any] = list(self._data.json_ld)
-        for value in pending:
+        for value in pending:  # the list grows while it is walked
             if isinstance(value, dict):
                 if isinstance(identifier := value.get("@id"), str):
                     found[identifier] = {**value, **found.get(identifier, {})}

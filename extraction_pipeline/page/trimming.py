@@ -59,6 +59,7 @@ class Cut:
         if opening < 0:
             return None
         start = opening + len(self.start_tag)
+        # The content may have grown to twice its length, plus some slack.
         furthest = start + 2 * (self.end - self.start) + _SLACK_BYTES
         closing = body.find(self.last_content + self.after, start, furthest)
         return (start, closing + len(self.last_content)) if closing >= 0 else None
@@ -85,6 +86,7 @@ def trim(page: Page, cuts: Sequence[Cut]) -> Page:
     position = 0
     expected_position = 0  # the same place, on the page that the cuts were found on
     for cut in cuts:
+        # Allow the stretch since the last cut to be twice as long as it was, plus some slack.
         latest = position + 2 * (cut.start - expected_position) + _SLACK_BYTES
         if span := cut.locate(page.body, position, latest):
             pieces.append(page.body[position : span[0]])

@@ -1,4 +1,8 @@
-"""Run a preset on pages, and fit what it finds to the fields that a source declares."""
+"""Run a preset on pages, and fit what it finds to the fields that a source declares.
+
+A preset gives `Findings` for each record: by field, a `Finding` with the value, None if the page
+has none, or an `Abstention` if it cannot be read safely.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -54,6 +58,7 @@ def read_preset(schema: Schema, page: Page) -> Reading:
 
 
 def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, str]) -> Record:
+    """Build a record from findings. Add to `unread` each field that is not extracted, and why."""
     record = Record(page.url, {})
     if isinstance(traits := findings.get(TRAITS), Finding):
         record.traits = traits.value
@@ -74,12 +79,11 @@ def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, st
     return record
 
 
-def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> Answer:
+def _retyped(answer: Answer, preset_field: Field, declared: Field, locale: Locale) -> Answer:
     """Convert a value to the type that the source declares, such as `price: number`."""
-    if not isinstance(answer, Finding) or (usual.type, usual.many) == (
-        declared.type,
-        declared.many,
-    ):
+    if not isinstance(answer, Finding):
+        return answer
+    if (preset_field.type, preset_field.many) == (declared.type, declared.many):
         return answer
     try:
         values = [

@@ -22,9 +22,12 @@ from extraction_pipeline.common.values.numbers import with_cents
 
 Attributes = Mapping[str, str | None]
 
+# The lexicon is the project's list of patterns, in many languages, for each concept such as
+# "price_markup". These attributes give the names that are matched against it.
 _NAMING = ("id", "class", "itemprop", "data-testid", "data-test", "data-qa", "data-price-type")
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-# WordPress lists an item's topics as classes: `product_cat-filters` is no filter.
+# WordPress lists an item's topics as classes, which are dropped: `product_cat-filters` is no
+# filter. A class such as `category-title` names a part of the page, and is kept.
 _TOPIC = re.compile(
     r"(?<!\S)(?:product_cat|product_tag|category|tag)-(?!(?:price|name|title)\b)\S+"
 )
@@ -122,14 +125,19 @@ _GAP = re.compile(r"[ \0\n]{2,}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _NOT_ALPHANUMERIC_ASCII = bytes(code for code in range(128) if not chr(code).isalnum())
 _SEAM_BETWEEN_WORDS = re.compile(r"(?<=\w)\0(?=[\w(])")
-# Cents that are set in an element of their own, with no separator.
+# Cents that are set in an element of their own, with no separator: "1,299", SEAM and "00".
 _RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:[.,]\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
 _WORD = re.compile(r"[^\W_]+")
 
 
 def marked_text(node: LexborNode, skip: Callable[[LexborNode], bool] | None = None) -> str:
-    """Return the text inside a node, with LINE between blocks and SEAM between inline parts."""
+    """Return the text inside a node, with LINE between blocks and SEAM between inline parts.
+
+    An element for which `skip` returns True is left out, with all that it holds.
+    """
     child = node.first_child
+    # Two quick cases: a node with no children, and one that holds a single text. `text_content` is
+    # None for anything but a text node.
     if child is None:
         return " ".join((node.text_content or "").split())
     if child.next is None and (only := child.text_content) is not None:
@@ -160,6 +168,7 @@ def own_text(node: LexborNode) -> str:
 
 
 def _one_gap(gap: re.Match[str]) -> str:
+    """Shorten a run of marks and spaces to one LINE, or else to at most a SEAM and a space."""
     if LINE in gap[0]:
         return LINE
     return (SEAM if SEAM in gap[0] else "") + (" " if " " in gap[0] else "")
@@ -196,4 +205,4 @@ def comparison_key(value: object) -> object:
     """Return a key that is equal for values that differ only in case, spacing and punctuation."""
     if isinstance(value, list):
         return tuple(map(comparison_key, value))
-    return letters_and_digits(value) or value if isinstance(value, str) else value
+    return (letters_and_digits(value) or value) if isinstance(value, str) else value

@@ -45,8 +45,8 @@ class Element:
     depth: int
     index: int  # its place among all elements; those inside it come next, up to `last`
     start: int
-    end: int = 0
-    last: int = 0
+    end: int = 0  # the position after its last text
+    last: int = 0  # the `index` of the last element inside it, or its own if there is none
     _names: str | None = None
     _text: str | None = None
 
@@ -59,7 +59,7 @@ class Element:
 
     @property
     def text(self) -> str:
-        """Return the element's text with its seams marked, including hidden text."""
+        """Return the element's text, hidden text included, with the marks of `marked_text`."""
         if self._text is None:
             self._text = marked_text(self.node)
         return self._text
@@ -90,7 +90,7 @@ class Element:
         """Yield this element and then its ancestors, while they contain at most `size` texts.
 
         At most `levels` elements are yielded, counting this one. So `upwards(4, 12)` gives up to
-        four elements, none with more than 12 texts.
+        four elements, none with more than 12 texts. The default of -1 sets no limit.
         """
         element: Element | None = self
         while element and levels and element.size <= size:
@@ -99,6 +99,7 @@ class Element:
 
     def wrappers(self) -> list["Element"]:
         """Return this element and its ancestors below <body> that hold no further text."""
+        # An element with no text, such as an image, has no wrappers but itself.
         around = self.upwards(_MAX_WRAPPERS if self.size else 1, self.size)
         return [each for each in around if each is self or each.tag not in ("body", "html")]
 
@@ -161,7 +162,10 @@ class Outline:
         return [link for link in self.inside(element, "link") if link_target(link.node)]
 
     def together(self, first: int, second: int, size: int) -> bool:
-        """Return True if the texts at two positions share an element of at most `size` texts."""
+        """Return True if the texts at two positions share an element of at most `size` texts.
+
+        Only the eight innermost elements around the first text are tried.
+        """
         if not 0 <= second < len(self.texts):
             return False
         return any(e.start <= second < e.end for e in self.texts[first].element.upwards(8, size))
@@ -185,10 +189,13 @@ def read_outline(
     which others to skip, and gets a node, its tag, its attributes, its parent and the number of
     texts before it. `children` are the first and the last of the root's children to read.
     """
+    # `line` counts the edges of blocks. `open_line` is the line of the last text if no space has
+    # followed it, so that the next text on that line touches it. Otherwise it is -1.
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
     skipped = _SKIPPED if with_hidden else _SKIPPED | {"select"}
+    # The node at which to stop, if only some of the root's children are read.
     beyond = after.mem_id if children and (after := children[1].next) else None
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
@@ -201,6 +208,8 @@ def read_outline(
             return True
         return not with_hidden and hides_content(node, attributes) and node.mem_id not in shown
 
+    # Walk depth first. `element` is the innermost open element, and `node` is its next child, or
+    # None when it has no more and is to be closed.
     element: Element | None = elements[0]
     node = children[0] if children else root.first_child
     while element:

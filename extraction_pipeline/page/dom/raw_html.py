@@ -26,7 +26,7 @@ _VOID = frozenset(b"area base br col embed hr img input link meta param source t
 _SELF_ENDING = frozenset(b"a button dd dt form li optgroup option p tbody td th tr".split())
 _LEAF = re.compile(rb"<([a-z]++)(?:\s[^<>]*+)?>[^<]*+</\1>")  # an element with no other in it
 _LEAF_ROUNDS = 5
-_CONTAINERS = (b"dl", b"ol", b"table", b"ul")
+_LISTS_AND_TABLES = (b"dl", b"ol", b"table", b"ul")
 
 
 def check_nesting(html: bytes, url: str) -> None:
@@ -63,17 +63,21 @@ def _has_many_elements(html: bytes) -> bool:
 def _is_too_deep(html: bytes) -> bool:
     """Estimate the depth by the few rules of HTML that matter, and compare it with the limit."""
     stack: list[bytes] = []
+    # For each name, where its open elements are in the stack, after a -1 that stands for none.
     depths: defaultdict[bytes, list[int]] = defaultdict(lambda: [-1])
     for tag in _TAG.finditer(html):
         if not tag[3] or (name := tag[3].lower()) in _VOID:
             continue
         depth = depths[name][-1]
+        is_end_tag = bool(tag[2])
         if depth >= 0 and (
-            tag[2] or (name in _SELF_ENDING and all(depths[c][-1] < depth for c in _CONTAINERS))
+            is_end_tag
+            or (name in _SELF_ENDING and all(depths[c][-1] < depth for c in _LISTS_AND_TABLES))
         ):
             while len(stack) > depth:
                 depths[stack.pop()].pop()
-        if not tag[2] and not (tag[4].endswith(b"/") and depths[b"svg"][-1] >= 0):
+        # A tag such as <path/> closes itself only inside an <svg>.
+        if not is_end_tag and not (tag[4].endswith(b"/") and depths[b"svg"][-1] >= 0):
             depths[name].append(len(stack))
             stack.append(name)
             if len(stack) > MAX_DEPTH:
@@ -82,12 +86,13 @@ def _is_too_deep(html: bytes) -> bool:
 
 
 TAIL_BYTES = 8_000  # enough for a stack trace
-_VALUE_BYTES = 120
+_VALUE_BYTES = 120  # content that is shorter than this, and starts with text, counts as a value
 
 # Elements whose closing tags are required, unlike those of <li> or <body>, so minifiers keep them.
 _CONTAINER = re.compile(rb"<(/?)(?:div|ul|ol|table|main|section|article|span|a)[\s>]", re.I)
 _LIST = re.compile(rb"<(/?)(?:ul|ol|table|main)[\s>]", re.I)
 _UNSEEN = re.compile(rb"<!--.*?-->|<(script|style|svg)\b.*?</\1\s*>", re.DOTALL)
+# The whole tags that `ends_inside_a_value` follows: a closing slash, a name and the attributes.
 _CONTAINER_TAG = re.compile(
     rb"<(/?)(div|ul|ol|table|main|section|article|footer|form|li|tr|td|dd|p|h[1-6]|span|a|b|strong"
     rb"|bdi)(?![\w-])([^<>]*)>"
@@ -103,7 +108,7 @@ class OpenTag:
 
     name: bytes
     kind: tuple[bytes, bytes]  # the tag's name and its first class
-    end: int
+    end: int  # the offset just after the start tag
 
 
 def count_unclosed_tags(markup: bytes, *, lists_only: bool = False) -> int:
@@ -122,7 +127,8 @@ def ends_inside_a_value(tail: bytes) -> bool:
     """Return True if the markup is cut off in a record's value, even if an error text follows.
 
     That is so if an element is left open whose kind (tag and first class) held a short text in an
-    earlier record, and it lies in an open element whose kind was closed before.
+    earlier record, and it lies in an open element whose kind was closed before. It is also so if an
+    open <span> has text that a block follows at once. `tail` is what `tail_of` returns.
     """
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()

@@ -70,6 +70,8 @@ def style_of(node: LexborNode, attributes: Attributes) -> str:
     names = node.tag, attributes.get("class"), attributes.get("id")
     marks = ""
     for name, rules in tree.rules.giving_marks(*names):
+        # No mark is given if the `style` attribute sets the property itself, if the element is
+        # empty, or if the mark would hide a large element.
         if name in style or node.first_child is None or (name in _HIDING and _is_large(node)):
             continue
         if marking := _applying(rules, node):
@@ -169,6 +171,7 @@ class _Rule(Struct, gc=False):
         """Order rules as a browser does: by `!important`, by specificity, and by their place."""
         plain = re.sub(r"\[[^\]]*\]", "[", self.selector)
         ids = plain.count("#")
+        # Attribute tests and pseudo-classes count as classes, except :not, :is and :where.
         classes = len(re.findall(r"[.\[]|:(?!not|is|where)", plain))
         tags = len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", plain))
         return self.is_important, ids, classes, tags, self.sheet.number, self.offset
@@ -200,6 +203,7 @@ def _search(sheet: _Sheet, name: str, is_mark: bool) -> list[_Rule]:
         # since the previous declaration, both are in one rule.
         _, closing, since = text[previous:offset].rpartition("}")
         if closing or "{" in since:
+            # In "@import x; @media screen { .a, .b { color: red; " that list is ".a, .b".
             listed = since.rpartition("{")[0].rpartition("{")[2].rpartition(";")[2]
         previous = offset
         for selector in map(str.strip, _SELECTOR.findall(listed) if "," in listed else [listed]):
@@ -214,9 +218,10 @@ def _declaration(name: str, is_mark: bool) -> re.Pattern[str]:
     """Return the pattern for a declaration such as "display: none", or for any other `display`.
 
     It starts with the property's name, since `re` finds a literal start many times faster. The
-    look-behind rules out longer names such as `backface-visibility`.
+    look-behind rules out longer names such as `backface-visibility`, while "-line" admits
+    `text-decoration-line`.
     """
-    test = "=" if is_mark else "!"
+    test = "=" if is_mark else "!"  # a look-ahead for the mark's value, or against it
     return re.compile(
         rf"{name}(?<![\w-]{name})(?:-line)?\s*:(?{test}[^;{{}}]{{0,200}}{_MARKS[name]})[^;{{}}]*"
     )
@@ -229,9 +234,8 @@ def _subjects(tag: str | None, classes: str | None, identifier: str | None) -> l
 def _subject(selector: str) -> str:
     """Return a class, id or tag that an element must have to match: "was" for `.sale > b.was`."""
     ending = selector.rpartition(" ")[2].rpartition(".")[2]
-    if (
-        ending.replace("-", "").isidentifier() and "\\" not in selector
-    ):  # most selectors end in a plain name
+    # Most selectors end in a plain name, and need no regular expression.
+    if ending.replace("-", "").isidentifier() and "\\" not in selector:
         return ending
     found = _LAST_PART.match(_BRACKETS.sub("", selector))
     return (found["class_or_id"] or found["tag"]).replace("\\", "") if found else ""

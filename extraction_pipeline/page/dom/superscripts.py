@@ -65,6 +65,7 @@ def superscript_note_marks(tree: LexborHTMLParser) -> None:
         before = _text_before(node)
         if not (mark[:1].isdigit() and before[-1:].isdigit() and is_note_mark(before, mark)):
             continue
+        # Two digits that may be cents are left alone, unless they hold a link, as to a footnote.
         if not may_be_cents(before, mark) or node.css_first("a"):
             for text in [each for each in node.traverse(include_text=True) if each.is_text_node]:
                 text.replace_with(to_superscript(text.text_content or ""))

@@ -20,6 +20,7 @@ RENDERED_MARK = b"<!--styles applied-->"
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
 
+# Finds quickly what `hides_content` need be asked about, on a page with no style rules of its own.
 _MAY_HIDE = (
     ":is([hidden], [style*=none i], [style*=hidden i], [style*=collapse i], [class*=hid], .d-none)"
 )
@@ -31,6 +32,7 @@ _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|t
 _STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado")
 _RAISING_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
 _FEW_ELEMENTS = 20  # a hidden box with no more than this is never taken for a wrapper of the page
+# Finds the elements that their tag or `style` attribute may raise.
 MAY_RAISE = "sup, [style*=super i]"
 
 
@@ -78,6 +80,7 @@ def strikes_content(node: LexborNode) -> bool:
     return (
         "line-through" in style_of(node, attributes)
         or bool(_STRIKING_CLASS.search((attributes.get("class") or "").lower()))
+        # Such as data-a-strike="true".
         or any("strike" in name and value == "true" for name, value in attributes.items())
     )
 
@@ -117,6 +120,7 @@ def decode_masked_emails(tree: LexborHTMLParser) -> None:
     """Decode the e-mail addresses that Cloudflare masks, as its script would."""
     for node in tree.css("[data-cfemail]"):
         if re.fullmatch("(?:[0-9a-fA-F]{2})+", code := node.attrs.get("data-cfemail") or ""):
+            # The first byte is a key, with which each of the others was XORed.
             key, *masked = bytes.fromhex(code)
             parent = node.parent
             node.replace_with(bytes(byte ^ key for byte in masked).decode(errors="replace"))

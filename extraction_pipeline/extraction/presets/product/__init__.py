@@ -22,6 +22,9 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
 
     Throughout this package, a "claim" is a `DeclaredProduct`: what the page's schema.org data, meta
     tags or script state say about a product. "Shown" values are those that a buyer sees.
+
+    `schema.many` says that a page may list many records, and `schema.variants` asks for a record
+    for each size or colour. "Cards" are the repeated elements of a listing.
     """
     claims = schema_org_products(page)
     names = {claim.name for claim in claims if claim.name}
@@ -29,6 +32,7 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     if not schema.many:
         return read_detail(ProductPage(page, page.content), claims, schema.variants)
     cards = listed_cards(page, schema.css)
+    # The source expects a listing, but this page declares one product and lists none.
     if is_single and not cards:
         return _variants_by_key(schema, page, claims) or read_detail(
             ProductPage(page, page.content), claims, schema.variants
@@ -59,10 +63,11 @@ def _variants_by_key(schema: Schema, page: Page, claims: list[DeclaredProduct]) 
 def _own_key(variant: Findings, key: tuple[str, ...]) -> tuple[object, ...]:
     """Return the parts of the key that are the variant's, and not its product's."""
     own = {name: found.value for name, found in variant.items() if isinstance(found, Finding)}
+    # A variant's address counts only if it differs from its product's.
     address = own.get(VARIANT_URL)
-    marks = {
+    own_parts = {
         "url": address != own.get("url") and address,
         "sku": own.get("sku"),
         "gtin": own.get("gtin"),
     }
-    return tuple(marks[name] for name in key if marks.get(name))
+    return tuple(own_parts[name] for name in key if own_parts.get(name))

@@ -57,7 +57,7 @@ class DeclaredProduct:
     condition: str = ""
     image: str = ""
     url: str = ""
-    in_list: bool = False
+    in_list: bool = False  # it is an entry of a schema.org list, and not the page's subject
     options: list["DeclaredProduct"] = field(default_factory=list)
 
     @property
@@ -75,6 +75,7 @@ def schema_org_products(page: Page) -> list[DeclaredProduct]:
     """Return a claim for each product in the page's schema.org data."""
     markup, claims = page.schema_org, []
     for syntax, item, in_list in _with_variants_gathered(markup):
+        # Turn an offer that holds its product into a product that holds its offer.
         if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
             item = {**offered[0], "offers": item}
         if is_product(item):
@@ -89,6 +90,7 @@ def schema_org_products(page: Page) -> list[DeclaredProduct]:
 def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
     """Return the items, with products that say `isVariantOf` in their group's `hasVariant`."""
     entries: list[tuple[str, Item, bool]] = []
+    # By the group's id or name: its syntax, the group itself and its members.
     families: dict[str, tuple[str, Item, list[Item]]] = {}
     for syntax, item, in_list in markup.items:
         if in_list or not (groups := markup.children(item, "isVariantOf")):
@@ -96,6 +98,8 @@ def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
         else:
             name = markup.text(groups[0], "@id", "productGroupID", "name")
             families.setdefault(name, (syntax, groups[0], []))[2].append(item)
+    # Drop each group's own entry. It is added again below, with its members. A group with one
+    # member becomes that product, with the group's name, brand and image as defaults.
     entries = [e for e in entries if markup.text(e[1], "@id", "productGroupID") not in families]
     for syntax, group, members in families.values():
         shared: Item = {name: group[name] for name in ("name", "brand", "image") if name in group}
@@ -137,6 +141,7 @@ def read_declared_product(
         if variant.keys() <= {"@type", "@id", "url"}:
             continue  # it only points to the page of further variants
         for offer in _offers(variant, markup) or [{}]:
+            # The offer's properties override the variant's, except for the name.
             own = {name: offer[name] for name in offer if name != "name" or name not in variant}
             claim.options.append(_parse_claim({**variant, **own}, markup, locale, source))
     if not claim.options:
@@ -151,6 +156,7 @@ def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
     stated = markup.children(item, "offers") or markup.children(item, "Offers")
     single = [offer for offer in stated if "aggregateoffer" not in types_of(offer)]
     offers = [
+        # An aggregate offer passes its currency and availability on to the offers inside it.
         {**{name: offer.get(name) for name in ("priceCurrency", "availability")}, **inner}
         for offer in single or stated
         for inner in markup.children(offer, "offers") or [offer]
@@ -193,6 +199,7 @@ def _parse_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> 
         stock=None if in_stock is None else Finding(in_stock, availability, source),
         availability=availability,
         sku=markup.text(item, "sku", "productGroupID"),
+        # An id may name its scheme first, as in "sku:123".
         product_id=re.sub(r"^\w+:", "", markup.text(item, "productID", "productId")),
         mpn=markup.text(item, "mpn"),
         gtin=markup.text(item, *_GTINS),
@@ -228,6 +235,7 @@ def _prices(
             list_price = list_price or found
         elif _is_conditional(detail, markup):
             continue
+        # A valid sale price replaces a higher price, which then becomes the list price.
         elif "SalePrice" in kind and not any(doubts(detail)) and higher_list_price(price, found):
             price, list_price = found, list_price or price
         else:
@@ -244,7 +252,7 @@ def _is_valid_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
 
 APP_STATE = "app state"
 
-_MIN_LIKENESS = 0.7
+_MIN_LIKENESS = 0.7  # the least `title_similarity`, from 0 to 1, of an entry's name and the page's
 _NAMES = ("name", "title", "productName", "product_name", "displayName")
 # Keys are compared in lower case without separators, and the first that has a value wins.
 _PRICES = ("saleprice", "finalprice", "specialprice", "currentprice", "sellingprice", "price")
@@ -257,7 +265,8 @@ _STOCK = ("instock", "isinstock", "availableforsale", "available", "isavailable"
 def app_state_product(page: Page, titles: list[str]) -> DeclaredProduct | None:
     """Return the priced entry that is named like the page, or None if such entries disagree.
 
-    The state holds other products too.
+    The state holds other products too, so only the entries with the most similar name count. They
+    must agree on their lowest price, and then the one with the most variants is taken.
     """
     markup, best = page.schema_org, _MIN_LIKENESS
     claims: list[DeclaredProduct] = []
@@ -272,6 +281,7 @@ def app_state_product(page: Page, titles: list[str]) -> DeclaredProduct | None:
 
 
 def _named_entries(state: list[Any]) -> Iterator[tuple[str, Item]]:
+    """Yield each object, at any depth, that has a name, together with that name."""
     pending = list(state)
     while pending:
         value = pending.pop()

@@ -61,6 +61,7 @@ def check_is_product(
     `claims` is what the page's markup declares, and `product` has the fields read so far.
     """
     features = product_features(product_page, claims, product)
+    # A short page without a buy button is no offer if it has a list with prices.
     if features["brief_offer"] and not features["buy_button"]:
         features["brief_offer"] = not any(group.is_priced for group in product_page.page.groups)
     # Finding the page's lists is slow, so it is done only where it could turn the verdict.
@@ -77,6 +78,7 @@ def check_is_product(
 
 
 def _is_enough(features: dict[str, float]) -> bool:
+    """Return True if the features' weighted sum reaches the minimum for a product's page."""
     return rank([Candidate(None, features, None)], "product_page").best is not None
 
 
@@ -95,6 +97,7 @@ def product_features(
     ]
     buttons = product_page.buy_buttons
     sku, stock = product["sku"], product["in_stock"]
+    # The page's own words on stock, which are empty if only a buy button implied it.
     notice = stock.snippet if isinstance(stock, Finding) and stock.note != BY_BUTTON else ""
     around_title = product_page.outline.texts[start].element.upwards(3) if title else ()
     heading = product_page.outline.text_of(title) if title else ""
@@ -104,9 +107,10 @@ def product_features(
         for each in product_page.own_amounts
         if is_brief
     )
-    # An error page says "unavailable" too, though not of a product.
+    # An error page says "unavailable" too, though not of a product. So a notice with that word
+    # counts only if it also has one such as "product" or "item".
     is_of_a_product = page.lexicon["listed_things"].search(notice.lower())
-    is_stocked = bool(is_of_a_product or (notice and not _AVAILABILITY.search(notice.lower())))
+    speaks_of_stock = bool(is_of_a_product or (notice and not _AVAILABILITY.search(notice.lower())))
     types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items))
     return {
         "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
@@ -114,11 +118,14 @@ def product_features(
         "declared_otherwise": bool(types & _OTHER_TYPES),
         "price_by_heading": bool(by_heading),
         "named_price": any(amount.is_named for amount in by_heading),
+        # A short page with a buy button, or with a stock notice or a sum and no data table.
         "brief_offer": is_brief
-        and bool(buttons or ((is_stocked or has_sum) and not _has_a_grid(product_page))),
+        and bool(buttons or ((speaks_of_stock or has_sum) and not _has_a_grid(product_page))),
+        # A heading such as "Shipping" or "Contact".
         "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
         "has_price": isinstance(product["price"], Finding),
         "buy_button": bool(buttons),
+        # The note says where the SKU was found. For the URL, it is "the page's address".
         "shows_code": isinstance(sku, Finding) and "address" not in sku.note,
         "code_in_address": isinstance(sku, Finding) and "address" in sku.note,
         "shows_stock": bool(notice),
@@ -142,7 +149,10 @@ _MAX_NAME_TEXTS = 12
 def read_detail(
     product_page: ProductPage, described: list[DeclaredProduct], variants: bool
 ) -> list[Findings]:
-    """Return the page's product, or a record for each variant. Raises Unrecognized."""
+    """Return the page's product, or a record for each variant. Raises Unrecognized.
+
+    `described` has all the page's schema.org claims, including those on other products.
+    """
     page = product_page.page
     claims = _own_claims(page, product_page, described, variants)
     narrowed = [chosen_variant(claim, page.url) for claim in claims]
@@ -193,7 +203,11 @@ def _own_claims(
 def _claims_matching_title(
     claims: list[DeclaredProduct], titles: list[str]
 ) -> list[DeclaredProduct]:
-    """Return the claims on the page's product. Add-ons often describe it again, for its reviews."""
+    """Return the claims on the page's product. Add-ons often describe it again, for its reviews.
+
+    Those are the claims whose names are most like a title, if they reach SAME_NAME. A lone claim is
+    taken whatever its name. A single nameless claim is added if no named one has a price.
+    """
     if len(claims) <= 1:
         return claims
     scores = [title_similarity(claim.name, titles) for claim in claims]
@@ -212,6 +226,7 @@ def _claims_matching_title(
 
 
 def _name(product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding | None:
+    """Return the declared name, unless it is a mere code. Else the heading, else any name."""
     names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
     heading = _without_badges(product_page, product_page.title) if product_page.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
@@ -226,6 +241,7 @@ def _without_badges(product_page: ProductPage, title: Element) -> str:
     """Return the title's text without badges such as "New", which come and go."""
 
     def is_badge(element: Element) -> bool:
+        # Look only at elements with fewer texts than the title, so the title is never a badge.
         return any(each.is_named("badge_markup") for each in element.upwards(size=title.size - 1))
 
     texts = product_page.outline.texts[title.start : title.end][:_MAX_NAME_TEXTS]
@@ -244,5 +260,5 @@ def _image(page: Page, product_page: ProductPage, claims: list[DeclaredProduct])
     images = [box for box in product_page.outline.by_kind["image"] if product_page.is_own(box)]
     described = [box for box in images if title_similarity(box.attribute("alt"), name) >= SAME_NAME]
     near = [box for box in images if product_page.nearness(box.start) >= NEAR]
-    unlinked = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
-    return first_picture([*described, *unlinked], locale)
+    outside_header = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
+    return first_picture([*described, *outside_header], locale)

@@ -70,7 +70,11 @@ def declared_property(claims: list[DeclaredProduct], name: str) -> Finding | Non
 def find_sku(
     product_page: ProductPage, claims: list[DeclaredProduct], page: Page
 ) -> Finding | None:
-    """Return the best supported code from the markup, labels, URL and order form."""
+    """Return the best supported code from the markup, labels, URL and order form.
+
+    Each place proposes one code. A code's features are the places that agree on it, and `rank`
+    weighs them by the table "sku".
+    """
     marked = [claim for claim in claims if claim.source != "meta tags"]
     proposals = {
         "declared": declared_property(claims, "sku"),
@@ -118,6 +122,7 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
     for found in filter(None, candidates):
         digits = re.sub(r"[ -]", "", found.value)
         if re.fullmatch(r"[0-9]{8}|[0-9]{12,14}", digits) and int(digits):
+            # From the right, the digits are weighted 1, 3, 1, 3 and so on.
             weighted = (int(digit) * (3 if n % 2 else 1) for n, digit in enumerate(digits[::-1]))
             if sum(weighted) % 10 == 0:
                 return Finding(digits, found.snippet, found.note)
@@ -137,6 +142,7 @@ def _heads_a_menu(product_page: ProductPage, pair: LabelledValue) -> bool:
     """Return True if the value is only the first of several links, as in a box of all brands."""
     if pair.has_colon:
         return False
+    # The elements that begin with the value, innermost first.
     around = [each for each in pair.element.upwards() if each.start == pair.position]
     return bool(around) and len(product_page.outline.links_in(around[-1])) > 1
 
@@ -179,10 +185,11 @@ def _in_sku_elements(product_page: ProductPage) -> Iterator[Finding]:
 def _in_address(page: Page) -> Finding | None:
     """Return a code in the page's URL, if the page repeats it."""
     address = unquote(page.final_url or page.url)
-    segments = address.partition("?")[0].partition("#")[0].split("/")[3:]
+    segments = address.partition("?")[0].partition("#")[0].split("/")[3:]  # after the host
     codes = _ID_PARAMETER.findall(address)
     for segment in reversed(segments):
         if match := _ID_IN_SEGMENT.search(re.sub(r"\.[a-z]{1,5}$", "", segment)):
+            # Each alternative of the pattern has one group, so take the one that matched.
             codes.append(match[match.lastindex or 0])
     for code in codes:
         if code.encode() in page.body and not is_row_number(code):
@@ -238,7 +245,12 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
 def page_traits(
     product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
 ) -> Findings:
-    """Return the MPN, condition and short ISBN of the page's product. A missing one is ""."""
+    """Return the MPN, condition and short ISBN of the page's product. A missing one is "".
+
+    Traits are merged into the stored ones, where "" removes one and a name that is left out keeps
+    it. The trait "gtin" holds only a ten-digit ISBN, for a product with no value in the `gtin`
+    column.
+    """
     traits = _declared_traits(claims)
     if not traits["mpn"]:
         traits["mpn"] = _first(each.value for each in labelled_values(product_page, "mpn_label"))
@@ -251,7 +263,7 @@ def page_traits(
         traits["gtin"] = _first(
             read_gtin(each.value) for each in labelled_values(product_page, "gtin_label")
         )
-    traits["brand"] = ""  # it has a column now, so one that was stored as a trait goes
+    traits["brand"] = ""  # the brand has a column, so remove any that is stored as a trait
     return {TRAITS: Finding(traits, "", "")}
 
 
@@ -259,6 +271,7 @@ def variant_traits(product: Findings, option: DeclaredProduct) -> Findings:
     """Return the product's traits, overridden by those that a variant declares."""
     shared = found.value if isinstance(found := product[TRAITS], Finding) else {}
     own = {name: value for name, value in _declared_traits([option]).items() if value}
+    # A variant inherits every trait but its product's ISBN.
     return {TRAITS: Finding(shared | {"gtin": ""} | own, "", "")}
 
 

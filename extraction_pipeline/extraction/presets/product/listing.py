@@ -53,12 +53,16 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
         return page.groups.of_elements(selected)
     priced = (group for group in page.groups if group.is_priced or _is_sold_out(page, group))
     group = next((group for group in priced if group.region is Region.MAIN), None)
+    # A featured group is a carousel, or a few picks such as "Best sellers".
     if group and not group.is_featured and (len(group.rows) > _FEW or group.has_cards):
         return group
+    # The group is missing, featured, or a few plain rows. The real listing may then be one lone
+    # card. A table with column headers is still preferred to that.
     lone = _single_card(page)
     if not group or not lone or group.headers:
         return group or lone
-    # A small group of rows with prices may really be the price lines of a single card.
+    # The lone card wins over a featured group, and over unlinked rows inside it, which are really
+    # its own price lines.
     is_inside = lone.rows[0].element.holds(group.rows[0].element)
     return lone if group.is_featured or (is_inside and not group.rows[0].links) else group
 
@@ -88,16 +92,17 @@ def _single_card(page: Page) -> RepeatedGroup | None:
     outline, regions = page.outline, page.regions
 
     def is_card(element: Element) -> bool:
+        # A card has a picture and a link, or else a heading and a link with text.
         is_pictured = bool(outline.inside(element, "image", 1))
         is_shown = is_pictured or outline.inside(element, "heading", 1)
         return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
-    shown_apart = (row for group in page.groups if group.is_featured for row in group.rows)
-    apart = {amount for row in shown_apart for amount in page.amounts.inside(row)}
+    featured_rows = (row for group in page.groups if group.is_featured for row in group.rows)
+    featured_amounts = {amount for row in featured_rows for amount in page.amounts.inside(row)}
     cards = {
         next(filter(is_card, amount.element.upwards(size=_CARD_SIZE)), None)
         for amount in page.amounts
-        if amount not in apart
+        if amount not in featured_amounts
         if amount.role is PriceRole.CURRENT and regions.of(amount.element.node) is Region.MAIN
     }
     found = {
@@ -107,7 +112,11 @@ def _single_card(page: Page) -> RepeatedGroup | None:
 
 
 def _widened_card(page: Page, card: Element) -> Element:
-    """Widen a card to include its picture, which may stand beside its name and price."""
+    """Widen a card to include its picture, which may stand beside its name and price.
+
+    An ancestor is taken if it adds no text, or adds a link to an address that the card links to. It
+    must not hold the page's heading.
+    """
     outline = page.outline
     own = {link.attribute("href") for link in outline.links_in(card)}
 
@@ -134,7 +143,8 @@ def read_listing(
     names = Counter(fold(claim.name) for claim in claims)
     by_name = {fold(claim.name): claim for claim in claims if names[fold(claim.name)] == 1}
     records, seen = [], set()
-    badged = _with_inactive_badges(product_page, cards.rows) if cards else set()
+    with_idle_badge = _with_inactive_badges(product_page, cards.rows) if cards else set()
+    # A card's title is its name, the cell that shows the name, and its link.
     for card, (name, cell, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
         url = parse_finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
@@ -142,10 +152,11 @@ def read_listing(
         # Report a card even if it has no name, so that it does not count as removed.
         if name or claim or amounts:
             records.append(_card_record(product_page, card, amounts, name, url, claim))
-            if card in badged:
+            if card in with_idle_badge:
                 records[-1]["in_stock"] = declared_stock([claim] if claim else [])
             seen |= {url and url.value, claim and _identity(claim, locale)}
     for claim in claims:
+        # Beside cards, a claim with no card counts only if it has a price.
         is_offered = any(offer.price for offer in claim.offers)
         if claim.name and _identity(claim, locale) not in seen and (is_offered or not cards):
             seen.add(_identity(claim, locale))
@@ -156,7 +167,9 @@ def read_listing(
 def _with_inactive_badges(product_page: ProductPage, cards: list[Row]) -> set[Row]:
     """Return the cards whose "Sold out" badge means nothing.
 
-    A theme may put one in every card, and show it by a class further out.
+    A theme may put one in every card, and show it by a class further out. So if there are several
+    cards and all have the badge, it counts only where a wider element of the card has a class such
+    as "sold-out". If any card lacks the badge, all badges count.
     """
     idle = set()
     for card in cards:

@@ -4,6 +4,9 @@ Each sum of money near the title becomes a candidate, and `rank` weighs its feat
 sees wins if it is clear: JSON-LD that still says 39.00 loses to `<del>$39</del> $24.90`. If two
 sums are equally likely and none is declared, the price is withheld.
 
+A `position` or `start` counts text nodes from the top of the page. An amount's `role` is CURRENT
+for a price to pay and FORMER for an old one, and its `cue` is what words or markup say of that.
+
 A *claim* is a `DeclaredProduct`: what the markup says of a product to programs.
 """
 
@@ -71,10 +74,12 @@ def product_prices(
 
     def features(amount: Amount) -> dict[str, float]:
         is_reduced = former_price(page, amount) is not None
-        is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
+        is_by_button = any(button - amount.position in _BUY_BOX for button in buttons)
         return page_features(page, amount.element.node) | {
+            # A teaser is a card that presents another product.
             "in_teaser": product_page.is_in_card(amount.element),
             "near_heading": product_page.nearness(amount.position),
+            # A price with a former price beside it counts as if it stood by the button.
             "in_buy_box": is_by_button or is_reduced,
             "first_after_heading": amount is first,
             "shown_again": times_shown[amount.value] > 1,
@@ -128,7 +133,15 @@ def _settle_price(
     claims: list[DeclaredProduct],
     table: str,
 ) -> Prices:
-    """Rank the shown amounts, and reconcile the best with the declared prices."""
+    """Rank the shown amounts, and reconcile the best with the declared prices.
+
+    `current` has the features of each amount that may be the price, and `table` names the weights
+    for them. The ranking gives a `best` if one amount clearly wins, a `rival` if another comes too
+    close to the first, and neither if none scores enough.
+
+    The first amount is taken if it is also declared, or if nothing is. It overrules another
+    declared price only if it wins with a high score, or if that price is shown as its former one.
+    """
     offers = [*(offer for claim in claims for offer in claim.offers), *claims]
     declared = [offer.price for offer in offers if offer.price]
     values = {price.value for price in declared}
@@ -141,7 +154,8 @@ def _settle_price(
         return declared_prices(claims, amounts)
     best = decision.ranked[0]
     shown = best.origin
-    # A sticky bar repeats the price without the former price, so look beside every copy of it.
+    # A sticky bar repeats the price without the former price, so look beside every copy of it that
+    # scores enough and does not follow a link.
     credible = (each for each in decision.ranked if each.score >= weights(table)["minimum"])
     twins = (
         each.origin
@@ -162,12 +176,15 @@ def _settle_price(
     if former:
         list_price = _with_currency(_finding(former, "shown as the former price"), [price])
         return Prices(price, list_price, None if agreeing else former.value)
+    # With several declared prices, we cannot tell which one the page has replaced.
     overruled = declared[0].value if len(values) == 1 and not agreeing else None
     return Prices(price, _declared_list_price(price, offers), overruled)
 
 
 def _follows_a_link(page: Page, amount: Amount) -> bool:
     """Return True if a link stands just before a sum, which may then be another product's."""
+    # The widest of up to three elements around the sum that has at most BESIDE texts, or else the
+    # sum's own.
     block = [amount.element, *amount.element.upwards(3, BESIDE)][-1]
     return any(link.start < amount.position for link in page.outline.links_in(block))
 
@@ -177,6 +194,7 @@ def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Can
         "declared": amount.value in declared,
         "named_price": amount.is_named,
         "marked_current": bool(amount.cue and amount.cue.role is PriceRole.CURRENT),
+        # Words such as "regular price" or "ex VAT" qualify the amount.
         "qualified": bool(amount.cue and amount.cue.role is not PriceRole.CURRENT),
         "no_currency": not amount.currency,
         "in_sentence": amount.is_in_sentence,
@@ -216,6 +234,7 @@ def declared_prices(claims: list[DeclaredProduct], shown: Sequence[Amount] = ())
     for claim in claims:
         prices = [offer.price for offer in claim.offers if offer.price]
         prices = prices or ([claim.price] if claim.price else [])
+        # Of prices in several currencies, keep those in a currency that the page shows.
         if len({price.currency for price in prices} - {None}) > 1:
             own = {amount.currency for amount in shown} - {None}
             prices = [p for p in prices if any(same_currency(p.currency, each) for each in own)]

@@ -1,4 +1,9 @@
-"""Tell which parts of a product's page are about that product, and not about others beside it."""
+"""Tell which parts of a product's page are about that product, and not about others beside it.
+
+A *position* counts text nodes from the top of the page, and an element's `size` is its number of
+text nodes. A *card* is one of several like boxes that each present a product. A *teaser* is a box
+that presents another page, even if it stands alone.
+"""
 
 from itertools import islice
 
@@ -17,8 +22,11 @@ class ProductPage:
     """Locate a product's title, amounts and buttons, apart from those of other products."""
 
     def __init__(self, whole: Page, excerpt: Page | None = None) -> None:
+        """Work on the `excerpt`, which has only the page's own content, if one is given."""
         self.whole, page = whole, excerpt or whole
         self.page, self.locale, self.outline = page, page.locale, page.outline
+        # `titles` are the names that the markup gives the page, and `title` is its heading's
+        # element.
         self.titles = [*filter(None, [page.schema_org.subject_name]), *page.titles]
         self.title = self.outline.element_of(page.heading)
         self._repeated: dict[Element, bool] = {}
@@ -48,6 +56,7 @@ class ProductPage:
         return [
             element
             for label, element in labels
+            # A button's label is at most half as long as a caption may be.
             if 2 * len(label) <= MAX_CAPTION_LENGTH and buy.match(label.lower())
             if element.attribute("type") != "hidden" and self.is_own(element)
             if not any(map(_is_disabled, element.upwards(3)))
@@ -89,6 +98,10 @@ class ProductPage:
         return False
 
     def _is_card(self, element: Element) -> bool:
+        """Return True for an element with several texts, a sum of money and a link.
+
+        It must also have a heading or a picture, or else begin with a linked text that is no price.
+        """
         outline = self.outline
         if element.size < 2 or not self.page.amounts.inside(element):
             return False
@@ -102,6 +115,7 @@ class ProductPage:
 
 
 def _is_like(one: Element, other: Element) -> bool:
+    """Return True if two elements are named alike, and neither is over three times as large."""
     if one.tag != other.tag or one.size > 3 * other.size or other.size > 3 * one.size:
         return False
     # Layout columns have different ids, while the ids of cards differ only by a number.

@@ -24,9 +24,11 @@ from extraction_pipeline.page.groups import Row
 
 _MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may mean anything
 _BEFORE, _AFTER = 15, 250  # text nodes searched for a stock notice, around the title
+# `nearness` is 1 at the title, and falls to 0.5 at 40 text nodes after it.
 _NEAR = 0.5  # the least `nearness` to the title for a notice with no stock label or markup
 _COUNT = re.compile(r"([^:]+?) ?: ?([0-9]{1,6})")  # "Stock: 12"
-_BUTTON_NEAR = 0.3
+_BUTTON_NEAR = 0.3  # the least `nearness` for a buy button that is taken as a sign of stock
+# Notes for the evidence. Other code compares a finding's note with these to tell its origin.
 BY_BUTTON = "a button to buy, and no word on stock"
 _SHOWN = "shown on the page"
 _CHOICE_TAGS = frozenset({"label", "option"})
@@ -60,6 +62,7 @@ def page_stock(product_page: ProductPage, claims: list[DeclaredProduct]) -> Answ
             features = {
                 "named_stock": is_named,
                 "near_heading": nearness,
+                # Only the first notice earns this, for agreeing with whether there is a buy button.
                 "fits_button": not notices and notice.value == can_buy,
                 # With a working buy button, an unlabelled "sold out" is about a spare part or
                 # another size.
@@ -101,6 +104,11 @@ def card_stock(product_page: ProductPage, card: Row, claims: list[DeclaredProduc
 
 
 def _settle_stock(notices: Notices, claims: list[DeclaredProduct]) -> Answer:
+    """Rank the notices and the declarations together, and return the stock or an abstention.
+
+    The ranking has a `rival` if the opposite answer scores too close to the first. It has no `best`
+    either if the first scores too low, as a "sold out" does that a buy button contradicts.
+    """
     declared = _declarations(claims)
     values = {each.value for each in declared}
     candidates = [
@@ -136,6 +144,7 @@ def _declarations(claims: list[DeclaredProduct]) -> list[Finding]:
 
 
 def _notice(page: Page, position: int) -> Finding | None:
+    """Return what the text node at a position says of stock, or None if it says nothing."""
     texts = page.outline.texts
     if len(text := texts[position].text) > _MAX_NOTICE_LENGTH:
         return None

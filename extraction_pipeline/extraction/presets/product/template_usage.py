@@ -33,6 +33,7 @@ class TemplateUsage:
     """Track which places of one template the preset needs, and which it can skip."""
 
     def __init__(self) -> None:
+        # A place may be in both sets, from different pages. Then it is needed.
         self._needed: set[int] = set()
         self._unused: set[int] = set()
         # An unused place near the title, or one with a label, may come to say "Sold out". So it is
@@ -61,6 +62,7 @@ class TemplateUsage:
         outline = product_page.outline
         used: set[Element] = set()
         for element in _sources_of(reading, product_page):
+            # The widest such block, or the element itself if it is already larger.
             block = [element, *element.upwards(_CONTEXT_LEVELS, _CONTEXT_TEXTS)][-1]
             used.update(outline.elements[block.index : block.last + 1])
         title = product_page.title.start if product_page.title else 0
@@ -82,6 +84,8 @@ class TemplateUsage:
         return [
             *(element.node for element in used | labelled | near_title),
             *order_form_fields(page),
+            # The app state is the JSON in a page's scripts. It is kept only if a value came from
+            # it.
             *page.tree.css("[itemprop], script" if self._needs_app_state else "[itemprop]"),
         ]
 
@@ -120,6 +124,7 @@ def _sources_of(reading: Reading, product_page: ProductPage) -> list[Element]:
     """Return the elements that a reading's values were taken from, or that decided them."""
     snippets = {each.snippet for record in reading.records for each in record.evidence.values()}
     values = {str(value) for record in reading.records for value in record.values.values()}
+    # Reversed, so that a text that is repeated maps to its first element.
     shown = {text.text: text.element for text in reversed(product_page.outline.texts)}
     found = [element for text, element in shown.items() if text in snippets or text in values]
     found += [amount.element for amount in product_page.own_amounts if amount.value in values]

@@ -54,6 +54,7 @@ def form_options(page: Page) -> list[DeclaredProduct]:
         entries = as_list(decode_json(form.attrs.get("data-product_variations") or ""))
         offers = [_as_offer(entry) for entry in entries if isinstance(entry, dict)]
         return read_declared_product({"offers": offers}, page.schema_org, locale, _SOURCE).options
+    # Shopify's menu of variants is named "id".
     for menu in page.tree.css(f"{_MENUS}, select[name=id]"):
         options = [claim for node in menu.css("option") if (claim := _menu_option(node, locale))]
         if any(option.price for option in options):
@@ -84,10 +85,13 @@ def _menu_option(node: LexborNode, locale: Locale) -> DeclaredProduct | None:
         label = text[: amount.start]
         is_surcharge = label.rstrip().endswith("+") or float(amount.value) <= 0
         price = None if is_surcharge else Finding(amount.value, text, _SOURCE, amount.currency)
+    # A stock notice comes last, after a dash or in brackets, as in "XL (Sold out)".
     head, _, notice = text.replace("(", " - ").rpartition(" - ")
     stock = None
     if head and (in_stock := read_stock(notice.rstrip(")"), locale)) is not None:
-        label, stock = label if amount else head, Finding(in_stock, text, _SOURCE)
+        stock = Finding(in_stock, text, _SOURCE)
+        if not amount:  # otherwise the label already ends before the amount
+            label = head
     if not (price or stock or amount):
         return None
     label = label.strip(_OPTION_SEPARATORS + "+")
@@ -96,6 +100,7 @@ def _menu_option(node: LexborNode, locale: Locale) -> DeclaredProduct | None:
     )
 
 
+# The key under which a record carries its variant's own address.
 VARIANT_URL = "variant url"  # no field can have this name
 _SEPARATORS = " -–—,/|:"
 
@@ -119,7 +124,11 @@ def chosen_variant(claim: DeclaredProduct, url: str) -> DeclaredProduct:
 def variant_records(
     product: Findings, prices: Prices, claims: list[DeclaredProduct], page: Page
 ) -> list[Findings]:
-    """Return a record per variant, or none if the page tells none apart."""
+    """Return a record per variant, or none if the page tells none apart.
+
+    They come from the first of these whose options have distinct labels: a claim with several
+    options, the order form, and a claim with one option.
+    """
     name = product["name"].value if isinstance(product["name"], Finding) else ""
     # A product that is down to its last variant keeps that variant's identity.
     several = [claim.options for claim in claims if len(claim.options) > 1]
@@ -131,9 +140,12 @@ def variant_records(
     candidates = [*several, form_options(page), *single]
     for options in candidates:
         if labels := _labels(options, name):
-            stale = sum(bool(o.price and o.price.value == prices.overruled) for o in options)
+            # `prices.overruled` is a declared price that the page shows to be out of date, if any.
+            overruled_count = sum(
+                bool(o.price and o.price.value == prices.overruled) for o in options
+            )
             return [
-                _record(product, option, label, prices, stale, page)
+                _record(product, option, label, prices, overruled_count, page)
                 for option, label in zip(options, labels, strict=True)
             ]
     return []
@@ -159,8 +171,14 @@ def _labels(options: list[DeclaredProduct], product_name: str) -> list[str]:
 
 
 def _record(
-    product: Findings, option: DeclaredProduct, label: str, prices: Prices, stale: int, page: Page
+    product: Findings,
+    option: DeclaredProduct,
+    label: str,
+    prices: Prices,
+    overruled_count: int,
+    page: Page,
 ) -> Findings:
+    """Build one variant's record. `overruled_count` variants declare the overruled price."""
     locale = page.locale
     record: Findings = {
         **product,
@@ -175,10 +193,12 @@ def _record(
     if not (price := option.price):
         return {**record, "price": None, "list_price": None}
     if price.value == prices.overruled:
-        # The page shows a price that overrules this declared one. Use it only if exactly one
-        # variant declares the old price.
-        doubt = Abstention(f"The page overrules {price.value}, which {stale} variants declare")
-        return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
+        # The page shows a price that overrules this declared one, and `record` already has it from
+        # the product. Keep it only if no other variant declares the old price.
+        doubt = Abstention(
+            f"The page overrules {price.value}, which {overruled_count} variants declare"
+        )
+        return record if overruled_count == 1 else {**record, "price": doubt, "list_price": doubt}
     if not price.currency and isinstance(prices.price, Finding):
         price = replace(price, currency=prices.price.currency)
     former = higher_list_price(option.list_price, price)
