@@ -23,7 +23,7 @@ from extraction_pipeline.cli.onboarding.plans import (
 )
 from extraction_pipeline.cli.onboarding.platforms import feed_address, platform_plans
 from extraction_pipeline.cli.onboarding.source_file import SourcePlan, field_keys, source_text
-from extraction_pipeline.common.records import LINK_NAMES
+from extraction_pipeline.common.records import LINK_NAMES, Record
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
@@ -51,8 +51,9 @@ SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works
 DETAILS_TRIED = 3
 MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole site
-# Only a valid source can fetch, so this one stands in until the page has been seen.
-PLACEHOLDER = SourcePlan("", fields={"name": {"type": "text"}})
+# Only a valid source can fetch, so these plans stand in until the pages have been seen.
+PLACEHOLDER = SourcePlan(fields={"name": {"type": "text"}})
+PRODUCTS = SourcePlan(preset="product")
 STOPPED = ("Stopped at `max_pages", "max_loads")
 # The part of a visit's message that says "Stopped at `max_pages…`", with its advice.
 STOP_NOTE = re.compile(
@@ -109,7 +110,7 @@ class SourceBuilder:
         if self._list or not self._page.health.has_scripts or self._options.render == "never":
             return None
         alone = replace(self._options, whole_site=False, examples=(), key=())
-        source = self._load(SourcePlan("", preset="product"), alone)
+        source = self._load(PRODUCTS, alone)
         page, calls = observe_calls(source, self._settings)
         drafts = map(self._try, script_api_plans(page, calls, self._options))
         # Without its tokens, an API may answer with other records than the page shows.
@@ -122,7 +123,8 @@ class SourceBuilder:
         if self._options.whole_site:
             return self._whole_site_draft()
         plan = self._first_plan()
-        # The trial reads the page again, so free what was parsed, which is much for a long table.
+        # A copy of a Page has only its bytes. This frees the parsed form, which is large for a long
+        # table, before the trial fetches and parses the page again.
         self._page = replace(self._page)
         plan, draft = self._with_reliable_key(plan, self._try(plan))
         # A column that selectors cannot tell from the others would fail on every visit.
@@ -142,7 +144,7 @@ class SourceBuilder:
         may_need_browser = page.format == "html" and page.health.may_differ_in_browser
         if not plan and may_need_browser and not options.render:
             # A source that expects a list is rendered when the plain page has none.
-            rendered = self._fetch(SourcePlan("", many=True, preset="product"))
+            rendered = self._fetch(replace(PRODUCTS, many=True))
             plan = plan_page(rendered, options)
         plan = plan or plan_embedded(page, options)
         if not plan:
@@ -170,7 +172,8 @@ class SourceBuilder:
             if key != plan.key:
                 plan = replace(plan, key=key)
                 draft = self._try(plan)
-        if draft.outcome.held_keys and plan.filled:
+        has_rejected_keys = bool(draft.outcome.held_keys)  # as when two records share a key
+        if has_rejected_keys and plan.filled:
             plan = self._with_longer_key(plan)
             draft = self._try(plan)
         return plan, draft
@@ -198,7 +201,7 @@ class SourceBuilder:
         )
         tried = self._try(plan)
         # Only a few detail pages were opened, so show their records first.
-        tried.outcome.records.sort(key=lambda row: not any(e.url for e in row.evidence.values()))
+        tried.outcome.records = sorted(tried.outcome.records, key=_lacks_details)
         return tried
 
     def _is_list_of_links(self) -> bool:
@@ -224,11 +227,12 @@ class SourceBuilder:
                 plan = self._plan_for_page()
         if not plan and options.declares_fields:
             plan = plan_declared(options, many=bool(options.many))
-        plan = replace(plan or SourcePlan("", preset="product"), first_link=links.first_link)
+        plan = replace(plan or PRODUCTS, first_link=links.first_link)
         return self._try(links.complete(plan, self._load(plan, options).table.columns))
 
     def _with_longer_key(self, plan: SourcePlan) -> SourcePlan:
         """Choose another key, since the first one repeated on the second page."""
+        # Read all the rows under the longest possible key: every field that no row leaves empty.
         filled = [name for name in plan.filled if name in plan.fields]
         draft = self._try(replace(plan, key=filled))
         columns = {name: [each.values[name] for each in draft.outcome.records] for name in filled}
@@ -256,7 +260,7 @@ class SourceBuilder:
 
     def _describe(self, sentence: str) -> SourcePlan:
         """Ask the model to propose fields for what the user described."""
-        source = self._load(SourcePlan("", preset="product"), AddOptions(self._options.url))
+        source = self._load(PRODUCTS, AddOptions(self._options.url))
         with scratch_job(self._settings, source) as job:
             proposal = job.extractor().describe_fields(self._page, sentence)
         fields = field_keys(proposal.fields)
@@ -280,7 +284,7 @@ class SourceBuilder:
         options = self._options
         plan = plan_declared(options, many=False) if options.declares_fields else None
         wanted = plan.preset if plan else None
-        site = self._sample_site(wanted, may_be_manual=plan is None)
+        site = self._sample_site(wanted, may_be_documents=plan is None)
         if not site.kind:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
             first_problem = f"{problems[0]}. " if problems else ""
@@ -291,7 +295,7 @@ class SourceBuilder:
             )
         seen = sum(site.patterns.values())
         where = sorted(site.patterns, key=site.patterns.__getitem__, reverse=True)[:3]
-        plan = plan or SourcePlan("", preset=site.kind)
+        plan = plan or SourcePlan(preset=site.kind)
         count = f"{seen:,}" if site.complete else f"about {seen:,} or more"
         plan.found = f"{count} {site.kind}s at {', '.join(where)}"
         # Twice the items that were seen, rounded to a thousand.
@@ -306,23 +310,23 @@ class SourceBuilder:
         outcome.pages = {"all": site.fetched}
         return Draft(plan, source, outcome, not site.complete)
 
-    def _sample_site(self, wanted: str | None, *, may_be_manual: bool) -> SiteSurvey:
-        """Survey the site, and take it for a manual if its pages are mostly prose."""
+    def _sample_site(self, wanted: str | None, *, may_be_documents: bool) -> SiteSurvey:
+        """Survey the site, and take it for documentation if its pages are mostly prose."""
         is_prose: list[bool] = []  # for each page that was seen
 
         def kind_of(page: Page) -> str:
             if wanted == "document":
                 return wanted if read_preset(schema_of(wanted), page).records else "other"
             kind = page_kind(page)
-            is_prose.append(may_be_manual and is_document(page, kind))
+            is_prose.append(may_be_documents and is_document(page, kind))
             return kind if wanted in (None, kind) else "other"
 
-        blank = SourcePlan("", preset="document" if wanted == "document" else "product")
+        blank = SourcePlan(preset="document" if wanted == "document" else "product")
         source = self._load(blank, replace(self._options, examples=(), key=()))
         site = survey_site(source, self._settings, kind_of, progress=self._progress)
         is_mostly_prose = len(is_prose) > 1 and sum(is_prose) > len(is_prose) / 2
         if site.kind in (None, "article") and is_mostly_prose:
-            return self._sample_site("document", may_be_manual=False)
+            return self._sample_site("document", may_be_documents=False)
         return site
 
     def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:
@@ -366,6 +370,10 @@ def _link_field(draft: Draft) -> str:
     links = [name for name, spec in fields.items() if spec.datatype.is_address and not spec.many]
     by_preference = (*LINK_NAMES, *draft.plan.key, *links)
     return next((name for name in by_preference if name in links), "")
+
+
+def _lacks_details(record: Record) -> bool:
+    return not any(evidence.url for evidence in record.evidence.values())
 
 
 def _with_few_details(source: Source) -> Source:

@@ -17,7 +17,7 @@ from extraction_pipeline.sources import Field, expand_secrets
 class SourcePlan:
     """Hold the keys of a source file that is yet to be written, and notes for the user."""
 
-    found: str  # what the address is, in words
+    found: str = ""  # what the address is, in words for the user
     many: bool = False
     preset: str | None = None
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class SourcePlan:
     context: dict[str, str] = field(default_factory=dict)
     max_pages: int | None = None
     format: str = "html"
-    filled: list[str] = field(default_factory=list)  # the fields from which a key can be made
+    filled: list[str] = field(default_factory=list)  # the fields that no row leaves empty
     window: bool | None = None
     body: Any = None  # the POST body, with {page} or {cursor} put into it
     paginate: dict[str, int] = field(default_factory=dict)

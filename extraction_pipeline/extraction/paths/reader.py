@@ -12,7 +12,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from extraction_pipeline.common.records import Reading, Record, Repair, Values
+from extraction_pipeline.common.records import (
+    Reading,
+    Record,
+    Repair,
+    Values,
+    garbage_collection_paused,
+)
 from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
@@ -144,6 +150,7 @@ class PathReader:
                 numbers = {each for each in numbers if values[each] == record.values.get(name)}
         return numbers.pop() if len(numbers) == 1 else None
 
+    @garbage_collection_paused()
     def _read_page(self, pages: PageSet, url: str, known: Iterable[Values]) -> Reading:
         try:
             if not (page := pages.open(url)):

@@ -37,7 +37,6 @@ MAX_CELLS = 6_000_000
 MAX_SPANNED_COLUMNS = 100
 SAMPLE_ROWS = 50  # the leading rows in which to look for the heading
 MAX_TOTAL_LABEL_LENGTH = 20
-TOTAL_LABEL_COLUMNS = 2  # "Total" may stand in the second column, if the first is an empty code
 MAX_SUMMED_ROWS = 20_000  # above this, the sum is not checked and only a last row can be a total
 
 T = TypeVar("T")
@@ -152,7 +151,9 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     "Total" is also a company and a kind of eclipse, so the word alone is not enough.
     """
     label_columns: dict[int, int] = {}  # for each row that says "Total", the column that says it
-    for place, column in enumerate(columns[:TOTAL_LABEL_COLUMNS]):
+    # "Total" may also stand in the second column, beside an empty first cell.
+    searched = columns[:1] if columns and all(columns[0]) else columns[:2]
+    for place, column in enumerate(searched):
         words = {cell for cell in column if cell and not cell[-1].isdigit()}
         labels = set(filter(is_total_label, words))
         for number, cell in enumerate(column if labels else ()):
