@@ -7,6 +7,7 @@ import pytest
 from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction import Learned, PageSet, Reader, partial_reading
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
+from extraction_pipeline.extraction.presets.product.template_usage import TemplateUsage
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of
 
@@ -165,3 +166,12 @@ def test_selectors_read_all_of_a_list_that_goes_on_far_below():
     ]
     found, _ = read_by_selectors(FIELDS | {"tags": {"css": ".tag", "many": True}}, bodies)
     assert [each["tags"] for each in found] == [["Near"]] * 21 + [["Near", "Far"]] * 9
+
+
+@pytest.mark.parametrize(("count", "is_read"), [(7, False), (20, False), (0, True)])
+def test_an_unused_count_near_the_title_is_read_once_it_is_zero(count, is_read):
+    first, later = (Page(product(1, notice=f"{n} on the shelf").encode()) for n in (10, count))
+    usage = TemplateUsage()
+    usage.learn(first, read_preset(SCHEMA, first))
+    texts = [text.text for text in usage.excerpt(later).outline.texts]
+    assert (f"{count} on the shelf" in texts) is is_read

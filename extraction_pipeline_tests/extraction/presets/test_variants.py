@@ -99,3 +99,9 @@ def test_variants_that_the_key_cannot_tell_apart_stay_one_record():
 def test_a_last_variant_does_not_alter_a_record_that_is_keyed_by_name():
     page = product_page(declared([offer(10, sku="S", url="?variant=S")]))
     assert columns(read(page, many=True, key=["name"]), "url") == [(URL,)]
+
+
+def test_a_variant_of_a_nameless_group_does_not_hide_the_page_s_own_product():
+    other = {"@type": "Product", "name": "Mug", "isVariantOf": {"@type": "ProductGroup"}}
+    page = product_page(BUY, declared(offer("24.90"), sku="K-129") + json_ld(other))
+    assert values(page)["sku"] == "K-129"

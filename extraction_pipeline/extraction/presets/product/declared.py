@@ -100,7 +100,8 @@ def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
             families.setdefault(name, (syntax, groups[0], []))[2].append(item)
     # Drop each group's own entry. It is added again below, with its members. A group with one
     # member becomes that product, with the group's name, brand and image as defaults.
-    entries = [e for e in entries if markup.text(e[1], "@id", "productGroupID") not in families]
+    named = families.keys() - {""}
+    entries = [e for e in entries if markup.text(e[1], "@id", "productGroupID") not in named]
     for syntax, group, members in families.values():
         shared: Item = {name: group[name] for name in ("name", "brand", "image") if name in group}
         family = {**group, "@type": "ProductGroup", "hasVariant": members}

@@ -6,6 +6,7 @@ row of sharing links. An element is known by its *place*: its path from the root
 step is a tag with its id and first class. A place that the earlier pages lacked is always read.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -27,6 +28,7 @@ _LABELS = [
 _CONTEXT_LEVELS, _CONTEXT_TEXTS = 4, 12
 # A new notice or price counts if it stands within this many texts before or after the title.
 _TEXTS_BEFORE, _TEXTS_AFTER = 15, 45
+_NUMBER_ABOVE_ZERO = re.compile(r"[1-9][0-9]*")
 
 
 class TemplateUsage:
@@ -142,5 +144,5 @@ def _shows(image: Element, values: set[str]) -> bool:
 
 
 def _text_hash(node: LexborNode) -> int:
-    """Hash a node's text without the digits 1 to 9, so that "3 left" equals "5 left" but not 0."""
-    return hash(node.text(strip=True).encode(errors="replace").translate(None, b"123456789"))
+    """Hash a node's text so that "3 left" equals "10 left", but not "0 left"."""
+    return hash(_NUMBER_ABOVE_ZERO.sub("1", node.text(strip=True)))
