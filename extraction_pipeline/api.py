@@ -63,6 +63,7 @@ Options = TypeVar("Options", bound=BaseModel)
 # `extract_async` runs here. The event loop's own pool is small, and a caller's client needs it to
 # look up hosts.
 _workers = ThreadPoolExecutor(EXTRACTIONS_AT_ONCE, "extract")
+# Set by `extract_async`, so that the worker thread can reach the caller's event loop.
 _task: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
@@ -96,11 +97,13 @@ async def fetch_async(
     mode = ("always" if render else "never") if isinstance(render, bool) else render
     source = _source(options | {"render": mode})
     body = source.options.fetch.body
+    first_page_body = request_body(body, number=0, cursor=None)
     # The address may come from a page, so nothing in it is filled from the environment.
-    target = PageRequest(without_userinfo(url), address, body=request_body(body, 0, None))
+    target = PageRequest(without_userinfo(url), address, body=first_page_body)
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings.from_env()
         archive = Archive(scratch)
+        # With no schema, the test of whether a page has the wanted data answers None for "unknown".
         async with open_session(source, settings, archive, [target], lambda *_: None) as session:
             fetched = await session.fetch(target)
             if (page := fetched.page).outcome != "ok":
@@ -186,6 +189,8 @@ def extract(
     examples = [examples] if isinstance(examples, Mapping) else examples
     taught = [Example(url=url, values=dict(values)) for values in examples]
     decoded = None
+    # Fields cannot express every class, such as one with a dict in it. Such a class is read as
+    # stand-in fields, and `decoded` turns their values back into an instance.
     if isinstance(schema, type) and issubclass(schema, BaseModel) and not is_tabular(schema):
         encoding = record_encoding(schema)
         decoded = Decoded(schema, encoding.decode)
@@ -200,8 +205,9 @@ def extract(
         lexicon=declared.lexicon,
         field_names=declared.fields,
     )
-    if trouble := judge_content(page):
-        raise ExtractionError(f"No record was extracted: {trouble[1]}.")
+    if verdict := judge_content(page):
+        _, reason = verdict
+        raise ExtractionError(f"No record was extracted: {reason}.")
     llm_options = _options(LlmOptions, {} if llm is None else llm)
     markdown_options = _options(MarkdownOptions, markdown or {})
     store = None if cache is None else Cache(cache, declared, url)
@@ -225,6 +231,7 @@ def _extracted(
     reading: Reading, schema: Schema, decoded: Decoded | None, calls: list[LlmCall], *, many: bool
 ) -> Extracted:
     """Validate a reading's records, and add their evidence and the cost of the model's calls."""
+    # An empty result is valid only for a listing that was read in full.
     if not reading.records and not (many and reading.whole):
         raise _no_record(reading.problem, reading.rejections)
     records = with_context(schema, reading.records, context_record(schema), [])
@@ -234,6 +241,7 @@ def _extracted(
     # own schema, such rows are only reported as rejections.
     if many and schema.preset and values and not data:
         raise _no_record(reading.problem, dropped)
+    # A record that was dropped whole has a path such as "[2]", and its evidence goes with it.
     dropped_paths = {rejection.path for rejection in dropped}
     evidence = [each.evidence for n, each in enumerate(records) if f"[{n}]" not in dropped_paths]
     costs = [call.cost for call in calls if call.input_tokens]

@@ -3,6 +3,10 @@
 The `llm_records` step calls `audit` after the `ModelPass`. Suppose that a selector reads 30.00 and
 the model reads 24.00. That value is withheld, and the field is in doubt. If the next audit
 disagrees too, the field's selectors are learned anew from the model's answer.
+
+Here `model` is the `ModelPass`. Its `readings` are the pages' records so far, and its `answers` are
+the language model's own readings. `reader.usual` is the source's `SourceStatistics`, which lasts
+from visit to visit. Its `doubts` count, by field, the audits in a row that disagreed.
 """
 
 import random
@@ -35,8 +39,10 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
     usual = model.reader.usual
     with_records = (url for url in model.pages.urls if model.readings[url].records)
     unasked = [url for url in with_records if url not in model.answers]
+    # There is nothing to check if audits are off, or if every field is read by the model alone.
     if not (share and model.reader.asked.fields.keys() - model.reader.model_only):
         return
+    # A pause after a failure counts only visits with pages to audit, and a doubt overrides it.
     if usual.audit_pause and not usual.doubts:
         if unasked:
             usual.audit_pause -= 1
@@ -48,6 +54,8 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
             _audit_pages(model, urls, 1, unasked)
         if not model.stopped:
             usual.audited = [*usual.audited, template][-TEMPLATES_REMEMBERED:]
+    # The share does not apply with a preset, or if the model taught the selectors in this visit.
+    # Audits made above count towards it, and a fraction of an audit is carried to the next visit.
     if not (model.reader.has_preset or model.taught):
         usual.audits_owed += share * len(unasked)
     _audit_pages(model, unasked, max(0, int(usual.audits_owed) - len(model.audited)), unasked)
@@ -56,7 +64,10 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
 
 
 def _new_templates(model: ModelPass, urls: list[str]) -> dict[int, list[str]]:
-    """Group the first few pages by template, and return the templates that were never audited."""
+    """Group the first few pages by template, and return the templates that were never audited.
+
+    Data such as JSON or CSV, which is read by paths, is left out.
+    """
     found: dict[int, list[str]] = {}
     for url in urls[:PAGES_GROUPED]:
         page = model.pages.open(url)
@@ -98,8 +109,10 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     # The model found a value for these fields, which the selectors do not read.
     appeared = fields_with_values(answer) & reading.unread.keys()
     if answer.records and (confirmed or appeared) and (page := model.pages.open(url)):
+        # Learn from the answer, except for values that are disputed for the first time.
         lessons = [without_values(record, set(disputes) - confirmed) for record in answer.records]
         if reader.learn(page, lessons, model.pages, confirmed):
+            # `unseen` has the fields that the model never found, and is no longer asked for.
             reader.usual.unseen -= appeared
             reader.usual.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
             return True

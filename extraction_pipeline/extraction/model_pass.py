@@ -3,6 +3,11 @@
 The `llm_records` step and `extract` run a `ModelPass`. Given 500 pages of one new template, it asks
 the model about the first page, learns selectors from the answer, and reads the other 499 by those.
 Only if the selectors cannot take over does it send more pages, in growing batches.
+
+The `Reader` reads pages without the model. Its `asked` is the schema for the model, and its
+`model_only` fields are those that no selector can read. Its `usual` lasts from visit to visit:
+`usual.unseen` has the fields that the model did not find, for which no page is sent. A reading is
+`whole` if it has all of its page's records, and its `unread` fields were not extracted.
 """
 
 import re
@@ -121,6 +126,7 @@ class ModelPass:
     def recall(self) -> None:
         """Complete the readings that need no more than the model's earlier answers."""
         schema, earlier = self.reader.asked, self._earlier
+        # `usual.answers` has the URLs for which an answer of an earlier visit is stored.
         for url in filter(self.reader.usual.answers.__contains__, self._waiting()):
             with suppress(PipelineError):  # `ask` will hit the same error and report it
                 if earlier and (page := self.pages.open(url)):
@@ -172,7 +178,12 @@ class ModelPass:
         unseen -= self._seen
 
     def _learn_from(self, batch: list[str]) -> bool:
-        """Learn selectors from the answers for these pages. Return True if any was learned."""
+        """Learn selectors from the answers for these pages. Return True if any was learned.
+
+        A page can teach if the model found records on it, and our own reading is incomplete or
+        lacks a field that the model has found and a selector could read. If no selector can be
+        derived from the values, the model is asked to propose some.
+        """
         learnable = self._seen - self.reader.model_only - self.reader.from_context
         teachers = [
             url
@@ -231,9 +242,11 @@ class ModelPass:
         for url in self._waiting():
             self.answers[url] = Reading(url, problem=self.stopped)
         if not self.stopped:
+            # Every page has had its turn, so one miss is enough for a field that no answer has.
             self._give_up_on(1)
         for url, answer in self.answers.items():
             reading = combine(self.reader.schema, self.readings[url], answer)
+            # The model gave nothing now, so keep what it said before of the unchanged records.
             if not answer.records and url in self._recalled:
                 recalled = replace(self._recalled[url], problem=answer.problem)
                 reading = combine(self.reader.schema, reading, recalled)
@@ -243,7 +256,11 @@ class ModelPass:
 
 
 def layout_of(page: Page) -> set[int]:
-    """Return a digest of each kind of element that a page has, and of each label in its tables."""
+    """Return a digest of each kind of element that a page has, and of each label in its tables.
+
+    A kind is a parent's tag, a tag and a first class. Digits are ignored, so that the classes
+    "post-12" and "post-13" are alike.
+    """
     kinds = set()
     for element in page.outline.elements[1:] if page.kind == "html" else ():
         label = page.outline.text_of(element) if element.tag in ("th", "dt") else ""

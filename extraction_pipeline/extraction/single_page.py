@@ -4,6 +4,11 @@ With `extract(..., cache=PATH)`, the first page of a site goes to the model, and
 are learned from its answer are saved at PATH. Later calls, in any thread or process, read by those
 selectors and repair them. While one call is learning, the others wait for it rather than all asking
 the model.
+
+`reader.usual` is the part of `SiteState.learned` that holds statistics, so a change to it is saved
+with the site. Its `unseen` fields are those that the model did not find, and is no longer asked
+for. A "search" is asking for them again. A reader's "main" role means a page that is not a detail
+page.
 """
 
 import hashlib
@@ -131,6 +136,7 @@ def read_with_cache(
     attempt = _Attempt(page, schema, cache)
     if extractor and attempt.may_teach:
         with cache.lock():
+            # Another call may have learned the site while we waited for the lock.
             if cache.site() != attempt.before:
                 attempt = _Attempt(page, schema, cache)
             if attempt.may_teach:
@@ -166,7 +172,12 @@ class _Attempt:
 
     @property
     def may_teach(self) -> bool:
-        """Return True if the model's answer for this page could spare other pages a call."""
+        """Return True if the model's answer for this page could spare other pages a call.
+
+        The reading must be incomplete, or lack a field for which a selector may yet be learned.
+        That excludes fields that the model did not find, that only it can read, or for which its
+        selectors have failed (`unlearnable`).
+        """
         reading, reader = self._readings[self._page.url], self._reader
         settled = reader.usual.unseen | reader.model_only | reader.usual.unlearnable.keys()
         has_gaps = not reading.whole or bool(reading.unread.keys() - settled)
@@ -183,6 +194,8 @@ class _Attempt:
     def finish(self, extractor: LlmExtractor | None) -> Reading:
         """Ask the model if need be, save the page's state, and return the reading."""
         reader, site, url = self._reader, self.site, self._page.url
+        # The model's stored answers belong to this page. They are lent to the site's statistics,
+        # where `ModelPass` looks for them, and taken out again below.
         reader.usual.answers = self._known.answers
         if extractor:
             earlier = Answers(self._cache.archive, reader.usual.answers) if url else None
@@ -199,7 +212,9 @@ class _Attempt:
             known = combine(reader.schema, reading, Reading(url, self._known.records)).records
             self._cache.save_page(PageState(known, reader.usual.answers))
         reader.remember()
+        # Calls are not visits, so `_search_if_due` decides when to look again, and not this count.
         reader.usual.answers, reader.usual.visits_without_looking = {}, 0
+        # Keep the new examples once the selectors have learned from all of them.
         if not reader.wanted_examples():
             site.examples += [example.model_dump(mode="json") for example in self._examples]
         reading.unread |= dict.fromkeys(reading.unread.keys() & reader.usual.unseen, NOT_FOUND)

@@ -78,6 +78,10 @@ def record_spans(children: list[Child], lines: list[MarkdownLine]) -> list[Span]
 
 
 def _records_among(siblings: list[Child]) -> list[Child]:
+    """Return those of some siblings with one tag that look like records.
+
+    List items and rows always do. Others must be three or more, or two with the same first class.
+    """
     if siblings[0].tag in ("li", "tr"):
         return siblings
     if len(siblings) == 1 or (
@@ -104,6 +108,7 @@ def html_blocks(
     start = 0
     while start < len(lines):
         stop = outermost.get(start) or _end_of_section(lines, start, outermost)
+        # Set a block of several lines apart by blank lines, unless it is in a list or a quote.
         if stop - start > 1 and not lines[start].prefix:
             lines[start].gap = True
             if stop < len(lines):
@@ -111,7 +116,9 @@ def html_blocks(
         text = "\n".join("\n" * line.gap + line.prefix + line.text for line in lines[start:stop])
         text = text if start else text.lstrip("\n")
         elements = _element_indexes(lines[start:stop], outline) if outline else []
-        blocks.append(Block(text, lines[start].header, tuple(elements[-text.count("\n") - 1 :])))
+        # Count from the end, since the first block has lost its leading blank line.
+        rows = text.count("\n") + 1
+        blocks.append(Block(text, lines[start].header, tuple(elements[-rows:])))
         start = stop
     return blocks
 
@@ -146,7 +153,12 @@ def _end_of_section(lines: list[MarkdownLine], start: int, record_starts: dict[i
 
 
 def text_blocks(text: str) -> list[Block]:
-    """Split Markdown or plain text into short sections, list items and rows, unchanged."""
+    """Split Markdown or plain text into short sections, list items and rows, unchanged.
+
+    A block starts at a heading, at a table's row, or when the last one has grown too long. Outside
+    a block that opens with a heading, each list item and paragraph starts one too. The rule under a
+    table's head stays with that head.
+    """
     lines = text.split("\n")
     groups: list[list[str]] = []
     headers: list[str] = []

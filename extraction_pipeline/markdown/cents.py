@@ -2,6 +2,9 @@
 
 The writer calls this for each text that matches `CENTS`. It is stricter than the joining of amounts
 in `page/content/`, because it sees every number on the page, and not only sums of money.
+
+`pieces` are the texts of the line so far. Between them stand invisible marks for the edges of
+elements and of strikethrough (see `line_text.py`), which are skipped here.
 """
 
 import re
@@ -21,8 +24,9 @@ _SIGNS = tuple("$€£¥₹")
 _MARKS = EDGE + SOFT_EDGE + STRIKE_START + STRIKE_END
 _MARK_RUNS = re.compile(f"[{_MARKS}]+")
 _GAP = f"[\\s{_MARKS}]*+"
-# The end of a line such as "1.299", "12," or "12 €".
+# The end of a line such as "1.299", "12," or "12 €". The groups are the number and the separator.
 _WHOLE_UNITS = re.compile(f"{WHOLE_UNITS}{_GAP}([.,€])?{_GAP}$")
+# Punctuation, or a word of four or more small letters, such as " rows".
 _SENTENCE_GOES_ON = re.compile(r"[.,;)]|\s+[a-z]{4}")
 _LOOK_BACK = 24  # pieces of the line
 
@@ -36,6 +40,7 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     whole = _WHOLE_UNITS.search(tail, max(len(tail) - 80, 0))
     if not whole:
         return None
+    # `between` is the visible text from the number to the cents, and `before` precedes the number.
     between = _MARK_RUNS.sub("", tail[whole.end(1) :] + cents[0]).partition(cents[2])[0]
     touching = not between.strip(".,")
     before = _MARK_RUNS.sub("", tail[: whole.start()]).rstrip()
@@ -48,6 +53,7 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     if not has_point and whole[1] in ("2", "10") and _is_inside_a_sentence(node, before):
         return None  # "up to 2³² rows"
     rest = cents[3] or ("€" if mark == "€" else "")
+    # The decimal mark and the cents, such as ",99". `with_cents` picks a mark if the page has none.
     ending = mark + cents[2] if mark in (".", ",") else with_cents(whole[1], cents[2])[-3:]
     # Cut whatever follows the whole units off the line, and put the cents there.
     surplus = len(tail) - whole.end(1)
@@ -78,6 +84,11 @@ def _is_inside_a_sentence(node: LexborNode, before: str) -> bool:
 
 
 def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:
+    """Return True if the markup around two digits sets them as cents.
+
+    Raised digits and a class such as "cents" count. <small> and a class such as "price" count only
+    if the digits touch a number with a currency sign before it.
+    """
     around = filter(None, (node.parent, node.parent and node.parent.parent))
     follows_sign = touching and before.endswith(_SIGNS)
     is_power = before.endswith(("×", "x"))  # 6 × 10²³

@@ -11,7 +11,9 @@ from extraction_pipeline.page import Page, Region, hides_content, is_hidden
 from extraction_pipeline.page.dom.elements import is_named, names_in
 
 _PANEL_OPENERS = "[aria-controls]:not([aria-haspopup]), a[role=tab][href^='#']"
-# A hidden element with one of these tags, roles or class names is no panel of content.
+# A hidden element with one of these tags, roles or class names is no panel of content. The last are
+# patterns of the lexicon, for related items ("shelf"), a site's header, basket or filters
+# ("furniture"), dialogs and menus.
 _OTHER_TAGS = ("dialog", "nav", "script", "style", "template")
 _OTHER_ROLES = ("alertdialog", "dialog", "listbox", "menu", "navigation")
 _NAMES_OF_OTHER_MATTER = ("shelf_markup", "furniture_markup", "dialog_markup", "menu_markup")
@@ -78,7 +80,9 @@ def _holds_content(panel: LexborNode) -> bool:
 def is_document_section(element: LexborNode) -> bool:
     """Return True for real content whose markup only looks like a banner or sidebar.
 
-    An example is the section with id="cookies" in a privacy policy.
+    An example is the section with id="cookies" in a privacy policy. It must have no landmark tag,
+    role or form control, and few links. It must also be inside an <article>, <main> or <section>,
+    or be longer than a notice, or hold a heading, a <pre> or a table's head.
     """
     if element.tag in _LANDMARK_TAGS or element.attrs.get("role") or element.css_first(_CONTROLS):
         return False

@@ -63,9 +63,9 @@ def _continues_paragraph(previous: str, line: str) -> bool:
 class _Line(NamedTuple):
     text: str
     page: int
-    top: float
-    right: float
-    size: float
+    top: float  # in points from the page's top
+    right: float  # where it ends, in points from the page's left edge
+    size: float  # of its type, in points
 
 
 @lru_cache(maxsize=4)
@@ -76,6 +76,7 @@ def pdf_markdown(body: bytes) -> str:
     pages: list[list[_Line]] = []
     with pdfplumber.open(io.BytesIO(body)) as pdf:
         for number, page in enumerate(pdf.pages):
+            # A gap of over 0.15 times the type's size separates two words.
             found = page.dedupe_chars().extract_text_lines(x_tolerance_ratio=0.15)
             pages.append([line for each in found if (line := _line(each, number)).text])
             page.close()
@@ -124,6 +125,12 @@ def _paragraphs(lines: list[_Line]) -> list[str]:
 
 
 def _opens_paragraph(previous: _Line, line: _Line, step: float, right: float) -> bool:
+    """Return True if a line of a PDF starts a new paragraph.
+
+    A change of type size or a list marker always does. A new page does if a sentence has ended.
+    Within a page, a wide gap does. So does a short line before it, unless its sentence runs on in
+    lower case. `step` is the usual line spacing, and `right` is where the longest line ends.
+    """
     if abs(line.size - previous.size) > 0.5 or _OPENS_ITEM.match(line.text):
         return True
     has_ended = bool(_SENTENCE_END.search(previous.text))

@@ -54,7 +54,9 @@ class ElementTraits(Struct, frozen=True, gc=False):
     display: Display
     first_class: str = ""
     struck: bool = False
-    edge: str = EDGE  # the placeholder that is written at both of its ends
+    # The placeholder that is written at both ends of an inline element, and may become a space.
+    # SOFT_EDGE is for emphasis, which may stand inside a word.
+    edge: str = EDGE
     spaced: bool = False  # has blank lines around it
     has_syntax: bool = False  # such as the "- " of a list item
     may_be_left_out: bool = False  # its tag or class suggests a menu or the like

@@ -18,6 +18,7 @@ from extraction_pipeline.page import Item, Page
 FACTS_HEADING = "## Metadata (not shown to visitors, and may be out of date)"
 MAX_CHARACTERS = 2_000
 MAX_VALUE_CHARACTERS = 200
+# Offers or variants beyond this many are left out. Any other list that is longer is left out whole.
 MAX_ITEMS = 8
 MAX_DEPTH = 4
 
@@ -102,6 +103,7 @@ def _text(value: Any, depth: int) -> str:
         return ", ".join(filter(None, texts))
     if isinstance(value, dict):
         facts = _describe(value, depth + 1)
+        # An object with only a name is written as that name: "brand: Acme".
         only_name = facts.startswith("name: ") and "; " not in facts
         return facts.removeprefix("name: ") if only_name or not facts else f"({facts})"
     text = _VOCABULARY.sub("", str(value))

@@ -35,6 +35,7 @@ def escape(text: str) -> str:
 
 
 def _escaped(match: re.Match[str]) -> str:
+    """Put a backslash before a character of syntax, and drop one of our placeholders."""
     return f"\\{match[0]}" if match[0].isascii() else ""
 
 
@@ -54,6 +55,8 @@ def finish_line(pieces: list[str]) -> str:
     if text.isascii():  # so it has no placeholders
         return clean_text(text)
     if STRIKE_END in text:
+        # Neighbouring struck texts become one. Two edges then set it apart from the text beside it,
+        # as if it were an element beside another.
         text = _STRIKES_MEET.sub(r"\1", text)
         apart = EDGE * 2
         text = text.replace(STRIKE_START, f"{apart}~~").replace(STRIKE_END, f"~~{apart}")
@@ -63,7 +66,13 @@ def finish_line(pieces: list[str]) -> str:
 
 
 def _separator(edges: re.Match[str]) -> str:
-    """Return a space, or nothing, to put between two texts that touch in the markup."""
+    """Return a space, or nothing, to put between two texts that touch in the markup.
+
+    `edges` is the run of placeholders between them. With only soft edges, as in `<b>K</b>ettle`,
+    they are joined unless two numbers would merge. One hard edge, as in `Ket<span>tle</span>`, may
+    still be inside a word. Two or more, as between two <span>s, give a space except at a bracket or
+    punctuation.
+    """
     text, start = edges.string, edges.start()
     left, right = text[start - 1], text[edges.end()]
     hard_edges = edges[0].count(EDGE)
@@ -79,7 +88,8 @@ def _separator(edges: re.Match[str]) -> str:
         return " "  # or the link would become an image
     if not hard_edges or left in "([" or right in ".,;:!?)%]":
         return ""
-    # An apostrophe, a hyphen or a quotation mark belongs to the word that it touches.
+    # An apostrophe, a hyphen or a quotation mark belongs to the word that it touches. A digit on
+    # the right stays apart, except as the exponent after "^".
     is_joined = (left in _JOINERS or right in _JOINERS) and (left == "^" or not right.isdigit())
     in_a_word = left.isalpha() and right.isalpha() and not right.isupper()
     return "" if hard_edges == 1 and (is_joined or in_a_word) else " "

@@ -26,6 +26,7 @@ def markdown_link_target(href: str | None, base_url: str, clean: bool) -> str | 
     if not href or href.startswith("#"):
         return None
     url = resolve_url(href, base_url)
+    # A relative address stays as it is if there is no web address to resolve it against.
     if url is None and not _SCHEME.match(href) and not base_url.startswith("http"):
         url = href
     elif url is None or not url.startswith(("http:", "https:", "mailto:", "tel:")):

@@ -58,6 +58,8 @@ class MarkdownTable:
         names = grid.pop(0) if has_header else []
         header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
         end = lines[start - 1].end if start else 0
+        # `nodes` has the node of each row's first text. If the first row became the head, the loop
+        # skips its node.
         made = [MarkdownLine(header, end, gap=True, node=nodes[0])]
         for texts, node in zip(grid, nodes[len(rows) - len(grid) :], strict=True):
             text = _row(texts)
@@ -68,7 +70,12 @@ class MarkdownTable:
 
 
 def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
-    """Lay out the cells' texts, repeating a cell in each row that it spans."""
+    """Lay out the cells' texts, repeating a cell in each row that it spans.
+
+    Once a row's repeated texts pass MAX_REPEATED_CHARACTERS, further ones are left empty.
+    """
+    # Each text carries the number of the row in which its cell starts. `place_cells` gives None for
+    # a position that no text fills.
     spanning = (
         [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
         for number, row in enumerate(rows)

@@ -50,7 +50,9 @@ class ConversionOptions(NamedTuple):
     main_content: bool = False
     clean_urls: bool = True
     header_footer: bool = False
-    is_prose: bool = False  # the page is a document with no prices, and no text of it may be lost
+    # The page is a document, such as a policy. Raised digits are then exponents and not cents,
+    # sections that only look like banners stay, and pagers, short footers and permalinks go.
+    is_prose: bool = False
 
 
 class _Open(Struct, gc=False):
@@ -75,7 +77,7 @@ class DomWalker:
         self._writer = MarkdownWriter(joins_cents=not options.is_prose)
         self._footer_and_pager_ids = footer_and_pager_ids(page) if options.is_prose else set()
         self._records: list[Span] = []
-        self._blocks: list[_Open] = []
+        self._blocks: list[_Open] = []  # the open block elements, outermost first
         self._tables: list[MarkdownTable] = []
         self._targets: dict[str | None, str | None] = {}
 
@@ -97,6 +99,7 @@ class DomWalker:
                     node = child
                     continue
                 self._leave(opened)
+            # With no ancestors this is the root, whose siblings are not walked.
             node = node.next if ancestors else None
             while node is None and ancestors:
                 opened = ancestors.pop()
@@ -109,6 +112,7 @@ class DomWalker:
         """Start an element, and return None if there is nothing more to read in it."""
         attributes, writer = node.attributes, self._writer
         traits = traits_of(node, attributes)
+        # A hidden tab or panel that one click opens is written like a plain <div>.
         if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
             traits = ElementTraits("div", _BLOCK)
         if self._options.is_prose and self._is_no_part_of_document(node, traits.tag):
@@ -141,7 +145,7 @@ class DomWalker:
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
         else:
-            writer.node = None
+            writer.node = None  # the line is still empty, so its first node is yet to come
         name, role = attributes.get("id"), attributes.get("role")
         is_named_as_region = (name or role) and may_open_a_region("", name or "", role)
         if (traits.may_be_left_out or is_named_as_region) and self._is_left_out(node, attributes):
@@ -167,6 +171,7 @@ class DomWalker:
             names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
             return self._options.main_content or "breadcrumb" not in names
         if region is Region.DIALOG:
+            # One that is a dialog only by its class name stays, unless it is marked as hidden.
             is_dialog = node.tag == "dialog" or "role" in attributes
             return attributes.get("aria-hidden") == "true" or (
                 is_dialog and "open" not in attributes
@@ -217,11 +222,14 @@ class DomWalker:
         elif tag in HEADINGS:
             writer.heading = 0
         elif tag in ("td", "th") and self._tables and self._tables[-1].rows:
+            # The last open block is the cell's row, and the one before it is the row's parent.
             is_head = tag == "th" or self._blocks[-2].traits.tag == "thead"
             columns, rows = (span_count(opened.attributes.get(n)) for n in ("colspan", "rowspan"))
             cell = CellLines(Span(opened.start, len(writer.lines)), is_head, columns, rows)
             self._tables[-1].rows[-1].append(cell)
         elif tag == "table" and self._tables.pop().collapse(writer.lines):
+            # The cells' lines became rows, so the spans noted inside the table are void. A table
+            # around this one must be a layout, since pipe tables cannot nest.
             del self._records[opened.first_record :]
             opened.children.clear()
             if self._tables:

@@ -48,15 +48,18 @@ class MarkdownWriter:
         pieces = self.pieces
         if self.node is None:
             self.node = node
+        # Cents may belong to the end of this line or, if it is empty, to the line before.
         cents = CENTS.fullmatch(text) if self._joins_cents else None
         if cents and not pieces and self.lines and join_cents_to_line(self.lines[-1], cents, node):
             self.node = None
             return
         if cents and (rest := join_cents(pieces, cents, node)) is not None:
+            # Joining may have removed pieces. What is left to write is a currency and a space.
             self._link_start = min(self._link_start, len(pieces))
             text = f" {rest}" if rest else ""
             text += " " * cents[0][-1].isspace()
         last = self._last_character
+        # Two nodes may make syntax together, as "]" and "(" do, which `escape` cannot see.
         if last in "<]~" and pieces and completes_syntax(last, text):
             pieces.append(" ")
         self._last_character = text[-1:] or " "
@@ -149,6 +152,7 @@ class MarkdownWriter:
         self._indents.pop()
 
     def _add(self, text: str) -> None:
+        """Append a finished line, with the markers of the lists and quotes that it is in."""
         prefix = ""
         if self._indents:
             shown = self._indents[:MAX_INDENTS]
@@ -164,4 +168,5 @@ class MarkdownWriter:
 
 
 def _escape_brackets(text: str) -> str:
+    """Put a backslash before each square bracket that is not yet escaped."""
     return _BRACKET.sub(lambda match: match[0] if len(match[0]) == 2 else f"\\{match[0]}", text)

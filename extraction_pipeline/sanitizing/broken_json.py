@@ -12,7 +12,7 @@ from extraction_pipeline.errors import ExtractionError
 
 MAX_DEPTH = 100
 MAX_REPAIR_LENGTH = 1_000_000
-MAX_UNQUOTED_KEYS = 1_000  # in one record
+MAX_UNQUOTED_KEYS = 1_000  # in one piece of text that is given to the repair library
 # The repair library takes quadratic time on some faults, so long lists are mended item by item.
 _REPAIRED_AT_ONCE = 4_000
 
@@ -60,7 +60,7 @@ def read_json(text: str) -> Repaired:
     if not closers and _NEXT_OBJECT.match(text, end):  # JSON Lines, or a list without brackets
         text = f"[{text}"
         end, closers = _complete_part(text)
-        unclosed = closers[:-1]
+        unclosed = closers[:-1]  # the bracket that we added is no sign of a cut
     value = _decode(text[:end] + closers)
     return Repaired(value, bool(unclosed), text[end:].strip(" ,\n") if unclosed else "")
 
@@ -70,6 +70,7 @@ def _from_opening(text: str) -> str:
     if thinking := _THINKING.match(text):
         text = text[thinking.end() :]
     opening, fence = _OPENING.search(text), _FENCE.search(text)
+    # A fence counts unless the text starts with JSON, in which case it is inside a string.
     if fence and not (opening and opening.start() == len(text) - len(text.lstrip())):
         fenced, closing, _ = text[fence.end() :].rpartition("\n```")
         return fenced + "\n" if closing else text[fence.end() :]
@@ -100,6 +101,8 @@ def _complete_part(text: str) -> tuple[int, str]:
                 return token.end(), ""
         elif token["text"]:
             before = text[max(end, token.start() - 80) : token.start()]
+            # A string is a value in a list or after a colon. Otherwise it is a key, which ends
+            # nothing.
             is_value = open_brackets[-1] == "]" or before.rstrip().endswith(":")
             closed = token["closed"] or mark[0] == "'"
             # An unescaped quote, as in 27" screen, makes complete JSON look cut off. Treat it as
@@ -128,6 +131,8 @@ def _with_repaired_items(text: str) -> str:
     """Return the text with each object of its outermost lists repaired separately."""
     parts: list[str] = []
     open_brackets: list[str] = []
+    # `copied` is how much of the text is in `parts`. `start` is where the current object begins,
+    # and `item_depth` is how many brackets are open around it, or 0 between objects.
     copied = start = item_depth = 0
     for token in _TOKEN.finditer(text):
         mark = token[0]

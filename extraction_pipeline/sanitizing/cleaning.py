@@ -115,6 +115,10 @@ class Cleaner:
         return values
 
     def _clean_member(self, name: str, field: Field, raw: Mapping[str, Any], path: str) -> Values:
+        """Return a field's value by column. A price also has a currency column.
+
+        The currency may come from the price's own text, or from that column of `raw`.
+        """
         value, currency = self._clean_value(field, raw[name], path)
         if not field.datatype.is_money:
             return {name: value}
@@ -133,6 +137,7 @@ class Cleaner:
         items = list(raw) if isinstance(raw, list | tuple) else [raw]
         if field.many:
             return self._clean_list(field, items, path)
+        # A list of one is accepted for a single value.
         return self._clean_item(field, items[0] if len(items) == 1 else raw, path)
 
     def _clean_list(self, field: Field, items: list[Any], path: str) -> ParsedValue:
@@ -163,6 +168,7 @@ class Cleaner:
         for name, value in raw.items():
             if name in fields or is_blank(value):
                 continue
+            # A price's currency column, such as `price_currency`, counts as declared.
             price = fields.get(str(name).removesuffix(currency_column("")))
             if not price or not price.datatype.is_money:
                 self.drops.add(child_path(path, shown(name)), value, "is not a declared field")

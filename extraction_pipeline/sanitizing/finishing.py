@@ -3,6 +3,8 @@
 The `sanitized_records` step calls `finish_records`. A key stays the same from visit to visit and is
 easy to type: with `key: [sku, size]`, the values "K-129" and "XL" give "k-129 | xl". Records with
 one key are merged if they agree, and are otherwise rejected without counting as removed.
+
+A canonical value is one that is already parsed into its stored form, such as "24.90" for a price.
 """
 
 import json
@@ -44,6 +46,7 @@ class Finished(NamedTuple):
 
 def finish_records(schema: Schema, records: list[Record]) -> Finished:
     """Check and key records whose values are canonical. Only their `key` is set in place."""
+    # `pack_finished` has already keyed and checked these records under the same schema.
     if isinstance(records, PackedRecords) and records.finished_for == schema.fingerprint:
         return Finished(records, [], set(), [])
     drops, refused = Drops(), list[Record]()
@@ -140,6 +143,7 @@ def _key_text(field: Field, value: Any) -> str:
         return json.dumps(sorted(_key_text(field, item) for item in value), ensure_ascii=False)
     if type(value) is int:
         return str(value)
+    # The float 5.0 gives the same key as the integer 5.
     return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")
 
 
@@ -151,6 +155,7 @@ def _merge_duplicates(schema: Schema, records: list[Record]) -> Record:
     merged = Record(records[0].url, {}, key=records[0].key)
     merged.traits = next((each.traits for each in records if each.traits), None)
     links = _links_that_may_differ(schema, records)
+    # Of links that may differ the first is kept, and this order makes that the shortest.
     for record in sorted(
         records, key=lambda each: [_shortest_link_key(each, name) for name in links]
     ):
@@ -185,11 +190,15 @@ def _shortest_link_key(record: Record, name: str) -> tuple[int, str]:
 
 
 def _outranks(schema: Schema, name: str, value: Any, kept: Any) -> bool:
-    """Return True if `value` should replace `kept`. Raise InvalidValue if they conflict."""
+    """Return True if `value` should replace `kept`. Raise InvalidValue if they conflict.
+
+    Different values are no conflict if they are two names of one currency, two spellings of a part
+    of the key, or texts that differ only in such things as case and spacing.
+    """
     if value is None or value == kept:
         return False
     field = schema.fields.get(name)
-    if field is None:
+    if field is None:  # the only columns that are no fields are the currencies of prices
         if same_currency(value, kept):
             return bool(value.isupper())  # "CAD" says more than "$"
     elif name in schema.key or (
@@ -243,6 +252,7 @@ class _QuickCheck:
 
     def __init__(self, schema: Schema) -> None:
         fields = schema.fields.items()
+        # A user's class or a nested object always needs the full check, so no such record passes.
         self._applies = not schema.model and not any(field.fields for _, field in fields)
         self._required = [name for name, field in fields if field.required]
         self._constrained = [(name, field) for name, field in fields if has_constraints(field)]

@@ -1,6 +1,9 @@
 """Detect text that stands where a value should be, such as `{{ title }}` or `undefined`.
 
 A page shows such text when its script has failed. A visit holds back a change to such a value.
+
+Two patterns of the lexicon find it. "unfilled_template" matches syntax such as `{{ title }}` and
+`[object Object]`, and "stand_in" matches words such as "undefined", "null" and "loading".
 """
 
 import re
@@ -16,7 +19,7 @@ _WORD = re.compile(r"\w")
 
 def is_placeholder(text: str) -> bool:
     """Return True if the text has placeholders and no other words."""
-    is_code = text.isalnum() and not text.isalpha()
+    is_code = text.isalnum() and not text.isalpha()  # such as "K129" or "42"
     if is_code or len(text) > LONGEST:
         return False
     return _is_only_placeholders(text.lower())

@@ -64,6 +64,8 @@ def sanitize(
     cleaner = _JsonCleaner(Drops(url), Locale(language=language, base_url=url))
     if isinstance(raw, str | bytes):
         raw = _decoded(raw, cleaner.drops)
+    # A class that fields cannot express, such as one with a dict in it, is cleaned by its
+    # annotations.
     if isinstance(schema, type) and issubclass(schema, BaseModel) and not is_tabular(schema):
         build = partial(Recovery(cleaner.drops, cleaner.read_scalar).instance, schema)
         return _sanitized(build, raw, cleaner.drops, is_one=_takes_a_list(schema))
@@ -86,6 +88,7 @@ def sanitize_canonical(
 
 
 def _takes_a_list(annotation: Any) -> bool:
+    """Return True for a class whose one instance is made from a list, as `RootModel[list]` is."""
     structure, parts, _ = layer_of(annotation)
     if structure in ("wrapper", "union"):
         return any(map(_takes_a_list, parts))
@@ -134,6 +137,7 @@ def _sanitized(
 
 
 def _record(schema: Schema, cleaner: Cleaner, raw: object, path: str) -> Any:
+    """Clean one record into a dict or, if the schema has a user's class, an instance of it."""
     if not schema.model:
         return python_values(schema.fields, cleaner.clean_object(schema.fields, raw, path))
     values = cleaner.clean_object(schema.fields, by_field_names(schema.model, raw), path)

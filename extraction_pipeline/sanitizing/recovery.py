@@ -4,6 +4,10 @@ Pydantic refuses a whole object for one bad value. Given `sizes: list[int]` and 
 `Recovery` keeps `[1, 3]` and records a rejection for `sizes[1]`. It walks type annotations, and so
 handles what a source's fields cannot express, such as maps, unions and the class's own validators.
 `cleaning.py` does the same job for fields.
+
+`layer_of` describes the outside of an annotation: its structure, the annotations inside it
+(`parts`), and its fields (`members`) if it is a "record", such as a Pydantic class or a dataclass.
+A "wrapper" is `Annotated`, a root model or an alias, and a "tuple" has a fixed length.
 """
 
 from collections.abc import Callable, Mapping
@@ -52,7 +56,7 @@ class Recovery:
         self._drops, self._read = drops, read
         self._adapters: dict[tuple[str, Any], Any] = {}
         self._fields: dict[Any, Field] = {}
-        self._tried: dict[tuple[str, int], _Outcome] = {}
+        self._tried: dict[tuple[str, int], _Outcome] = {}  # the cache of `_outcome`
 
     def instance(self, annotation: Any, raw: object, path: str = "") -> Any:
         """Build an instance from the valid parts of `raw`, or raise InvalidValue."""
@@ -84,7 +88,7 @@ class Recovery:
                 for number, item in enumerate(raw)
                 for kept in self._clean_or_drop(parts[0], item, child_path(path, number))
             ]
-        elif structure == "list" and not is_blank(raw):
+        elif structure == "list" and not is_blank(raw):  # a lone value becomes a list of one
             raw = [self._valid_parts(parts[0], raw, path)]
         elif structure == "tuple" and isinstance(raw, list | tuple) and len(raw) == len(parts):
             raw = [self._or_null(parts[n], v, child_path(path, n)) for n, v in enumerate(raw)]
@@ -97,6 +101,7 @@ class Recovery:
         try:
             return [self._valid_parts(annotation, raw, path)]
         except InvalidValue as error:
+            # One rejection of the whole value replaces those of its parts.
             del self._drops.rejections[noted:]
             self._drops.add(path, raw, str(error))
             return []
@@ -135,7 +140,8 @@ class Recovery:
         """Clean the members of a record, then drop those that the class's validators reject."""
         rest, kept = dict(raw), {}
         for name, info in members.items():
-            value = rest.pop(next((s for s in spellings(name, info) if s in rest), name), None)
+            given_as = next((s for s in spellings(name, info) if s in rest), name)
+            value = rest.pop(given_as, None)
             if info.is_required() or not is_blank(value):
                 kept[name] = value
         for name in self._to_clean(kind, kept):
@@ -176,7 +182,10 @@ class Recovery:
     def _drop_refused(
         self, kind: Any, members: Mapping[str, FieldInfo], kept: dict[str, Any], path: str
     ) -> None:
-        """Drop members until the class's own validators accept the rest, or raise InvalidValue."""
+        """Drop members until the class's own validators accept the rest, or raise InvalidValue.
+
+        A required member that may be None is set to None instead.
+        """
         while True:
             try:
                 self._validated(kind, kept)
@@ -185,6 +194,7 @@ class Recovery:
                 is_required = name in members and members[name].is_required()
                 if is_required and not self._accepts(members[name].rebuild_annotation(), None):
                     raise InvalidValue(f"the required field `{name}`: {error}") from None
+                # The error is about the whole record, or about a member that is already gone.
                 if kept.get(name) is None:
                     raise
                 self._drops.add(child_path(path, name), kept.pop(name), str(error))

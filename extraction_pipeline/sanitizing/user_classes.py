@@ -39,6 +39,7 @@ def validated_values(
     """Return canonical values as the class's validators leave them, or raise InvalidValue."""
     noted = len(drops.rejections)
     instance = instance_of(model, fields, values, drops)
+    # Remove what the class has just rejected, and with a price its currency.
     if dropped := {rejection.path for rejection in drops.rejections[noted:]}:
         values = _without(values, dropped | set(map(currency_column, dropped)), "")
     return _canonical_values(fields, instance, values)
@@ -77,6 +78,7 @@ def _canonical_values(fields: Mapping[str, Field], instance: Any, before: Values
 
 def _canonical_value(field: Field, value: Any, before: Any) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
+        # Items are paired with their earlier values only if the list has kept its length.
         in_step = isinstance(before, list) and len(before) == len(value)
         earlier = before if in_step else [None] * len(value)
         items = [_canonical_value(field, *pair) for pair in zip(value, earlier, strict=True)]

@@ -3,6 +3,8 @@
 `LlmExtractor` calls `PageQuery.answers`. Chunks end between blocks of Markdown, so that a card or a
 table row stays whole, and they overlap a little. A chunk that still proves too long is halved and
 sent again. The replies come back unchecked.
+
+All sizes are in characters. A chunk's "room" is how many characters of the page it may hold.
 """
 
 import textwrap
@@ -50,6 +52,7 @@ class Chunk:
         """Return smaller chunks that cover this one, or none if it cannot be cut."""
         pieces, size = self.pieces, len(self.text)
         if len(pieces) == 1:
+            # Cut a lone piece into quarters or less, so that there is somewhere to divide it.
             pieces = list(_fitted(pieces[0], max(size // 4, 200)))
         if len(pieces) < 2:
             return []
@@ -78,6 +81,7 @@ def split_into_chunks(
     chunks, start, fresh = [], 0, 0
     while fresh < len(pieces):
         end, filled = start, len(pieces[start].header)
+        # Always take the overlap and one fresh piece, and then as many more as fit.
         while end < len(pieces) and (end <= fresh or filled + len(pieces[end].text) < target):
             filled += len(pieces[end].text) + 1
             end += 1
@@ -85,6 +89,7 @@ def split_into_chunks(
             end = _before_heading(pieces, fresh, end)
         chunks.append(Chunk(pieces[start:end], fresh - start))
         if end < len(pieces):
+            # The overlap must leave room for the next chunk's first fresh piece.
             spare = target - len(pieces[end].text) - 1
             start = _overlap_start(pieces, start, end, int(target * OVERLAP), spare)
         fresh = end
@@ -92,7 +97,10 @@ def split_into_chunks(
 
 
 def _fitted(piece: Block, room: int) -> Iterator[Block]:
-    """Yield the piece itself if it fits beside its header, or else its lines, wrapped to fit."""
+    """Yield the piece itself if it fits beside its header, or else its lines, wrapped to fit.
+
+    The header is the head of the piece's table. It is dropped if it takes over half of the room.
+    """
     if len(piece.header) > room // 2:
         piece = piece._replace(header="")
     width = room - len(piece.header) - 1
@@ -158,7 +166,10 @@ def characters_left(caller: ModelCaller, *fixed: str) -> int:
 
 
 def chunks_from_title(view: PromptPage, room: int) -> list[Chunk]:
-    """Split the page into chunks, starting at its title: what precedes it is seldom its subject."""
+    """Split the page into chunks, starting at its title: what precedes it is seldom its subject.
+
+    The part before the title comes last, where `llm.max_chunks` cuts it off first.
+    """
     chunks = split_into_chunks(view.shown, room)
     if len(chunks) < 2 or not (title := view.title_block):
         return chunks
@@ -199,6 +210,7 @@ class PageQuery:
         return answers
 
     def _chunks(self, view: PromptPage, excerpt: list[Block] | None) -> list[Chunk]:
+        # Reserve the longest note on the last visit, so that its length never moves a cut.
         briefing = " " * prompts.BRIEFING_CHARACTERS
         room = characters_left(self._caller, self._system, briefing, prompts.page(self._url, ""))
         if not self._schema.many:

@@ -52,7 +52,7 @@ from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
 
 SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
-FIRST_VISIT = Briefing()
+FIRST_VISIT = Briefing()  # tells the model nothing of an earlier visit
 
 
 class SelectorReply(ReplyShape):
@@ -116,6 +116,7 @@ class LlmExtractor:
         self._source_name, self._run = source_name, run
         self._options, self._markdown = options, markdown
         self._lock = threading.Lock()
+        # Audits (True) have a caller of their own, so that their failure stops no other call.
         self._callers: dict[bool, ModelCaller] = {}
 
     def read(
@@ -157,11 +158,16 @@ class LlmExtractor:
         # Reuse the earlier answer, unless it left fields unread and the model has changed since.
         if changes and earlier and not (earlier.model != model and earlier.reading.unread):
             reading = read_excerpt(changes, page.url, partial(ask, FIRST_VISIT), builder)
+            # With None, the whole page is read below. An incomplete reading means that a chunk got
+            # no answer, and is returned without being stored.
             if reading and not reading.whole:
                 return reading
         if reading is None:
             reading = builder(changes.kept_keys if changes else ()).reading(ask(briefing))
+            # Records whose text is unchanged keep their values, whatever the model now says.
             reading = Update(changes, reading).reading() if changes else reading
+        # An item that the model left out still has its old values. Storing those with today's text
+        # would keep the model from being asked about it again.
         if reading.records and all(each.reason != LEFT_OUT for each in reading.rejections):
             answers.put(page.url, answer_of(texts, schema, question, model, reading))
         return reading
@@ -181,6 +187,7 @@ class LlmExtractor:
         answers.put(page.url, answer_of(texts, schema, self._question(schema), "", reading))
 
     def _question(self, schema: Schema) -> Question:
+        """Return digests of what is asked, which tell whether a stored answer still applies."""
         return question_of(schema, self._options.prompt, self._markdown.model_dump_json())
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:

@@ -40,7 +40,7 @@ class PromptPage:
     ) -> None:
         """Wrap a page. Pass `blocks` if an earlier step has converted it."""
         self.options, self._page, self._schema, self._given = options, page, schema, blocks
-        self._names: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # by URL, its short name; `shown` fills this
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -79,6 +79,7 @@ class PromptPage:
 
     @cached_property
     def _urls(self) -> dict[str, str]:
+        """Return the URLs by their short names. `shown` must have been computed first."""
         return {name: url for url, name in self._names.items()}
 
     @property
@@ -140,6 +141,7 @@ def _is_picture(about: str) -> bool:
 
 
 def _url_fields(fields: Mapping[str, Field]) -> Iterator[str]:
+    """Yield the name and description of each URL field, at any depth."""
     for name, field in fields.items():
         if field.datatype.is_address:
             yield f"{name} {field.description}"

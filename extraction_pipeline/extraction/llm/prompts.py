@@ -121,12 +121,13 @@ def table_question(sentence: str, url: str, text: str) -> str:
 
 def _field_lines(fields: Mapping[str, Field], indent: str) -> Iterator[str]:
     for name, field in fields.items():
+        # For a top-level value that it decides rather than copies, the model first quotes evidence.
         if is_derived(field) and not indent:
             yield f"- {quote_name(name)}: a few words of the page that show {name}"
         notes = [field.description, field.datatype.hint]
         if field.choices:
             notes.append(f"one of {_json(field.choices)}")
-        elif field.judgement and field.datatype.is_text:
+        elif field.judgement and field.datatype.is_text:  # declared as `derived: true`
             notes.append("in your own words")
         if field.many:
             notes.append("a list")

@@ -116,6 +116,7 @@ class ModelCaller:
         self.model_name = str(model)
         self.concurrency = options.concurrency or (1 if model.provider == "ollama" else 4)
         self.max_input_tokens = options.max_input_tokens or model.window * 3 // 4
+        # The reply gets what the prompt leaves of the context window, and at least a quarter.
         room = max(model.window - self.max_input_tokens, model.window // 4)
         self.max_output_tokens = min(room, MAX_OUTPUT_TOKENS)
         timeout = SELF_HOSTED_TIMEOUT if model.is_self_hosted else HOSTED_TIMEOUT
@@ -178,7 +179,10 @@ class ModelCaller:
         return answer
 
     def _hold_back(self, state: RetryCallState) -> float:
-        """Set the pause before the next try for all threads, which would hit the same limit."""
+        """Set the pause before the next try for all threads, which would hit the same limit.
+
+        Return 0 as tenacity's own wait, because `_attempt` does the sleeping.
+        """
         error = state.outcome and state.outcome.exception()
         if isinstance(error, TransientFailure):
             wait = BACKOFF(state) if error.wait is None else min(error.wait, LONGEST_WAIT)
@@ -186,7 +190,12 @@ class ModelCaller:
         return 0
 
     def _give_up(self, error: PipelineError) -> str:
-        """Count a failure, and return why no further request is worth making, or else ""."""
+        """Count a failure, and return why no further request is worth making, or else "".
+
+        We give up at once if the call is optional, or the model is unavailable, or a transient
+        failure such as a rate limit outlasted its retries. Timeouts and other failures take
+        FAILURES_IN_A_ROW.
+        """
         with self._lock:
             self._failures += 1
             if isinstance(error, ModelUnavailable) or self._is_optional:
@@ -249,6 +258,7 @@ class ModelCaller:
             try:
                 return reply.text, read(parse_reply(reply.text))
             except RequestFailed as error:
+                # This error says more than InvalidReply does, but must not hide any other.
                 fault = error if isinstance(fault, InvalidReply) else fault
         raise fault
 
@@ -264,6 +274,7 @@ class ModelCaller:
             try:
                 reply = send()
             except PipelineError as error:
+                # A failed request is free, but one that timed out may have been charged in full.
                 if not isinstance(error, TimedOut):
                     reservation.spent = Spend()
                 self._record(request, error=str(error))
@@ -291,6 +302,7 @@ class ModelCaller:
         if reply.ending == "refused":
             return Refusal("the model refused to read this page")
         answered = len(reply.text) // CHARACTERS_PER_TOKEN
+        # Thinking is to blame if the answer itself took less than half of the reply's tokens.
         if reply.ending == "cut" and reply.thought and answered < self.max_output_tokens // 2:
             return ThoughtTooLong(
                 "the model spent its reply on thinking; turn that off, or give the model a larger "
@@ -341,7 +353,8 @@ def _has_tried_enough(state: RetryCallState) -> bool:
 def _was_cut(reply: Reply, characters: int, model: Model) -> bool:
     """Return True if a self-hosted server silently truncated the prompt.
 
-    The only evidence is the number of input tokens that the server reports.
+    The only evidence is the number of input tokens that the server reports. A count of up to 1,000
+    is never suspected: it is below the smallest window that can be set, or is 0 for "not given".
     """
     reported = reply.input_tokens
     # The count fills the window to within 2 tokens, or is too small for the text: over 8 characters

@@ -73,6 +73,8 @@ class Model:
             )
         address, _, query = (settings.model_url or "").strip().partition("?")
         url = _server_url(provider, address)
+        # An Azure address with no path of its own gets "/openai/deployments/NAME" if it has an
+        # api-version, and otherwise "/openai/v1".
         if url and _is_azure(provider, url, query) and urlsplit(url).path == "/v1":
             path = f"deployments/{name}" if "api-version=" in query else "v1"
             url = f"{url.removesuffix('/v1')}/openai/{path}"
@@ -168,6 +170,7 @@ class Model:
         if self.is_azure:
             return False
         if self.provider in HOSTED_PROVIDERS:
+            # At a custom address, a model is self-hosted unless the provider's price list has it.
             return bool(self.url) and self._price_entry(by_url=False) is None
         return True
 
@@ -201,7 +204,10 @@ class Model:
     def _price_entry(
         self, input_tokens: int = 0, output_tokens: int = 0, *, by_url: bool
     ) -> "PriceCalculation | None":
-        """Return the entry in the price list that ships with genai-prices."""
+        """Return the entry in the price list that ships with genai-prices.
+
+        The provider is looked up by the server's address if `by_url`, and otherwise by its name.
+        """
         with IMPORTING:
             from genai_prices import Usage, calc_price
 
@@ -229,6 +235,7 @@ def _server_url(provider: str, given: str) -> str | None:
             f"EXTRACTION_MODEL names the provider {provider!r}. Use openai, anthropic, google or "
             "ollama, or set EXTRACTION_MODEL_URL to its OpenAI-compatible address."
         )
+    # A scheme, then a host name or an IPv6 address in brackets, and perhaps a port.
     if not re.match(r"https?://(\[[\da-f:.]+\]|[^\s/\[\]]+)(:\d+)?(/|$)", url, re.IGNORECASE):
         raise ModelUnavailable("EXTRACTION_MODEL_URL must look like http://host:port/v1.")
     if provider in ("anthropic", "google"):

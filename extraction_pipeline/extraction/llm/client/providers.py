@@ -138,6 +138,7 @@ class Provider(ABC):
             self.most_tokens = most
             raise FeatureRefused(str(failure))
         if isinstance(failure, BadRequest):
+            # A parameter may be nested, as in `extra_body`, so look for its name in the `repr`.
             sent = repr({name: arguments[name] for name in arguments.keys() - {"messages"}})
             for feature, words in self.refusals.items():
                 if f"'{feature}':" in sent and re.search(words, failure.detail, re.IGNORECASE):
@@ -224,6 +225,7 @@ class OpenAI(Provider):
         for name in refused & {"temperature", "reasoning_effort"}:
             arguments.pop(name, None)
         arguments |= {"messages": messages, "strict": "strict" not in refused}
+        # In MD_JSON mode, instructor puts the schema into the prompt instead of a parameter.
         return "MD_JSON" if "response_format" in refused else "JSON_SCHEMA", arguments
 
     def _read(self, response: Any) -> Reply:
@@ -250,7 +252,7 @@ class OpenAI(Provider):
         if isinstance(reasoning, str) and ending == "done" and not text.strip():
             text = final_json(reasoning)
         message.content = text  # instructor validates this text, and quotes it in a retry
-        signs = (
+        signs_of_thinking = (
             thinking or "thinking" in kinds,
             reasoning,
             getattr(usage and usage.completion_tokens_details, "reasoning_tokens", None),
@@ -258,7 +260,7 @@ class OpenAI(Provider):
         tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
         signed = getattr(response, "system_fingerprint", None) == "fp_ollama"
         from_ollama = signed or self._model.provider == "ollama"
-        return Reply(text, ending, *tokens, thought=any(signs), from_ollama=from_ollama)
+        return Reply(text, ending, *tokens, thought=any(signs_of_thinking), from_ollama=from_ollama)
 
 
 class ChatFunction(OpenAI):
@@ -346,6 +348,7 @@ class Gemini(Provider):
         )
 
         def create(config: Any, **arguments: Any) -> Any:
+            # Swap the stand-in that `send` made for the real schema.
             config.response_schema = getattr(config.response_schema, "real", config.response_schema)
             return self._client.models.generate_content(config=config, **arguments)
 

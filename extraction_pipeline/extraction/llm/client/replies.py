@@ -42,6 +42,7 @@ _FLAG = {"enum": ["yes", "no", UNKNOWN], "type": "string"}
 class ReplyShape(BaseModel):
     """Validate a reply for instructor, after mending the faults that need no second request."""
 
+    # The schema whose records the reply holds, or None if it answers another kind of question.
     records_of: ClassVar[Schema | None] = None
 
     @classmethod
@@ -58,7 +59,10 @@ class ReplyShape(BaseModel):
 
 
 def is_derived(field: Field) -> bool:
-    """Return True if the model decides the value, which therefore need not stand on the page."""
+    """Return True if the model decides the value, which therefore need not stand on the page.
+
+    That is a field declared as `derived: true` (stored as `judgement`), a boolean or a choice.
+    """
     return field.judgement or field.datatype.is_categorical
 
 
@@ -85,7 +89,10 @@ def reply_shape(schema: Schema, locale: Locale) -> type[BaseModel]:
 def _object(
     title: str, fields: Mapping[str, Field], locale: Locale | None = None, *, quoted: bool = False
 ) -> type[ReplyShape]:
-    """Build the model of one object. With a locale, a required value must be of its type."""
+    """Build the model of one object. With a locale, a required value must be of its type.
+
+    With `quoted`, each derived field is preceded by a property for the model's evidence.
+    """
     properties: dict[str, Any] = {}
     for number, (name, field) in enumerate(fields.items()):
         kind: Any = Annotated[Any, WithJsonSchema(_FLAG if field.datatype.is_flag else _TEXT)]
@@ -130,6 +137,7 @@ def split_thinking(text: str) -> tuple[str, str]:
     """Return what an open model thought aloud, and its answer."""
     end = thinking.end() if (thinking := _THINKING.match(text)) else 0
     # Some chat templates put the opening tag into the prompt, so only the closing one comes back.
+    # But if the whole text is one JSON object, the tag is only a part of some value.
     if not end and _END_OF_THINKING in text and final_json(text) != text.strip():
         end = text.index(_END_OF_THINKING) + len(_END_OF_THINKING)
     return text[:end], text[end:]
@@ -165,7 +173,11 @@ def parse_reply(text: str) -> Any:
 
 
 def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
-    """Return the records of a reply, also from a server that did not enforce its shape."""
+    """Return the records of a reply, also from a server that did not enforce its shape.
+
+    It takes `{"records": [...]}`, a bare list, one bare record, or a list or record under any
+    single key, as in `{"products": [...]}`.
+    """
     # A Pydantic root model's list is wrapped in a single field called `items`.
     is_boxed = schema.fields.keys() == {"items"} and schema.fields["items"].many
     if is_boxed and not schema.many and _lacks_items_wrapper(data):
@@ -195,7 +207,12 @@ def _lacks_items_wrapper(data: Any) -> bool:
 
 
 def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any]:
-    """Reshape maps, tuples and inner lists that came as plain JSON into the objects asked for."""
+    """Reshape maps, tuples and inner lists that came as plain JSON into the objects asked for.
+
+    Fields cannot express these parts of a user's class, so each is asked for in another form. A map
+    is a list of `{"key", "value"}` objects, a tuple is `{"item_1", "item_2", ...}`, and a list
+    inside a list is `{"items": [...]}`.
+    """
 
     def one(inner: Mapping[str, Field], value: Any) -> Any:
         if inner.keys() == {"items"} and _lacks_items_wrapper(value):
@@ -227,6 +244,7 @@ def _unpacked(value: Any, field: Field | None = None) -> Any:
         return data
     if field is None or field.fields:
         return value
+    # A date may have a comma of its own, as in "May 3, 2026".
     separators = ["\n", "; ", *([] if field.datatype.is_temporal else [", "])]
     separator = next((each for each in separators if each in value.strip()), "\n")
     return [item.strip() for item in value.split(separator) if item.strip()]

@@ -7,6 +7,11 @@ to be looked for within the mug's own bounds. Finding them takes two steps:
 2. `RecordBounds` widens each anchor to its card: the largest element with no other record in it. A
    field stands in the card, or else on the same side of the anchor as it does for most records.
 
+A "place" is a `Mention` of a value. Its `start` and `end` count the page's letters and digits, as
+`_index.length` does, while an element's `size` counts its text nodes. `element.upwards()` yields
+the element and then its ancestors. A place's "signature" is its path of tags from the root and the
+word before it, which the records of one list usually share.
+
 The selector learner's search for a repeated element would not do here, since the model also reads
 lists that have none, such as plain text or a run of headings and paragraphs.
 """
@@ -50,7 +55,11 @@ class _Signs(NamedTuple):
 
 
 def identity_field(schema: Schema) -> str | None:
-    """Return the field that best locates a record on the page, usually its name or key."""
+    """Return the field that best locates a record on the page, usually its name or key.
+
+    It must be a single value that is copied from the page. In order of importance, it should be a
+    text or a URL, not given by the source's context, part of the key, and required.
+    """
     fields = schema.fields
     copied = [name for name, field in fields.items() if not is_derived(field) and not field.many]
     return min(
@@ -134,11 +143,16 @@ class Anchors:
             self._taken[anchor.element].append((anchor, chunk))
 
     def _possible_anchors(self, values: Values) -> list[Mention]:
-        """Return the places of the record's identity, or of a rarer value if many share it."""
+        """Return the places of the record's identity, or of a rarer value if many share it.
+
+        The identity is the value of `identity_field`. Another value also stands in if the identity
+        is not on the page, unless the page is required to show it.
+        """
         fields = self._schema.fields
         identity = self._identity or ""
 
         def places_of(name: str) -> list[Mention]:
+            # Of a list or an object, only the first scalar is looked for.
             for wanted, value in leaves(name, fields[name], values.get(name)):
                 return self._mentions.find(wanted.field, value, self._within)
             return []
@@ -173,14 +187,17 @@ class Anchors:
             signs.is_main,
             alike,
             signs.is_outside_contents,
-            place.found.span is None,
+            place.found.span is None,  # the name is its element's whole text
             self._mentions.opens_line(place),
             signs.is_heading,
             -size,
         )
 
     def _signs(self, place: Mention, values: Values) -> tuple[_Signs, int]:
-        """Return a place's signs, and the size of the smallest element with the values near it."""
+        """Return a place's signs, and the size of the smallest element with the values near it.
+
+        "Near" means within the ancestors of the place that have at most LONGEST_CARD letters.
+        """
         near = [up for up in place.element.upwards() if self._index.length(up) <= LONGEST_CARD]
         beside = [self._count_fields_in(values, Area([up])) for up in near]
         most = max(beside, default=0)
@@ -237,7 +254,10 @@ class RecordBounds:
         self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
 
     def scope(self, anchor: Mention, name: str | None) -> list[Area]:
-        """Return where one field of a record may stand or, with no name, where any may."""
+        """Return where one field of a record may stand or, with no name, where any may.
+
+        The second form is for a derived field, whose evidence may be anywhere in the record's text.
+        """
         sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
         own = self._areas(anchor, "own")
         # Add what follows the anchor, with two exceptions: a wanted field usually stands before the
@@ -263,6 +283,7 @@ class RecordBounds:
 
     @cached_property
     def _headings(self) -> list[Element]:
+        """Return the headings that are in no record's card."""
         headings = self._outline.by_kind["heading"]
         return [each for each in headings if self._claimed.isdisjoint(each.upwards())]
 
@@ -271,7 +292,11 @@ class RecordBounds:
         return not self._claimed.isdisjoint(place.element.upwards())
 
     def _find_cards(self) -> list[Element | None]:
-        """Return each record's own element. Anchors with like markup have theirs at one depth."""
+        """Return each anchor's card, in the page's order, or None where it has none.
+
+        Anchors with the same path of tags get cards at one depth, that of the deepest among them.
+        Otherwise a record that is alone in its row or section would get all of that as its card.
+        """
         widest = [self._widest(number) for number in range(len(self._order))]
         paths = [self._index.tag_paths[anchor.element.index] for anchor in self._order]
         depths: dict[int, int] = defaultdict(int)
@@ -289,7 +314,9 @@ class RecordBounds:
         others.remove(own)
         card = None
         for card in takewhile(lambda up: not any(map(up.holds, others)), own.upwards()):
-            # The model may have skipped the records beside it.
+            # A lone anchor has no neighbour to stop at, but the model may have skipped some. So
+            # stop at an element that holds more than the anchor and has a sibling of the same tag
+            # and first class. A <div> with no class is too common to count.
             if not others and card.size > own.size and card.parent:
                 twins = [
                     each for each in self._outline.children(card.parent) if _is_like(each, card)
@@ -311,6 +338,7 @@ class RecordBounds:
                 for items, at in given
             )
 
+        # The card wins if it has the value in at least half of the records that give one.
         if 2 * count("own") >= len(given):
             return "own"
         sides: list[Side] = ["after", "before"]
@@ -318,7 +346,12 @@ class RecordBounds:
         return max(sides if field.datatype.is_money else [*sides, "shared"], key=count)
 
     def _areas(self, anchor: Mention, side: Side) -> list[Area]:
-        """Return the parts of the page on one side of an anchor."""
+        """Return the parts of the page on one side of an anchor.
+
+        "After" and "before" reach as far as the next record on that side. They are the card's
+        sibling elements or, with no card or with loose text between its siblings, a stretch of
+        letters.
+        """
         number = self._numbers[anchor]
         card, root = self._cards[number], self._outline.elements[0]
         if side == "own":
@@ -351,7 +384,13 @@ class RecordBounds:
     def _neighbours(
         self, card: Element, siblings: list[Element], step: int, rival: Mention | None
     ) -> list[Element]:
-        """Return a card's siblings up to the next record, even one that the model skipped."""
+        """Return a card's siblings up to the next record, even one that the model skipped.
+
+        `step` is 1 to go forwards or -1 to go back, and `rival` is the next anchor that way. A
+        skipped record is a sibling of the card's tag and first class, if the card is a heading or
+        has a class. A heading's section may be of any length, but other cards reach only about
+        LONGEST_CARD letters.
+        """
         at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
         found = []
         room = inf if card.tag in HEADINGS else LONGEST_CARD

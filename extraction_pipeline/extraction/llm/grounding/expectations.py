@@ -3,6 +3,12 @@
 On a page with `<s>$30</s> $24`, a model's "30" is refused for `price` and accepted for
 `list_price`. Regions and roles come from `Page`, as for every reader. What is added here is what a
 field asks for, which only its name and description tell.
+
+A region is a part of the page, such as its main content or its reviews. An `Amount` is a sum of
+money that the page shows, and its role says what it is for. A cue is a word or markup that suggests
+a role, such as "Was". An amount with nothing to suggest another role is CURRENT. The lexicon holds
+named patterns of words in many languages: "price_markup" matches "price" and "Preis", and
+"about_other_items" matches "related" and "reviews".
 """
 
 from contextlib import suppress
@@ -46,7 +52,7 @@ class Expectations:
 
     def __init__(self, page: Page, *, is_listing: bool) -> None:
         self._page, self._is_listing = page, is_listing
-        self.region = Region.MAIN  # of the page's records
+        self.region = Region.MAIN  # of the page's records; `RecordBounds` may change it
         self._roles_by_field: dict[tuple[str, str], set[PriceRole]] = {}
 
     def candidate(
@@ -65,9 +71,11 @@ class Expectations:
         other_role = self._other_role(wanted, place, amounts)
         # A page with no heading has no subject, and its record may well stand in a card.
         is_subject = not (self._is_listing or wanted.is_listed) and page.heading is not None
+        # `page_features` objects to a place that is neither in the main content nor in `region`.
         region = found if is_allowed else self.region
         features = page_features(page, node, region=region, is_subject=is_subject) | {
             "other_role": other_role is not None,
+            # The field is a price, but this number does not look like money.
             "no_sum": datatype.is_money and not amounts and not self._may_be_a_sum(place),
             "has_currency": bool(amounts or place.found.currency),
             "spelt_alike": place.found.shown == value,
@@ -87,6 +95,7 @@ class Expectations:
             return None
         # A number with no currency is no amount of the page, but its label may still give a role.
         cue = cue_before(without_marks(place.around[0]).lower(), self._page.lexicon)
+        # A relative cue, such as "Regular price", gives its role only beside another price.
         is_other = cue and not cue.is_relative and cue.role not in self._roles(wanted)
         return cue.role if cue and is_other else None
 
@@ -99,7 +108,12 @@ class Expectations:
         return float(str(value)) if datatype.is_numeric else None
 
     def _may_stand_in(self, wanted: WantedField, region: Region) -> bool:
-        """Return True if a field's value may come from a region, as a rating may from reviews."""
+        """Return True if a field's value may come from a region.
+
+        Any field may come from the main content. A list, or a field named like `related_items`, may
+        also come from a box of other items or from comments. A number that is no price, such as a
+        rating, may come from comments, which include reviews.
+        """
         if region is Region.MAIN or _is_named(wanted.name, "about_other_items"):
             return region in (Region.MAIN, Region.RELATED, Region.COMMENTS)
         datatype = wanted.field.datatype
@@ -129,19 +143,29 @@ class Expectations:
         if amount.role in _BESIDE_A_PRICE:
             return amount.role
         others = [a for a in self._page.amounts.around(amount.element.node) if a is not amount]
+        # The amount has another role than the field asks for, but may still suit it.
         if amount.role is PriceRole.CURRENT:
             fits = any(self._could_be(role, amount, others) for role in roles)
         elif spell_out(wanted.name) and not _is_named(wanted.name, "price_markup"):
             fits = True  # a salary is paid per month, and has an upper end
         elif amount.role is PriceRole.OTHER:
+            # OTHER includes the upper end of a range, which suits a field such as `max_price`.
             fits = bool(self._page.lexicon["upper_end"].search(spell_out(wanted.name)))
         else:
+            # An amount such as "$5 per month" is the price if neither the item nor the page shows a
+            # plain one.
             has_price = any(each.role is PriceRole.CURRENT for each in others)
             fits = PriceRole.CURRENT in roles and not (has_price or self._shows_a_price)
         return None if fits else amount.role
 
     def _could_be(self, role: PriceRole, amount: Amount, others: list[Amount]) -> bool:
-        """Return True if an unmarked amount may have a role through CSS or a column's heading."""
+        """Return True if an unmarked amount may have a role through CSS or a column's heading.
+
+        `others` are the same item's other amounts. It cannot if a cue calls it the current price,
+        or if one of them has the role. A former price needs a lower plain price beside it. A
+        shipping cost, a saving or a lowest price needs a higher one, or a column heading that names
+        the role. Any other role needs no sign.
+        """
         if amount.cue and amount.cue.role is PriceRole.CURRENT:
             return False
         if any(other.role is role for other in others):
@@ -165,12 +189,16 @@ class Expectations:
             amount.role is PriceRole.CURRENT
             and not amount.is_in_sentence
             and regions.of(amount.element.node) is Region.MAIN
-            and not regions.is_in_teaser(amount.element.node)
+            and not regions.is_in_teaser(amount.element.node)  # a card for another page
             for amount in self._page.amounts
         )
 
     def _may_be_a_sum(self, place: Mention) -> bool:
-        """Return True if a number with no currency may be money, unlike the 12 of "12 reviews"."""
+        """Return True if a number with no currency may be money, unlike the 12 of "12 reviews".
+
+        It may if it is labelled as a price or has two decimals. It also may if no word follows it,
+        and it either starts a table cell or is on a page that shows no amounts at all.
+        """
         page, shown = self._page, place.found.shown
         before, after = (without_marks(part).lower() for part in place.around)
         label = page.labels.of(place.found.node).lower()

@@ -3,6 +3,10 @@
 `page.find` gives elements, but one <pre> or text file may hold many records. So a `Mention` adds
 offsets into `TextIndex.letters`, which is the page's text reduced to letters and digits. In
 "Mug $5, Jug $5" the price 5.00 has two mentions, at the offsets 3 and 7 of "mug5jug5".
+
+A "place" is a `Mention`. In an element's own `text`, LINE marks the end of a line, and SEAM marks
+where two text nodes touch, as in `<b>12</b>99`. `without_marks` gives the text as a visitor sees
+it.
 """
 
 import re
@@ -42,14 +46,14 @@ MOST_PLACES = 50  # of one value that are judged; more would say nothing new
 # What follows a match that is only the start of a code or number, such as "-XL" or ".5".
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
 _WORD = re.compile(r"[^\W\d]+")
-_TEXTS_IN_A_LINE = 12
+_TEXTS_IN_A_LINE = 12  # A block with more text nodes than this is not taken for one line.
 _SHORT = 5  # A value with at most this many letters and digits must match in its punctuation too.
 
 
 class Mention(NamedTuple):
     """Hold an occurrence, with its extent among the page's letters."""
 
-    found: Occurrence
+    found: Occurrence  # its `span` is None if the value is the whole text or attribute
     start: int
     end: int
 
@@ -64,7 +68,7 @@ class Mention(NamedTuple):
 
     @property
     def around(self) -> tuple[str, str]:
-        """Return the rest of its line, before and after it."""
+        """Return up to 60 characters of its line before it, and as many after it."""
         text = self.found.text
         (start, end) = self.found.span or (0, len(self.found.text))
         before = text[max(start - 60, 0) : start]
@@ -75,9 +79,9 @@ class Mention(NamedTuple):
     def snippet(self) -> str:
         """Return the line that shows the value, shortened for use as evidence."""
         block = next((up for up in self.element.upwards() if up.tag in BLOCK_TAGS), self.element)
-        line = block.text if 0 < block.size <= _TEXTS_IN_A_LINE else LINE
-        if LINE not in line and len(line) <= SNIPPET_CHARACTERS and not self.found.attribute:
-            return without_marks(line)
+        is_one_line = 0 < block.size <= _TEXTS_IN_A_LINE and LINE not in block.text
+        if is_one_line and len(block.text) <= SNIPPET_CHARACTERS and not self.found.attribute:
+            return without_marks(block.text)
         text = self.found.text
         (start, end) = self.found.span or (0, len(self.found.text))
         before, after = self.around
@@ -131,13 +135,14 @@ class Mentions:
     def _cached_mentions(
         self, field: Field, value: Any, elements: Sequence[Element]
     ) -> list[Mention]:
+        """Return a value's places in a run of sibling elements, or with none, in the whole page."""
         key = field.datatype.name, value, *elements[:1], *elements[-1:]
         if key in self._known:
             return self._known[key]
         # Reuse an earlier search of the whole page if its only match is inside this element.
-        only = self._known.get(key[:2], ())
-        if len(only) == len(elements) == 1 and elements[0].holds(only[0].element):
-            return list(only)
+        in_page = self._known.get(key[:2], ())
+        if len(in_page) == len(elements) == 1 and elements[0].holds(in_page[0].element):
+            return list(in_page)
         found = map(self._mention_of, self._occurrences(field, value, elements))
         places = self._known[key] = sorted(found, key=lambda place: place.start)
         return places
@@ -148,17 +153,20 @@ class Mentions:
         found = self.page.find(value, field, nodes)
         if datatype.is_address:  # which may also be written out
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
-        if datatype.is_flag:  # keep only the innermost elements that match
+        if datatype.is_flag:  # a boolean: keep only the innermost elements that match
             outer = ancestors_of(found)
             return [each for each in found if each.element not in outer]
-        # `page.find` gives an element's first number or first two texts, and skips long elements.
-        # But one text may hold many records, so such elements are searched for every occurrence.
-        parts = [each.element for each in found if each.span and not each.attribute]
-        is_complete = datatype.is_verbatim and len(set(parts)) == len(parts)
-        again = dict.fromkeys([] if is_complete else parts)
+        # Within one element, `page.find` stops at the first match of a number or date, and at the
+        # second match of a verbatim value (a text or a choice). It also skips long elements. But
+        # one element may hold many records, so those where it may have missed a match are searched
+        # again. It missed none if the value is verbatim and no element matched twice.
+        holders = [each.element for each in found if each.span and not each.attribute]
+        missed_none = datatype.is_verbatim and len(set(holders)) == len(holders)
+        again = dict.fromkeys([] if missed_none else holders)
         for element in self._long_elements:
             if not within or any(root.holds(element) for root in within):
                 again[element] = None
+        # The second search replaces the matches that were a part of those elements' text.
         found = [o for o in found if o.attribute or not o.span or o.element not in again]
         found += [o for element in again for o in self._in_text(field, value, element)]
         if not datatype.is_verbatim:
@@ -169,6 +177,7 @@ class Mentions:
         return list(filter(_is_in_markdown, in_attributes))
 
     def _in_text(self, field: Field, value: Any, element: Element) -> list[Occurrence]:
+        """Return every occurrence of a value in one element's text."""
         text = element.text
         if field.datatype.is_verbatim:
             stretch = self.index.span(element)
@@ -177,6 +186,7 @@ class Mentions:
             return [Occurrence(element, text, span) for span in text_spans(text, value)]
         if (key := (field.datatype.name, element)) not in self._scanned:
             scanned = self._scanned[key] = defaultdict(list)
+            # Seams are removed for parsing. `at` maps each remaining character back into `text`.
             at = [number for number, character in enumerate(text) if character != SEAM]
             # Line by line, or a 5 at the end of one and a 100 at the start of the next make 5,100.
             for line in re.finditer(".+", text.replace(SEAM, "")):

@@ -2,6 +2,9 @@
 
 A model may copy "Kettle" today and "Kettle, 1.7 l" tomorrow from the same line, or skip a record of
 a listing. `RecordBuilder` asks here to keep the old wording, and to count the skipped records.
+
+A record's identity is the field that locates it on the page, usually its name. A "place" is one
+spot where the page shows a value.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -35,6 +38,8 @@ class PreviousRecords:
         self._grounding, self._mentions, self._schema = grounding, grounding.mentions, schema
         self._identity = identity_field(schema) or ""
         self._by_key = {record_key(schema, record): record for record in records}
+        # If the name alone is the key, a reworded name changes the key. Such a record is then
+        # recognized by the line of the page that shows its name.
         self._by_line: dict[str, Record] = {}
         if schema.key == (self._identity,):
             self._by_line = {self._line(record): record for record in records if self._line(record)}
@@ -68,17 +73,20 @@ class PreviousRecords:
     ) -> int:
         """Count the known records that have none of these keys, though the page still has them.
 
-        `is_free` says whether a place belongs to none of the records that the model gave.
+        `is_free` says whether a place belongs to none of the records that the model gave. `dropped`
+        has the records that it gave without a required field. A known record with the name of one
+        of them counts as still on the page.
         """
         name = self._identity
-        unkeyed = {repr(record.values.get(name)) for record in dropped}
+        dropped_names = {repr(record.values.get(name)) for record in dropped}
         return sum(
-            repr(record.values[name]) in unkeyed or self._still_shown(is_free, record)
+            repr(record.values[name]) in dropped_names or self._still_shown(is_free, record)
             for key, record in self._by_key.items()
             if key not in keys and record.values.get(name) is not None
         )
 
     def _still_shown(self, is_free: Callable[[Mention], bool], record: Record) -> bool:
+        """Return True if a free place shows the record, in the same region as the other records."""
         field, regions = self._schema.fields[self._identity], self._grounding.page.regions
         return any(
             regions.of(place.found.node) is self._grounding.expectations.region
@@ -90,7 +98,8 @@ class PreviousRecords:
     def _shows(self, place: Mention, record: Record) -> bool:
         """Return True if a place shows the record itself, and does not just mention it.
 
-        Either no text is within three characters of the name, or its element has another value.
+        Either no letter or digit is within three characters of the name, or the name's element also
+        shows another of the record's values.
         """
         before, after = place.around
         if not any(map(str.isalnum, before[-3:] + after[:3])):
@@ -103,6 +112,7 @@ class PreviousRecords:
         )
 
     def _line(self, record: Record) -> str:
+        """Return the line of the page in which a record's identity was found, or ""."""
         evidence = record.evidence.get(self._identity)
         return evidence.snippet if evidence else ""
 

@@ -3,6 +3,10 @@
 `RecordBuilder` parses each reply, grounds each value, and merges what several chunks said about one
 record. A field then has a value, or is null because the model saw none, or is left out as unread
 because the page does not support what the model said. An unread field keeps its stored value.
+
+A copied field's value must stand on the page. A derived field's is written or decided by the model,
+which quotes the page as evidence. In a listing, a record's anchor is the place that shows its name
+or key, and its values are looked for only around that place, in its "scope".
 """
 
 import re
@@ -103,8 +107,8 @@ class RecordBuilder:
         self._bounds: RecordBounds | None = None
         self._identity = identity_field(schema)
         self._derived = {name for name, spec in schema.fields.items() if is_derived(spec)}
-        self._dropped: list[Record] = []
-        self._unread: dict[str, str] = {}
+        self._dropped: list[Record] = []  # those that lack a required field
+        self._unread: dict[str, str] = {}  # by field, why it was not extracted
 
     @garbage_collection_paused()
     def reading(self, answers: Sequence[ChunkReply]) -> Reading:
@@ -128,6 +132,7 @@ class RecordBuilder:
     def _drafts(self, chunk: int, answer: ChunkReply) -> list[_Draft]:
         """Parse the records of one reply into their fields' types."""
         fields = self._schema.fields
+        # `restore` puts the real URLs back in place of the short names that the model saw.
         overlap = [self._view.restore(p.text) for p in answer.chunk.pieces[: answer.chunk.repeated]]
         drafts = []
         for raw in answer.records if self._schema.many else answer.records[:1]:
@@ -142,7 +147,8 @@ class RecordBuilder:
             )
             self._grounding.rejections += rejections
             quotes = {name: str(raw.get(quote_name(name)) or "").strip() for name in self._derived}
-            drafts.append(_Draft(values, quotes, chunk, overlap, said.keys() - values.keys()))
+            invalid = said.keys() - values.keys()
+            drafts.append(_Draft(values, quotes, chunk, overlap, invalid))
         return drafts
 
     def _lower_end(self, said: Any) -> Any:
@@ -205,12 +211,19 @@ class RecordBuilder:
         return partial
 
     def _scope(self, anchor: Mention | None, name: str) -> Scope:
+        """Return where a field's value may stand, or None for anywhere on the page.
+
+        A derived field's quote may stand wherever any of the record's fields does.
+        """
         if not (self._bounds and anchor):
             return None
         return self._bounds.scope(anchor, None if name in self._derived else name)
 
     def _finish(self, partial: _PartialRecord, *, read_in_full: bool) -> Record | None:
-        """Complete a record from the context and the last visit, or return None to drop it."""
+        """Complete a record from the context and the last visit, or return None to drop it.
+
+        `read_in_full` says that every chunk was answered. Only then can a field become null.
+        """
         if not self._is_supported(partial):
             return None
         self._fill_from_context(partial)
@@ -226,7 +239,7 @@ class RecordBuilder:
         for name, spec in self._schema.fields.items():
             if name in record.values:
                 continue
-            if doubt := self._doubt_of_absence(name, partial, before, read_in_full):
+            if doubt := self._why_not_null(name, partial, before, read_in_full):
                 self._unread.setdefault(name, f"{doubt}. {ADVICE}")
             elif name in partial.empty and read_in_full:
                 # Leave an unknown derived field unset. If it had a value before, set it to null,
@@ -255,7 +268,8 @@ class RecordBuilder:
     def _is_supported(self, partial: _PartialRecord) -> bool:
         """Return True if the page supports the record.
 
-        Derived values and the context are not enough where all the copied values were rejected.
+        One copied value that was found is enough. A derived value is enough only if no copied value
+        was rejected. A value from the source's context never counts.
         """
         copied = self._schema.fields.keys() - self._derived
         proven = {name for name, p in partial.grounded.items() if p.evidence.method == "model"}
@@ -273,7 +287,7 @@ class RecordBuilder:
                 currency = values.get(currency_column(name))
                 partial.grounded[name] = GroundedValue(values[name], evidence, currency)
 
-    def _doubt_of_absence(
+    def _why_not_null(
         self, name: str, partial: _PartialRecord, before: Record | None, read_in_full: bool
     ) -> str:
         """Return why a missing value cannot be stored as null, or "" if it can."""
@@ -289,6 +303,7 @@ class RecordBuilder:
     def _reasons_incomplete(self, records: list[Record]) -> list[str]:
         """Return why records may be missing, though the model read the whole page."""
         anchors, bounds = self._anchors, self._bounds
+        # Only a listing has these two.
         if not (anchors and bounds):
             return [] if records else ["the model found no record that the page bears out"]
 
@@ -311,7 +326,7 @@ def _merge_page(schema: Schema, parts: Sequence[_PartialRecord]) -> _PartialReco
     leader = next((p for p in parts if p.grounded and required <= p.grounded.keys()), parts[0])
     merged = _joined(schema, parts)
     for name, found in leader.grounded.items():
-        if name not in merged.grounded:
+        if name not in merged.grounded:  # the chunks disagree, so the leader's value wins
             note = found.evidence.note or "another part of the page gave a different value"
             merged.grounded[name] = found._replace(
                 evidence=structs.replace(found.evidence, note=note)
@@ -341,6 +356,11 @@ def _merge_repeats(
 
 
 def _joined(schema: Schema, parts: Sequence[_PartialRecord]) -> _PartialRecord:
+    """Merge several readings of one record.
+
+    Lists are united, and of derived texts the first is kept. Any other field is rejected unless all
+    its values agree.
+    """
     joined = _PartialRecord(parts[0].anchor)
     for part in parts:
         joined.empty |= part.empty

@@ -3,6 +3,9 @@
 A copied value must stand on the page, in its URL or in the source's `context`. It is then stored as
 the page spells it, with the line that shows it as evidence. A derived value, which the model writes
 or decides, cannot be looked up. The model quotes its evidence instead, and we look for the quote.
+
+A "place" is one spot where the page shows a value. A `scope` limits the search to one record's part
+of a listing, and None means the whole page. `view` is the page as the model saw it, in Markdown.
 """
 
 import re
@@ -80,7 +83,13 @@ class Grounding:
     def cite(
         self, name: str, field: Field, value: Any, quote: str, scope: Scope
     ) -> GroundedValue | None:
-        """Return a derived value with its quote as evidence, or None if the page contradicts it."""
+        """Return a derived value with its quote as evidence, or None if the page contradicts it.
+
+        A choice with no usable quote may be its own evidence. A choice or a boolean is rejected if
+        its quote is not on the page, while other values then just go without evidence. `in_stock`
+        is also rejected if its quote says the opposite, or if it has none and the page states that
+        stock only in a wrong place, such as among other items.
+        """
         cited = self._cited(name, quote, scope)
         if not cited and field.choices and not field.many:
             cited = self._cited(name, value, scope)
@@ -116,10 +125,12 @@ class Grounding:
             self.expectations.candidate(wanted, value, p, was_shown=self._was_shown(wanted, p))
             for p in places
         )
+        # Each candidate's `origin` is its place, and the price role that counts against it, if any.
         decision = rank(candidates, "grounding")
         if decision.best:
             return decision.best.origin[0], ""
-        # What a buyer sees wins over schema.org data that still has the old price.
+        # Fall back on the page's schema.org data, unless the search is limited to one record. If
+        # the page shows the value as a former price, that data is just out of date.
         is_former = any(each.origin[1] is PriceRole.FORMER for each in decision.ranked)
         if scope is None and not is_former:
             declared = self._declared_prices if wanted.field.datatype.is_money else self._facts
@@ -137,7 +148,11 @@ class Grounding:
         return self.page.full_outline.element_of(place.found.node) is place.element
 
     def _was_shown(self, wanted: WantedField, place: Mention) -> bool:
-        """Return True if a hidden place, or one in a header, menu or footer, counts as content."""
+        """Return True if a hidden place, or one in a header, menu or footer, counts as content.
+
+        It does if the source asks for `header_footer` and it is there, or if it is in a closed tab.
+        A text also does if its line is in the Markdown that the model saw, as a breadcrumb is.
+        """
         region = self.page.regions.of(place.found.node)
         if region is Region.NAVIGATION and self._view.options.header_footer:
             return True
@@ -149,6 +164,7 @@ class Grounding:
     def _field(
         self, path: str, wanted: WantedField, values: Values, scope: Scope
     ) -> GroundedValue | None:
+        """Ground one field of `values`. Of a list, keep the items that are found."""
         value = values[wanted.name]
         currency = values.get(currency_column(wanted.name))
         if not wanted.field.many:
@@ -204,6 +220,10 @@ class Grounding:
     def _object(
         self, path: str, wanted: WantedField, values: Values, scope: Scope
     ) -> GroundedValue | None:
+        """Ground an object's fields, taking nulls and derived values as they are.
+
+        Return None if a required field is rejected, or if it has copied fields and none is found.
+        """
         kept: Values = {}
         evidence = None
         fields = wanted.field.fields or {}
@@ -247,6 +267,10 @@ class Grounding:
 
     @cached_property
     def _in_addresses(self) -> Mentions:
+        """Return the page's URLs as searchable text, with "steel-kettle" also as "steel kettle".
+
+        A host with no letters is left out, since the numbers of an IP address are no values.
+        """
         lines = []
         for parts in map(urlsplit, self._addresses):
             path = unquote(f"{parts.path}?{parts.query}")
@@ -261,6 +285,7 @@ class Grounding:
     @cached_property
     def _facts(self) -> Mentions:
         """Return the page's schema.org data, as the model saw it."""
+        # Drop Markdown's escapes, and the heading in the first line.
         lines = facts_block(self.page).replace("\\", "").split("\n", 1)[-1]
         return Mentions(page_of_lines(self.page, re.split(r"\n|; ", lines)))
 

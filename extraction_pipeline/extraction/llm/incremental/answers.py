@@ -2,6 +2,9 @@
 
 An answer holds the records, a digest of the text that each was read from, and digests of what was
 asked. `changes.py` compares those digests with today's page and today's source file.
+
+An "item" is a record, or an object inside one. The path "0/fixes/3" names the fourth item in the
+list `fixes` of the first record.
 """
 
 import hashlib
@@ -22,8 +25,11 @@ from extraction_pipeline.sources import Field, Schema
 class Question(Struct, frozen=True):
     """Hold digests of what the model was asked, apart from the page."""
 
-    whole: str  # a digest of the schema, prompt and Markdown options
-    fields: dict[str, str]  # by field, a digest of its meaning, the prompt and the context
+    # A digest of the schema, prompt and Markdown options. If it changes, the page is read anew.
+    whole: str
+    # By field, a digest of its meaning, the prompt and the context. While that stays the same, the
+    # field's derived values are kept even though `whole` has changed.
+    fields: dict[str, str]
 
 
 class Answer(Struct):

@@ -3,6 +3,11 @@
 The earlier records are placed on today's page, and each item's own text is hashed. An item whose
 digest is as stored is kept. The excerpt for the model holds the other items and any new lines, with
 the headings above them. In doubt there is no excerpt, and the model reads the whole page.
+
+An item is a `RecordNode`: a record, or an object inside one. Its `place` is where its name most
+likely stands, and its `anchor` is that place if there is no doubt of it. Its `body` is the lines
+that it takes up, and `shared` has, by field, the other lines that show its values. Lines are given
+by their numbers. A derived value is one that the model writes or decides, rather than copies.
 """
 
 from collections.abc import Mapping, Sequence
@@ -72,7 +77,9 @@ class PageChanges:
     ) -> None:
         self.texts, self.schema, self.question, self.earlier = texts, schema, question, earlier
         is_same_question = earlier.question.whole == question.whole
+        # The earlier records. `_compare` sets `self.items`, which has the node of each of them.
         self.records = deepcopy(earlier.reading.records) if is_same_question else []
+        # The cached properties rest on the last `_compare`, so none may be used before it.
         self._compare(doubted=set())
         if strays := self._suspect_anchors():
             self._compare(doubted=strays)
@@ -81,6 +88,7 @@ class PageChanges:
         """Return the unchanged records. The reading is `whole` if the model need not be asked."""
         kept = self.kept_records
         is_whole = self.earlier.reading.whole and len(kept) == len(self.records) > 0
+        # A new line may be a new record, or may change a value that all records share.
         if self.schema.many and self.new_lines:
             is_whole = False
             kept = [_without(self.schema, record, self.page_wide_fields) for record in kept]
@@ -98,6 +106,7 @@ class PageChanges:
             return None
         items = [item for each in self.lists.values() for item in each.changed]
         kept = [item for each in self.lists.values() for item in each.kept if item.anchor]
+        # An excerpt needs a sure place for every changed item, and for at least one kept item.
         if self.lists and not (kept and all(item.anchor for item in items)):
             return None
         if self.schema.many and self.new_lines and self.page_wide_fields:
@@ -174,6 +183,7 @@ class PageChanges:
 
     @cached_property
     def _outside(self) -> dict[int, str]:
+        """Return a digest of each line that belongs to no item of a list, by the line's number."""
         return _outside_digests(self.texts, _list_items(self.schema, self.items))
 
     @cached_property
@@ -189,7 +199,7 @@ class PageChanges:
         """Return the lines whose values hold for the whole page, which a new record needs too."""
         shared = (lines for item in self.items for lines in item.shared.values())
         lines = set[int]().union(*shared)
-        return lines & self._outside.keys() if self.schema.many else lines
+        return (lines & self._outside.keys()) if self.schema.many else lines
 
     def _with_neighbours(self, numbers: set[int]) -> set[int]:
         """Add the rest of each line's card, and a line on each side, which may be its label."""

@@ -26,13 +26,13 @@ class PromptLine(NamedTuple):
     """Hold one line of the page's Markdown, with its place on the page."""
 
     text: str  # with its table's head, and without a number that only counts an HTML list's items
-    block: int
+    block: int  # the number of its block of Markdown, such as a card or a table row
     row: int  # its place in the block
     start: int  # in the page's letters
     stop: int
     level: int  # of a heading; 0 for any other line
     region: Region = Region.MAIN
-    tag_path: int = -1  # of its element, if it is known
+    tag_path: int = -1  # equal for elements with the same tags from the root down; -1 if unknown
 
 
 class PromptLines:
@@ -41,6 +41,8 @@ class PromptLines:
     def __init__(self, view: PromptPage, mentions: Mentions) -> None:
         self._view, self._mentions = view, mentions
         blocks = view.blocks
+        # The last block may be the page's schema.org data, called its facts. They are not among the
+        # page's letters, so their lines are placed past the end.
         has_facts = bool(blocks) and blocks[-1].text.startswith(FACTS_HEADING)
         self.lines = list(self._located_lines(blocks[: len(blocks) - has_facts]))
         self._starts = [line.start for line in self.lines]
@@ -49,15 +51,19 @@ class PromptLines:
             if text.strip():
                 level = 1 if row == 0 else 0
                 self.lines.append(PromptLine(text, len(blocks) - 1, row, end, end, level))
-        # The page's schema.org data, which has no place among its letters.
+        # The numbers of the facts' lines.
         self.facts = range(len(self._starts), len(self.lines))
         # The page's title stands above everything, so it tells nothing about any one record.
         tops = [n for n, line in enumerate(self.lines) if line.level == 1 and n not in self.facts]
         self.title = tops[0] if len(tops) == 1 else None
 
     def between(self, start: int, stop: int) -> range:
-        """Return the numbers of the lines that hold any of these letters."""
+        """Return the numbers of the lines that hold any of these letters.
+
+        For an empty stretch, as an image has, return the lines that start there or span it.
+        """
         first = bisect_left(self._starts, start)
+        # The letters may begin in the middle of the line before.
         if first and self.lines[first - 1].stop > start:
             starts_a_line = first < len(self._starts) and self._starts[first] == start
             if not starts_a_line:
@@ -93,7 +99,11 @@ class PromptLines:
     def headings_above(
         self, numbers: Iterable[int], owned: Collection[int]
     ) -> list[tuple[int, ...]]:
-        """Return the headings above each of some consecutive lines, except the `owned` ones."""
+        """Return the headings above each of some consecutive lines, except the `owned` ones.
+
+        `owned` has the lines that are part of some record, such as a heading that is its name. The
+        page's title is left out too.
+        """
         trails: list[tuple[int, ...]] = []
         trail: tuple[int, ...] = ()
         for number in numbers:
@@ -129,18 +139,20 @@ class PromptLines:
         position = slack = 0
         is_code = False
         for number, block in enumerate(blocks):
+            # Pair each row with the index of its element on the page, or with -1 if it has none.
             rows = zip(block.text.split("\n"), chain(block.elements, repeat(-1)), strict=False)
-            # A table's head counts as a part of each of its rows.
+            # A table's head counts as a part of each of its rows, so it gets no line of its own. It
+            # stands in the block before the first row, and is that row's `header`.
             following = blocks[number + 1].header if number + 1 < len(blocks) else ""
             head = following.split("\n") if following != block.header else []
-            for row, (raw, at) in enumerate(rows):
+            for row, (raw, element_index) in enumerate(rows):
                 if not (text := raw).strip():
                     continue
                 region, tag_path = Region.MAIN, -1
-                if at >= 0:
-                    element = index.outline.elements[at]
+                if element_index >= 0:
+                    element = index.outline.elements[element_index]
                     region = page.regions.of(element.node)
-                    tag_path = index.tag_paths[at]
+                    tag_path = index.tag_paths[element_index]
                     if index.span(element).start > position:
                         position = index.span(element).start
                         slack = 0

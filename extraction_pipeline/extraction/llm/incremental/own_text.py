@@ -6,6 +6,12 @@ that may be its own. Asking once too often is better than keeping a stale value.
 
 In a page of advisories, each one a heading and two paragraphs, an advisory's `body` is those three
 lines. Its own text adds the headings above it, and any other line that shows one of its values.
+
+A derived value is one that the model writes or decides, rather than copies. A "place" is a
+`Mention` of a value, with offsets into the page's letters and digits. An item's anchor is the place
+of its name or key, and its card is the largest element around that with no other item in it. A
+rival is another place that might as well be the anchor. Lines are those of the page's Markdown, by
+number.
 """
 
 import hashlib
@@ -94,7 +100,8 @@ class OwnTexts:
         self.mentions = self._grounding.mentions
         self._index, self.lines = self.mentions.index, PromptLines(view, self.mentions)
         # Ignore menus (NAVIGATION) and boxes of related items (RELATED), which change on their own,
-        # unless the source asks for them.
+        # unless the source asks for them. A region is also added once a record or a value is found
+        # in it, so `content` can grow.
         self._regions = {Region.MAIN, Region.SIDEBAR, Region.COMMENTS, Region.HIDDEN}
         if view.options.header_footer:
             self._regions.add(Region.NAVIGATION)
@@ -119,6 +126,7 @@ class OwnTexts:
         No item is anchored at one of the `doubted` places.
         """
         schema, self._doubted = self._schema, doubted
+        # The parent of all records has every line but the schema.org data (`facts`) at the end.
         page = RecordNode({}, {}, set(range(self.lines.facts.start)))
         if schema.many:
             return self._place_list(schema, records, page, ())
@@ -186,6 +194,7 @@ class OwnTexts:
         for number, values in enumerate(listed):
             anchor, place = sure[number], found.places[number]
             position = anchor.start if anchor else position
+            # An item that is not found on the page keeps all of its parent's lines as its body.
             item = RecordNode(values, schema.fields, parent.body, headings=parent.headings)
             item.place, item.position = place, position
             if place and not anchor:
@@ -215,7 +224,10 @@ class OwnTexts:
         return lines
 
     def _sure_anchors(self, found: Anchors, bounds: RecordBounds) -> list[Mention | None]:
-        """Return each item's anchor, or None if it would have another text at a rival place."""
+        """Return each item's anchor, or None if it would have another text at a rival place.
+
+        A rival does no harm if it is on the same line or in the same card.
+        """
         is_alone = len(set(filter(None, found.places))) == 1
 
         def is_sure(number: int, place: Mention) -> bool:
@@ -238,7 +250,8 @@ class OwnTexts:
         for name, spec in item.fields.items():
             value = item.values.get(name)
             schema = item_schema(spec)
-            # True for a top-level list in a page's one record, whose items are tracked one by one.
+            # The items of a top-level list in a page's one record are always tracked one by one.
+            # Those of other lists are only if they have derived values to keep.
             is_top_list = schema and not (self._schema.many or lineage)
             if schema and value and (is_top_list or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
@@ -250,6 +263,7 @@ class OwnTexts:
         item.digest = digest_of(lineage, texts)
         for name, spec in item.fields.items():
             value = item.values.get(name)
+            # A single nested object has the same body as the item around it.
             if isinstance(value, dict) and spec.fields and has_derived(spec):
                 inner = RecordNode(value, spec.fields, item.body, item.anchor, item.headings)
                 self._complete(inner, None, (*lineage, name))
@@ -258,7 +272,11 @@ class OwnTexts:
     def _value_lines(
         self, item: RecordNode, name: str, own: Scope, bounds: RecordBounds | None
     ) -> set[int]:
-        """Return the lines that show a copied field, unless the item's own body does."""
+        """Return the lines that show a copied field, unless the item's own body does.
+
+        `own` is the body as a part of the page. A value that is found nowhere adds the field to
+        `item.not_found`.
+        """
         lines: set[int] = set()
         for wanted, value in leaves(name, item.fields[name], item.values.get(name)):
             if own and self.mentions.find(wanted.field, value, own):
@@ -282,6 +300,10 @@ class OwnTexts:
         The lines of the element are its core. The lines after a core always count, except after
         the last of several records that are each one element. The lines before it count only if
         records start before their anchors, as with a date above each title.
+
+        Lines between cores stop at a heading, though those after a core that has a heading run on
+        through headings of lower rank. A record with no heading of its own that is alone under one
+        takes that heading and the lines on both sides.
         """
         cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
         cores = self._cores(anchors, cards)
@@ -290,19 +312,25 @@ class OwnTexts:
         bodies, content = [], parent.body & self.content
         starts_before_anchor = bounds.has_values_before_anchors
         for number, (anchor, card, core) in enumerate(zip(anchors, cards, cores, strict=True)):
+            # The body stays within the list's element and between the neighbouring cores. The last
+            # record's `ceiling` is out of reach, so that `reaches_next` is false for it.
             around = self._lines_in((card and card.parent) or anchor.element)
             floor = max(around.start, cores[number - 1].stop if number else 0)
             ceiling = cores[number + 1].start if number + 1 < len(cores) else around.stop + 1
+            # The level of the core's highest heading, such as 2 for "##", or 0 if it has none.
             level = min(filter(None, map(self._level, core)), default=0)
             before = self._up_to_heading(reversed(range(floor, core.start)), 0)
             after = self._up_to_heading(range(core.stop, min(ceiling, around.stop)), level)
             heading = core.start - len(before) - 1  # the line at which `before` stopped
             reaches_next = core.stop + len(after) == ceiling
             opens_with_heading = bool(core) and self._level(core.start) > 0
+            # Where records extend past their elements, text above the first shows that they start
+            # before their anchors, unless that record opens with a heading.
             if number == 0 and has_gaps and before and not opens_with_heading:
                 starts_before_anchor = True
             body = set(core)
-            if heading >= floor and heading != self.lines.title and not (level or reaches_next):
+            is_under_heading = heading >= floor and heading != self.lines.title
+            if is_under_heading and not (level or reaches_next):
                 body.update([heading], before, after)  # it is the only record under its heading
             # What follows the last record is the page's own only if each record is one element.
             is_one_element = (

@@ -3,6 +3,12 @@
 `LlmExtractor.read` calls `read_excerpt` first. An excerpt shows the model little context, so any
 surprise in its reply, such as a missing item, makes us read the whole page instead. That reading
 goes through `Update` too, so that unchanged items keep their values whatever the model now says.
+
+An item is a record, or an object in a list inside one. `PageChanges` sorts the earlier items into
+`kept` ones, whose own lines are unchanged, and `changed` ones. An item's `place` is where its name
+most likely stands, and its `anchor` is that place if there is no doubt of it. "Fresh" is what the
+model has just said. A reading is `whole` if it has all of the page's records. LISTING stands in for
+a field's name when the list is a listing's own records.
 """
 
 from collections import deque
@@ -76,6 +82,8 @@ class Update:
         """Take the reading of the lines in `excerpt`, or else of the whole page."""
         self._changes, self._fresh, self._excerpt = changes, fresh, excerpt
         self._schema, self._texts = changes.schema, changes.texts
+        # Lists are merged as dicts of values. This leads from such a dict back to its record, so
+        # the dicts must not be copied on the way.
         self._record_of = {id(each.values): each for each in (*changes.records, *fresh.records)}
 
     def reading(self) -> Reading:
@@ -94,7 +102,7 @@ class Update:
         fresh.unread = still_unread(unread, fresh.records)
         return fresh
 
-    def _require_whole_page(self) -> None:
+    def _raise_if_excerpt(self) -> None:
         """Raise _NeedsWholePage if only an excerpt was read. Otherwise do nothing."""
         if self._excerpt is not None:
             raise _NeedsWholePage
@@ -110,8 +118,9 @@ class Update:
         for name in self._schema.fields:
             before, now = old.values.get(name), new.values.get(name)
             if name in changes.lists:
-                new.values[name] = now
+                new.values[name] = now  # `_merge_lists` adds the kept items
             elif now is None or now != before:
+                # The lines that show the old value, or None if any part of it was not found.
                 lines = None if name in item.not_found else item.shared.get(name)
                 is_unchanged = before is None or bool(lines and lines.isdisjoint(changed))
                 # Expect no value if the field's lines are unchanged, and a new value if they
@@ -145,11 +154,12 @@ class Update:
             same = kept.match(item)
             # A new item must be on the page, in the same markup as a known item.
             if not (same or (item.place and self._markup_of([item]) <= usual)):
-                self._require_whole_page()  # in an excerpt, any line may look like a record
+                self._raise_if_excerpt()  # in an excerpt, any line may look like a record
             # Two items with one key are left for sanitizing to merge or set aside.
             listed[item if same is None or same in listed else same] = item.values
         skipped = [item for item in known.kept if item not in listed]
         skipped += self._left_out(name, [*listed, *skipped])
+        # After a whole page, the model's order holds. An excerpt's items go among the kept ones.
         if self._excerpt is None:
             return self._confirmed(name, _with_skipped_items(list(listed), skipped), listed)
         new = [item for item in said if item in listed]
@@ -161,9 +171,10 @@ class Update:
         given = _Matcher(self._texts, known.schema, listed)
         missing = [item for item in known.changed if not given.match(item)]
         if missing:
-            self._require_whole_page()  # confirm a removal on the whole page
+            self._raise_if_excerpt()  # confirm a removal on the whole page
         if name == LISTING:
             return []  # a record that is left out makes the reading incomplete instead
+        # An item seems listed if its name has the same tags and preceding word as a listed one's.
         usual = {signature(item.place) for item in listed if item.place}
         left_out = [item for item in missing if item.place and signature(item.place) in usual]
         for item in left_out:
@@ -181,8 +192,11 @@ class Update:
 
         The items were first placed without the new ones, and with those that are gone. So only now
         is it certain that a kept item's text is unchanged, and that the model saw all of another's.
+
+        `said` has the model's fresh values for each item that it mentioned.
         """
         listed = [item.values for item in items]
+        # `place` takes records, so an inner list is wrapped in one, and `lists_of` unwraps it.
         records = self._texts.place(listed if name == LISTING else [{name: listed}])
         placed = lists_of(self._schema, records)[name][1]
         kept = set(self._changes.lists[name].kept)
@@ -196,7 +210,7 @@ class Update:
                 continue
             # A changed item needs a new answer, and all its lines must have been in the excerpt.
             if not (fresh and now.anchor and now.lines <= (self._excerpt or set())):
-                self._require_whole_page()
+                self._raise_if_excerpt()
             if item in kept and not fresh:
                 self._reject_as_left_out(name, item)
             confirmed[now] = fresh or item.values
@@ -209,32 +223,41 @@ class Update:
         return {self._texts.mentions.signature(item.place)[0] for item in items if item.place}
 
     def _update_page_wide(self, kept: Values, fresh: Values) -> None:
-        """Give a kept record what the model now finds outside it, or could not read before."""
+        """Give a kept record what the model now finds outside it, or could not read before.
+
+        A page-wide field is one that a line outside the records may give, such as the page's date.
+        Such a change is taken only from a reading of the whole page.
+        """
         names = self._changes.page_wide_fields
         if self._excerpt is None:
             names = names | (self._schema.fields.keys() - kept.keys())
         for name in names:
             if fresh.get(name) not in (None, kept.get(name)):
-                self._require_whole_page()
+                self._raise_if_excerpt()
                 new, old = self._record_of[id(fresh)], self._record_of[id(kept)]
                 _copy_field(self._schema, name, new, old)
 
     def _keep_derived(self, records: list[Record]) -> None:
-        """Put back the earlier derived values of each item whose own text is unchanged."""
+        """Put back the earlier derived values of each item whose own text is unchanged.
+
+        A derived value is one that the model writes or decides, so it may vary from call to call.
+        It is put back only if the field at the top of its path is asked for just as before.
+        """
         earlier, question = self._changes.earlier, self._changes.question
-        places = {digest: path for path, digest in earlier.digests.items()}
-        is_same = {n for n, d in question.fields.items() if earlier.question.fields.get(n) == d}
+        # A path such as "0/fixes/3" is a record's number, and the steps to an item inside it.
+        old_paths = {digest: path for path, digest in earlier.digests.items()}
+        as_before = {n for n, d in question.fields.items() if earlier.question.fields.get(n) == d}
         for path, item in walk_items(self._texts.place([record.values for record in records])):
-            if (found := places.get(item.digest)) is None:
+            if (old_path := old_paths.get(item.digest)) is None:
                 continue
-            number, *steps = found.split("/")
+            number, *steps = old_path.split("/")
             old, new = earlier.reading.records[int(number)], records[int(path.partition("/")[0])]
             before = reduce(_step, steps, old.values)
             for name in _derived_names(item.fields) & before.keys():
-                if steps and steps[0] in is_same:
+                if steps and steps[0] in as_before:
                     columns = before.keys() & {name, currency_column(name)}
                     item.values.update({column: before[column] for column in columns})
-                elif not steps and name in is_same:
+                elif not steps and name in as_before:
                     _copy_field(self._schema, name, old, new)
 
 
