@@ -4,6 +4,9 @@ Items come first, and then the pages nearest to them, so that an endless calenda
 is "doubtful" if it may only repeat another page, as `/kettles?colour=red` may. Its "doubts" name
 the reasons, here {"colour"}. Doubtful links wait until all else is done, and are then tried one at
 a time. Once SAMPLES links in a row with one doubt have led to no new item, the rest are skipped.
+
+A link with an ordinary address is also doubtful if it is `nofollow`, or was found on an item's page
+or on a doubtful page. Its one doubt is then its URL pattern, such as {"/reviews/*"}.
 """
 
 import heapq
@@ -13,7 +16,7 @@ from dataclasses import dataclass
 from extraction_pipeline.fetching.site_addresses import address_pattern
 from extraction_pipeline.fetching.targets import PageRequest
 
-FIRST = -1  # a distance that sorts before every other link
+FIRST = -1  # the distance for a link that must be fetched next, such as an item's canonical address
 FEW = 0.5  # a URL pattern with at most this many pages per item is fetched in full
 SAMPLES = 5  # skip a kind of doubtful link after this many in a row lead to no new item
 
@@ -35,19 +38,22 @@ class SiteQueue:
 
     def __init__(self, *, by_turns: bool) -> None:
         """Start an empty queue. `by_turns` takes the patterns in turn, to sample the site."""
-        self.links: dict[str, SiteLink] = {}
+        self.links: dict[str, SiteLink] = {}  # all that were ever queued, by URL
         self.seen: Counter[str] = Counter()  # addresses, by pattern
         self._by_turns = by_turns
         self._heap: list[tuple[int, int, str]] = []
         self._doubtful: deque[SiteLink] = deque()
-        self._beside_items: deque[SiteLink] = deque()  # doubtful, and tried after all others
+        # Links that are doubtful only for where they were found. They are tried after all others.
+        self._doubtful_by_origin: deque[SiteLink] = deque()
         self._sample: SiteLink | None = None  # the doubtful link that is being tried
         # For each URL pattern: the number of item pages, minus the number of other pages.
         self._item_surplus: Counter[str] = Counter()
         self._most_items = 0  # the largest surplus; a sum might count an item twice
         self._fruitless: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
-    def __len__(self) -> int:
+    @property
+    def waiting(self) -> int:
+        """Return about how many links are ready to fetch. One that moved forward counts twice."""
         return len(self._heap)
 
     def has_items(self, pattern: str) -> bool:
@@ -66,9 +72,10 @@ class SiteQueue:
         doubts: frozenset[str] = frozenset(),
         inherited: frozenset[str] = frozenset(),
     ) -> None:
-        """Queue a link, or move a known one forward if it is now more promising."""
+        """Queue a link. A known one moves forward if its doubts are gone, or it is now FIRST."""
         if link := self.links.get(request.url):
-            if not doubts and (link.doubts or distance < min(link.distance, 0)):
+            is_now_first = distance == FIRST and link.distance != FIRST
+            if not doubts and (link.doubts or is_now_first):
                 link.distance, link.doubts = distance, doubts
                 self._push(link)
             return
@@ -81,7 +88,7 @@ class SiteQueue:
             # Try the links found on a sampled page first, before its kind is given up.
             self._doubtful.appendleft(link)
         elif link.doubts == {link.pattern}:
-            self._beside_items.append(link)
+            self._doubtful_by_origin.append(link)
         elif link.doubts:
             self._doubtful.append(link)
         else:
@@ -104,7 +111,7 @@ class SiteQueue:
     def release_doubtful(self) -> bool:
         """Queue one more doubtful link as a sample. Return False when nothing is left to try."""
         self._sample = None
-        while waiting := self._doubtful or self._beside_items:
+        while waiting := self._doubtful or self._doubtful_by_origin:
             link = waiting.popleft()
             if link.is_taken or not link.doubts:
                 continue
@@ -119,10 +126,11 @@ class SiteQueue:
         return bool(self._heap)
 
     def _is_one_of_few(self, link: SiteLink) -> bool:
-        """Return True if a link's URL pattern has few pages, as with brands, so all are fetched.
+        """Return True if a link has only one doubt, and its URL pattern has few pages.
 
-        Any of them may be the only one to list some item. A pattern with a page for each item, such
-        as reviews, is only sampled.
+        Such pages, as of brands, are all fetched, since any may be the only one to list some item.
+        A pattern with a page for each item, such as reviews, is only sampled. So is a link with
+        several doubts, which combines filters.
         """
         return len(link.doubts) == 1 and self.seen[link.pattern] <= FEW * self._most_items
 

@@ -163,7 +163,7 @@ class SiteCrawler:
                     self.sitemaps.append(file.url)
                 if request := self._offer_listed(entry.address, entry.may_be_private):
                     request.lastmod = entry.lastmod
-                if len(self.queue) > self._options.max_pages:
+                if len(self.queue.links) > self._options.max_pages:
                     return
 
     def _offer_listed(self, address: str, private: bool) -> PageRequest | None:
@@ -230,9 +230,8 @@ class SiteCrawler:
         self._duplicates.note_answer(url)
         self._follow(link, found, fetched.private)
         if self._progress:
-            self._progress(
-                len(self._pages), len(self._pages) + min(len(self.queue), self._pages_left)
-            )
+            done = len(self._pages)
+            self._progress(done, done + min(self.queue.waiting, self._pages_left))
 
     def _sitemaps_have_rows(self, page: Page) -> bool:
         """Return True if the sitemaps have the links of at least half of a list's rows."""
