@@ -1,8 +1,7 @@
 """Know how a page's language and country write numbers, months and currencies.
 
 A `Locale` goes with every value that is parsed. It makes "$" mean CAD on a Canadian site, and
-"März" mean March. The facts come from the Unicode CLDR, through Babel, which is imported only
-when it is needed because it is slow to load.
+"März" mean March. The facts come from the Unicode CLDR, through Babel.
 """
 
 import re
@@ -11,13 +10,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from extraction_pipeline.common.lexicon import LEXICON, Lexicon
+# Import Babel here and not on first use. Pages are read in threads, and two threads that import
+# different modules of Babel at once can get an ImportError.
+import babel
+from babel.core import get_global
+from babel.localedata import exists
+from babel.numbers import get_territory_currencies
 
-if TYPE_CHECKING:
-    import babel
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 
 _COUNTRY_DOMAIN = re.compile(r"https?://[^/?#]+\.([a-z]{2})(?::\d+)?(?:[/?#]|$)")
 # Country domains that are sold to the whole world, and so say nothing about a site.
@@ -158,11 +160,8 @@ class Locale:
 
 
 @lru_cache(maxsize=256)
-def cldr_locale(language: str, region: str = "") -> "babel.Locale | None":
+def cldr_locale(language: str, region: str = "") -> babel.Locale | None:
     """Return Babel's locale for a language and region, or None for an unknown language."""
-    import babel
-    from babel.localedata import exists
-
     if not language.isascii() or not language.isalpha():
         return None
     if region.isalpha() and exists(f"{language}_{region}"):
@@ -174,15 +173,11 @@ def cldr_locale(language: str, region: str = "") -> "babel.Locale | None":
 def _zones_in(country: str) -> list[str]:
     if not country:
         return []
-    from babel.core import get_global
-
     return list(get_global("territory_zones").get("GB" if country == "UK" else country, ()))
 
 
 def likely_subtag(code: str) -> list[str]:
     """Return the language, script and country that go with "ja" or "und_JP", if known."""
-    from babel.core import get_global
-
     found = get_global("likely_subtags").get(code)
     return str(found).split("_") if found else []
 
@@ -206,8 +201,6 @@ def local_currencies(language: str, region: str) -> tuple[str, ...]:
     """Return the currencies of the region, or of the language if that implies one country."""
     if not region and (not language or language in _WIDESPREAD):
         return ()
-    from babel.numbers import get_territory_currencies
-
     return tuple(get_territory_currencies(region or (likely_subtag(language) or [""])[-1]))
 
 
@@ -305,8 +298,6 @@ def same_currency(first: str | None, second: str | None) -> bool:
 
 @cache
 def _all_codes() -> frozenset[str]:
-    from babel.core import get_global
-
     periods = (
         entry for entries in get_global("territory_currencies").values() for entry in entries
     )
