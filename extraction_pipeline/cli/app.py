@@ -8,16 +8,7 @@ from typing import Any
 
 import click
 
-from extraction_pipeline.cli.commands import (
-    compare,
-    export,
-    maintain,
-    mend,
-    run,
-    selectors,
-    setup,
-    show,
-)
+from extraction_pipeline.cli.commands import export, maintain, mend, run, selectors, setup, show
 from extraction_pipeline.cli.output import print_wait_messages, say
 from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
 from extraction_pipeline.settings import Settings
@@ -29,7 +20,7 @@ FULL_DISK = (
 SECTIONS: dict[str, list[click.Command]] = {
     "Start": [setup.demo, setup.add, setup.doctor, setup.login, setup.schema],
     "Visit": [run.preview, run.run, run.backfill, run.import_, run.ui],
-    "Look": [show.status, show.records, show.changes, show.explain, compare.compare, show.report],
+    "Look": [show.status, show.records, show.changes, show.explain, show.compare, show.report],
     "Mend": [mend.correct, mend.held, selectors.selectors, mend.undo, mend.rename],
     "Operate": [
         show.alerts,

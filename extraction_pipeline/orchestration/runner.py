@@ -23,10 +23,14 @@ from extraction_pipeline.orchestration.assets.steps import INTERRUPTED, Pipeline
 from extraction_pipeline.orchestration.cluster import KILLED_STEP
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.orchestration.jobs import visit_definitions
-from extraction_pipeline.orchestration.locations import CODE_LOCATION
 from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
-from extraction_pipeline.orchestration.supervision import Supervisor, end_orphans, source_lock
+from extraction_pipeline.orchestration.supervision import (
+    CODE_LOCATION,
+    Supervisor,
+    end_orphans,
+    source_lock,
+)
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 from extraction_pipeline.visits import Mode, Progress, VisitSummary, work_folder

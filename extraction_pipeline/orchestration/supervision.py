@@ -1,9 +1,12 @@
-"""Hold a run's locks while it lasts, and find the runs whose process was killed.
+"""Look after a run while it lasts: hold its locks, and record where its code is.
 
 There are two file locks, and the system frees both when a process dies. The source's lock keeps two
 runs of one source from overlapping: they would double the site's load, and each would work from an
 outdated snapshot. The run's lock shows that its process is alive. Without it, a killed run would
 stay "started" in Dagster and hold a place in the queue.
+
+Dagster's UI re-executes only a run that names its code location. A run that a command such as `run`
+made names none, so `Supervisor` adds it when the run starts.
 """
 
 import time
@@ -15,13 +18,24 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from extraction_pipeline.orchestration.locations import location_of, set_location
+from extraction_pipeline.orchestration.instance import from_stored_form
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import source_of
 from extraction_pipeline.settings import Settings
 
 POLL_SECONDS = 0.05
 # A run whose next step has not started after this long is taken to be dead.
 SECONDS_BETWEEN_STEPS = 120
+
+
+# Dagster names a location after its module, so `-m` and workspace.yaml agree.
+CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
+# The location's name in the workspace.yaml of earlier releases, which their stored runs still have.
+FORMER_LOCATION = "extraction_pipeline"
+REPOSITORY = "__repository__"
+# The UI lists a job's runs by this tag.
+REPOSITORY_TAG = ".dagster/repository"
+RECENT_RUNS = 1000  # older runs of an earlier release can be viewed, but not re-executed
 
 
 @dataclass(frozen=True)
@@ -94,19 +108,6 @@ def is_locked(settings: Settings, source: str) -> bool:
     return True
 
 
-@contextmanager
-def _hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
-    """Hold a lock while the run goes on. The system frees it when the process dies."""
-    marker = _run_locks_folder(settings) / f"{run}.run"
-    with FileLock(marker.with_suffix(".lock")):
-        marker.touch()
-        try:
-            yield
-        finally:
-            marker.unlink(missing_ok=True)
-    marker.with_suffix(".lock").unlink(missing_ok=True)
-
-
 def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
     """Mark as failed each unfinished run whose process has died, and return how many."""
     ended = 0
@@ -120,6 +121,55 @@ def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
             marker.unlink(missing_ok=True)
             lock.unlink(missing_ok=True)
     return ended
+
+
+def location_of(run: dg.DagsterRun) -> str | None:
+    """Return the name of the run's code location, if it is known."""
+    if run.remote_job_origin:
+        return run.remote_job_origin.location_name
+    code = run.job_code_origin.repository_origin.code_pointer if run.job_code_origin else None
+    return CODE_LOCATION if getattr(code, "module", None) == CODE_LOCATION else None
+
+
+def set_location(instance: dg.DagsterInstance, run_id: str, location: str) -> None:
+    """Record where the run's code is."""
+    instance.add_run_tags(run_id, {REPOSITORY_TAG: f"{REPOSITORY}@{location}"})
+    if run := instance.get_run_by_id(run_id):
+        repository = {
+            "__class__": "ExternalRepositoryOrigin",
+            "repository_name": REPOSITORY,
+            "repository_location_origin": {
+                "__class__": "RegisteredRepositoryLocationOrigin",
+                "location_name": location,
+            },
+        }
+        origin = from_stored_form(
+            "ExternalPipelineOrigin",
+            external_repository_origin=repository,
+            pipeline_name=run.job_name,
+        )
+        instance.run_storage.replace_job_origin(run, origin)
+
+
+def locate_earlier_runs(instance: dg.DagsterInstance) -> None:
+    """Migrate the recent runs that an earlier release stored to today's code location."""
+    for run in instance.get_runs(dg.RunsFilter(job_name=DefinitionNames().job), limit=RECENT_RUNS):
+        named = run.remote_job_origin.location_name if run.remote_job_origin else None
+        if run.is_finished and named in (None, FORMER_LOCATION):
+            set_location(instance, run.run_id, CODE_LOCATION)
+
+
+@contextmanager
+def _hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
+    """Hold a lock while the run goes on. The system frees it when the process dies."""
+    marker = _run_locks_folder(settings) / f"{run}.run"
+    with FileLock(marker.with_suffix(".lock")):
+        marker.touch()
+        try:
+            yield
+        finally:
+            marker.unlink(missing_ok=True)
+    marker.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _is_between_steps(instance: dg.DagsterInstance, last_run: Path, own_run: str) -> bool:

@@ -27,10 +27,10 @@ from extraction_pipeline.orchestration.assets.metadata import (
     table_schema,
 )
 from extraction_pipeline.orchestration.assets.steps import WAREHOUSE_QUEUE, created_at, pipeline_of
-from extraction_pipeline.orchestration.locations import location_of
 from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
 from extraction_pipeline.orchestration.partitions import source_of, today
 from extraction_pipeline.orchestration.runner import Runner, RunOutcome
+from extraction_pipeline.orchestration.supervision import location_of
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.loading import BrokenSource

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.orchestration.cluster import require_cluster
 from extraction_pipeline.orchestration.instance import dagster_home, open_instance
-from extraction_pipeline.orchestration.locations import CODE_LOCATION, locate_earlier_runs
+from extraction_pipeline.orchestration.supervision import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline.settings import Settings
 
 HOST = "127.0.0.1"

@@ -1,7 +1,6 @@
 """Load source files, and build the schemas that they declare."""
 
 from extraction_pipeline.sources.declarations import Declared, schema_of
-from extraction_pipeline.sources.editor_schema import json_schema
 from extraction_pipeline.sources.loading import (
     BrokenSource,
     load_source,
@@ -18,7 +17,7 @@ from extraction_pipeline.sources.schema import (
     has_constraints,
 )
 from extraction_pipeline.sources.secrets import expand_secrets
-from extraction_pipeline.sources.source import Role, Source, SourceFile, find_files
+from extraction_pipeline.sources.source import Role, Source, SourceFile, find_files, json_schema
 
 __all__ = [
     "BrokenSource",

@@ -1,21 +1,26 @@
 """Define a source file's top-level keys, and the loaded source.
 
 `SourceFile` is the file's content once it is validated. `Source` adds the source's name and the
-schemas built from that content. The text under each key is its help in editors and in the manual.
+schemas built from that content. The text under each key is its help: `json_schema` gives it to
+editors and to the manual.
 """
 
+import ast
 import glob
 import hashlib
+import inspect
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 from zoneinfo import available_timezones
 
 from pydantic import PositiveInt, field_validator, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.options import (
@@ -32,9 +37,10 @@ from extraction_pipeline.sources.options import (
     Pattern,
     Phrase,
     WholeSiteKey,
+    listed,
 )
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Example, Field, Preset, Schema
+from extraction_pipeline.sources.schema import Example, Field, Preset, Schema, TypeName
 
 # Listed pages, and the detail pages that their records link to.
 Role = Literal["main", "detail"]
@@ -251,6 +257,26 @@ class Source:
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
 
+class _WithShorthands(GenerateJsonSchema):
+    """Generate a schema that also accepts a single value where `OneOrMore` does."""
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        full = super().function_before_schema(schema)
+        if schema["function"]["function"] is listed:
+            return {"anyOf": [full, full["items"]]}
+        return full
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        block = super().model_schema(schema)
+        for name, text in _attribute_docstrings(schema["cls"]).items():
+            if name in block["properties"]:
+                block["properties"][name]["description"] = text
+        return block
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
 def find_files(source: Source, entry: str) -> list[tuple[str, Path]]:
     """Return each file that a path or glob names, with the name it is listed under."""
     return files_beside(source.path.parent, entry)
@@ -271,3 +297,27 @@ def files_beside(sources: Path, entry: str) -> list[tuple[str, Path]]:
         if found := [(name, folder / name) for name in sorted(names) if (folder / name).is_file()]:
             return found
     return files_beside(sources, entry.replace("\\", "/")) if "\\" in entry else []
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a source file, including its shorthand forms."""
+    schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
+    shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
+    schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}
+    schema["$defs"]["LlmOptions"] = {"anyOf": [schema["$defs"]["LlmOptions"], {"type": "boolean"}]}
+    return {"$schema": _WithShorthands.schema_dialect, **schema, "title": "A source"}
+
+
+def _attribute_docstrings(model: type) -> dict[str, str]:
+    """Return the text under each key of a block.
+
+    Pydantic can do this too, but only on import, where it would slow down every command.
+    """
+    found = {}
+    for base in reversed([each for each in model.__mro__ if issubclass(each, Options)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found

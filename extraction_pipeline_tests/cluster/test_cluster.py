@@ -14,7 +14,7 @@ import dagster as dg
 import pytest
 import sqlalchemy
 
-from extraction_pipeline.orchestration.locations import CODE_LOCATION
+from extraction_pipeline.orchestration.supervision import CODE_LOCATION
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import failing
 from extraction_pipeline_tests.projects import CARD_FIELDS, Project, eventually, listing, product

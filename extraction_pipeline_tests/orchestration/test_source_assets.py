@@ -5,9 +5,9 @@ import pytest
 
 from extraction_pipeline.orchestration import build_definitions
 from extraction_pipeline.orchestration.factory import standalone_definitions
-from extraction_pipeline.orchestration.locations import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import QUIET
+from extraction_pipeline.orchestration.supervision import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import (
     click,

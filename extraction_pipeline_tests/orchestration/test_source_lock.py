@@ -10,10 +10,9 @@ import dagster as dg
 import pytest
 
 from extraction_pipeline.orchestration import build_definitions
-from extraction_pipeline.orchestration.locations import CODE_LOCATION
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import open_runner
-from extraction_pipeline.orchestration.supervision import source_lock
+from extraction_pipeline.orchestration.supervision import CODE_LOCATION, source_lock
 from extraction_pipeline_tests.orchestration.runs import materialize
 from extraction_pipeline_tests.projects import eventually, listing
 

@@ -25,8 +25,8 @@ from playwright.sync_api import sync_playwright
 from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS
 from extraction_pipeline.orchestration.assets.checks import CHECKS, TABLE_CHECKS
-from extraction_pipeline.orchestration.locations import CODE_LOCATION, REPOSITORY
 from extraction_pipeline.orchestration.partitions import SOURCE_TAG, today
+from extraction_pipeline.orchestration.supervision import CODE_LOCATION, REPOSITORY
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import failing, shown

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.url_lists import read_link_table
 from extraction_pipeline.sources import load_source, load_sources
-from extraction_pipeline.sources.lenient_yaml import LenientLoader
+from extraction_pipeline.sources.yaml_file import LenientLoader
 from extraction_pipeline_tests.projects import listing
 
 A, B = "https://shop.example/a?x=1,2&y=3", "https://shop.example/b"

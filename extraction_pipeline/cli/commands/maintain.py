@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -17,9 +16,6 @@ from extraction_pipeline.cli.output import say
 from extraction_pipeline.cli.rows import write_rows
 from extraction_pipeline.outputs.formatting import format_count
 from extraction_pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

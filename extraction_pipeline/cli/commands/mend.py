@@ -83,10 +83,10 @@ def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
     VISIT is `last`, or a name from the column `snapshots.visit`. With no VISIT, it takes out the
     visits that are dated in the future, as happens when the clock was ahead.
     """
-    from extraction_pipeline.cli.maintenance import undoing
+    from extraction_pipeline.cli.maintenance import editing
 
-    if undoing.is_interrupted(settings, name) or stored_names(settings, [name]):
-        undone = undoing.undo(settings, name, visits)
+    if editing.is_interrupted(settings, name) or stored_names(settings, [name]):
+        undone = editing.undo(settings, name, visits)
         say(f"{name}: took out {format_count(len(undone), 'visit')}: {', '.join(undone)}.")
 
 
@@ -96,7 +96,7 @@ def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
 @click.pass_obj
 def rename(settings: Settings, old: str, new: str) -> None:
     """Give a source another name, or let its history follow a file that you renamed."""
-    from extraction_pipeline.cli.maintenance.renaming import rename_source
+    from extraction_pipeline.cli.maintenance.editing import rename_source
 
     require_data(settings)
     rename_source(settings, old, new)

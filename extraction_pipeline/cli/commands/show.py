@@ -1,11 +1,13 @@
 """Define the commands that show what is stored, such as `records`, `changes` and `status`."""
 
+import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from extraction_pipeline.cli.options import (
     TimeParameter,
@@ -28,11 +30,16 @@ from extraction_pipeline.outputs.formatting import format_count, format_time
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    pass
+    from extraction_pipeline.history.comparison import ComparedOffer, Comparison
 
 
 # Column headings for `status` without --since, when each of these figures covers its own period.
 OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
+# The columns of `compare --format jsonl`. CSV has all the fields of an offer.
+COMPARED_COLUMNS = (
+    *("product", "source", "key", "price", "currency", "cheapest", "matched_by"),
+    *("shop", "last_seen_at", "note"),
+)
 
 
 @click.group()
@@ -97,7 +104,7 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     Changes are those of the last good visit, and repairs and spend cover 30 days. With --since,
     all three cover that period, as they do in the report.
     """
-    from extraction_pipeline.cli.maintenance.renaming import likely_renamed
+    from extraction_pipeline.cli.maintenance.editing import likely_renamed
     from extraction_pipeline.reporting import source_status
 
     require_data(settings)
@@ -201,6 +208,39 @@ def try_(
     say(f"{format_count(count, 'alert')} since {format_time(since)}. Nothing was sent.")
 
 
+@click.command()
+@source_names
+@click.option("--suggest", is_flag=True, help="Print likely matches to confirm in compare.yaml.")
+@row_format
+@click.pass_obj
+def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str) -> None:
+    """Show each product that several sources sell, and where it is cheapest.
+
+    Offers match by your own code in a list of links, by GTIN, by brand and part number, or as
+    compare.yaml in the data folder declares. A price that was not read lately is never cheapest.
+    """
+    sources = stored_names(settings, names)
+    if not sources:
+        return
+    comparison = Warehouse(settings).compare(sources, unmatched=suggest)
+    for warning in comparison.warnings:
+        say(f"Warning: {warning}")
+    if suggest:
+        _suggest(settings, comparison, sources, style)
+        return
+    shape = {"table": _for_people, "jsonl": _brief}.get(style, msgspec.to_builtins)
+    write_rows([map(shape, comparison.offers)], style)
+    if len(sources) < 2 and not comparison.offers:
+        say("It takes two sources to compare, or a list of links with `compare_by`.")
+    elif not comparison.offers:
+        say(
+            "No two sources share a GTIN, or a brand and part number. "
+            "`compare --suggest` lists close names to confirm."
+        )
+    elif any(offer.note.startswith("no rate") for offer in comparison.offers):
+        say(f"To compare across currencies, give `currency` and `rates` in {settings.comparison}.")
+
+
 def _rename_note(old: str, new: str) -> str:
     return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
 
@@ -217,3 +257,41 @@ def _compact(row: Row, since: datetime | None) -> Row:
     }
     headings = {} if since else OWN_PERIODS
     return {headings.get(name, name): value for name, value in shown.items()}
+
+
+def _brief(offer: "ComparedOffer") -> Row:
+    return {name: getattr(offer, name) for name in COMPARED_COLUMNS}
+
+
+def _for_people(offer: "ComparedOffer") -> Row:
+    is_converted = offer.compared_currency not in (None, offer.currency)
+    converted = f"{offer.compared_price:.2f} {offer.compared_currency}" if is_converted else ""
+    return {
+        "product": offer.product,
+        "shop": offer.shop,
+        "name": offer.name,
+        "price": offer.price,
+        "currency": offer.currency,
+        "cheapest": "yes" if offer.cheapest else "",
+        "matched_by": offer.matched_by,
+        "last_seen": offer.last_seen_at and offer.last_seen_at.date(),
+        "note": ", ".join(filter(None, [offer.note, converted])),
+    }
+
+
+def _suggest(settings: Settings, comparison: "Comparison", sources: list[str], style: str) -> None:
+    from extraction_pipeline.outputs.compare import as_declarations, suggest_matches
+
+    found = suggest_matches(comparison.matches, sources)
+    if style != "table":
+        rows = (
+            {"source": one.source, "key": one.key, "name": one.name, "why": why}
+            | {"other_source": other.source, "other_key": other.key, "other_name": other.name}
+            for one, other, why in found
+        )
+        write_rows([rows], style)
+    elif found:
+        sys.stdout.write(as_declarations(found, comparison.matches))
+        say(f"Check each, and copy those that are one product to {settings.comparison}.")
+    if not found:
+        say("No unmatched offers have close names.")

@@ -70,6 +70,7 @@ def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # Escaping can lengthen a body, and one that is refused would hold up those behind it.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
+    # Only the body can hold markup. The title has the source's name and rules, and no page's text.
     body = _disable_markup(service, digest.body(lambda text: _fits(service, digest.title, text)))
     with _private_logs() as warnings:
         result = apprise.Apprise(service).notify(

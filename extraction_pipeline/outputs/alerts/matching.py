@@ -6,7 +6,7 @@ condition: "price fell by 10%" becomes `field = 'price' AND after < before AND p
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
@@ -15,10 +15,6 @@ from extraction_pipeline.history.tables.queries import CHANGE_COLUMNS
 from extraction_pipeline.outputs.labels import RecordLabel, label_records
 from extraction_pipeline.sources import Source, currency_column
 from extraction_pipeline.sources.alert_rules import AlertRule
-
-if TYPE_CHECKING:
-    pass
-
 
 # One visit's changes. An alert reads them as the visit first wrote them to the change feed, and a
 # trial as the change log has them today. Before format 3 there was no column `parts`.

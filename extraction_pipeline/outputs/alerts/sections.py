@@ -7,7 +7,6 @@ Each rule that matched gets a section, with an item for each of its largest chan
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.outputs.alerts.delivery import may_take_data
@@ -27,10 +26,6 @@ from extraction_pipeline.outputs.formatting import (
 from extraction_pipeline.outputs.labels import Fields, RecordLabel, summarize_record
 from extraction_pipeline.outputs.wording import word_change
 from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
-
-if TYPE_CHECKING:
-    pass
-
 
 MESSAGE_LENGTH = 400
 DOUBTED = "differs after the repair, so check the page"

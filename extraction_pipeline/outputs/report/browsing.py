@@ -27,10 +27,9 @@ from extraction_pipeline.history.tables.queries import every_record_query
 from extraction_pipeline.outputs.formatting import as_number, format_percent, web_link
 from extraction_pipeline.outputs.labels import RecordLabel, label_record
 from extraction_pipeline.outputs.report.changes import NAME_LENGTH, summary_of
-from extraction_pipeline.outputs.report.columns import SourceColumns
+from extraction_pipeline.outputs.report.columns import SourceColumns, hints_of
 from extraction_pipeline.outputs.report.comparison import MOST_OFFERS
 from extraction_pipeline.outputs.report.contents import ReportContents, held_arguments
-from extraction_pipeline.outputs.report.namesakes import hints_of
 from extraction_pipeline.outputs.report.net_changes import SHOWN_CAUSES, NetRecordChange
 from extraction_pipeline.outputs.wording import shown_parts
 from extraction_pipeline.settings import Settings

@@ -17,9 +17,8 @@ from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.labels import RecordLabel, label_records, summarize_record
 from extraction_pipeline.outputs.report.charts import Chart, read_series, step_chart
-from extraction_pipeline.outputs.report.columns import SourceColumns
+from extraction_pipeline.outputs.report.columns import SourceColumns, read_hints
 from extraction_pipeline.outputs.report.health import Freshness
-from extraction_pipeline.outputs.report.namesakes import read_hints
 from extraction_pipeline.outputs.report.net_changes import (
     SHOWN_CAUSES,
     NetRecordChange,

@@ -1,7 +1,7 @@
 """Gather everything that the report shows, as one `ReportContents` for its templates.
 
-The other modules of this package each read one part: the sources' health, the changes, the price
-comparison and the repairs. This one adds the held changes and the headline.
+Other modules of this package read the sources' health, the changes and the price comparison. This
+one adds the held changes, the repairs with their sample values, and the headline.
 """
 
 import shlex
@@ -16,11 +16,13 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import (
     ChangeCounts,
+    RepairSample,
     count_changes,
+    repair_samples,
     sum_counts,
 )
 from extraction_pipeline.outputs.formatting import clip, format_count
-from extraction_pipeline.outputs.labels import RecordLabel, label_records
+from extraction_pipeline.outputs.labels import RecordLabel, label_record, label_records
 from extraction_pipeline.outputs.report.changes import (
     MOST_RANKED,
     NAME_LENGTH,
@@ -31,7 +33,6 @@ from extraction_pipeline.outputs.report.columns import SourceColumns, read_colum
 from extraction_pipeline.outputs.report.comparison import PriceComparison, read_price_comparison
 from extraction_pipeline.outputs.report.health import Freshness, SourceHealth, State, read_health
 from extraction_pipeline.outputs.report.net_changes import Nets, read_net_changes
-from extraction_pipeline.outputs.report.repairs import RepairedVisit, read_repairs
 from extraction_pipeline.outputs.wording import word_change
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
@@ -56,6 +57,21 @@ WORDS = {
 }
 
 
+# The sources share `PAGE_REPAIRS` repairs on the page, each within the two bounds.
+PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 30, 10, 1
+MOST_SAMPLES = 3
+# One row for each field of the newest visits that had a repair.
+REPAIRS = """
+    FROM (
+        SELECT *, count(*) OVER (PARTITION BY source, visit, field) AS pages FROM repairs
+        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
+        QUALIFY row_number() OVER (PARTITION BY source, visit, field ORDER BY url) = 1
+    )
+    QUALIFY dense_rank() OVER (PARTITION BY source ORDER BY observed_at DESC, visit) <= ?
+    ORDER BY observed_at DESC, field
+"""
+
+
 class HeldLine(NamedTuple):
     """Hold one held change, formatted for the report."""
 
@@ -64,6 +80,26 @@ class HeldLine(NamedTuple):
     old: str
     new: str
     arguments: str  # for `held accept` and `held drop`; empty if the key cannot be typed
+
+
+class SampleLine(NamedTuple):
+    """Hold one record's name and its value before and after a repair."""
+
+    name: str
+    before: str
+    after: str
+
+
+class RepairedVisit(NamedTuple):
+    """Hold the fields whose selectors one visit had to repair."""
+
+    observed_at: datetime
+    fields: list[Row]  # rows of `repairs`, with their number of `pages` and their `samples`
+
+    @property
+    def differing(self) -> list[str]:
+        """Return the fields of which a sample value differs after the repair."""
+        return [row["field"] for row in self.fields if row["differs"]]
 
 
 @dataclass
@@ -148,17 +184,6 @@ class ReportContents:
         return f"{healthy[0]} is healthy" if healthy else ""
 
 
-def held_arguments(row: Row) -> str:
-    """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
-    source = row["source"]
-    key = row["key"]
-    option = ["--field", row["field"]]
-    if clip(key, KEY_LENGTH) != key:
-        return ""
-    words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
-    return shlex.join(words)
-
-
 def read_contents(
     settings: Settings, names: Sequence[str], since: datetime, now: datetime, *, browse: bool
 ) -> ReportContents:
@@ -186,10 +211,21 @@ def read_contents(
         nets,
         read_period_changes(warehouse, nets, outranked, columns, freshness),
         read_price_comparison(warehouse, sources, columns),
-        read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
+        _read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
         freshness,
         asked,
     )
+
+
+def held_arguments(row: Row) -> str:
+    """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
+    source = row["source"]
+    key = row["key"]
+    option = ["--field", row["field"]]
+    if clip(key, KEY_LENGTH) != key:
+        return ""
+    words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
+    return shlex.join(words)
 
 
 def _held_lines(
@@ -242,3 +278,32 @@ def _removed_sources(settings: Settings, names: Sequence[str], since: datetime) 
     return [
         name for name, counts in count_changes(warehouse, removed, since).items() if counts.total
     ]
+
+
+def _read_repairs(
+    warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
+) -> dict[str, list[RepairedVisit]]:
+    """Return each source's repairs, the newest first. Fields whose values differ come first."""
+    most = min(max(PAGE_REPAIRS // len(columns), FEWEST_REPAIRS), MOST_REPAIRS)
+    rows = warehouse.query(REPAIRS, [list(columns), since, most])
+    found = defaultdict(list)
+    for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
+        own, name = columns[row["source"]], row["field"]
+        lines = [_repair_line(each, name, own) for each in samples if name in each.after.values]
+        # Show a differing sample first, then an agreeing one, then the rest.
+        differing = [line for line in lines if line.before != line.after]
+        agreeing = [line for line in lines if line.before == line.after]
+        chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
+        visit = row["source"], row["observed_at"], row["visit"]
+        found[visit].append(row | {"samples": chosen, "differs": bool(differing)})
+    by_source = defaultdict(list)
+    for (source, observed_at, _), fields in found.items():
+        fields.sort(key=lambda row: (not row["differs"], not row["samples"]))
+        by_source[source].append(RepairedVisit(observed_at, fields))
+    return by_source
+
+
+def _repair_line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:
+    row = {"key": sample.after.key, "page": sample.after.url, "record": sample.before}
+    before, after = (columns.show(name, v.get(name)) for v in (sample.before, sample.after.values))
+    return SampleLine(label_record(row, columns.fields).name, before, after)
