@@ -11,7 +11,7 @@ is set in columns.
 import io
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -150,17 +150,15 @@ def _without_overprints(page: Any) -> Any:
 
 def _overprints(chars: list[Any]) -> set[int]:
     """Return the `id` of each character that is printed again, for bold type or for a shadow."""
+    from pdfplumber.utils.clustering import cluster_objects
     from pdfplumber.utils.text import dedupe_chars
 
     tolerance = OVERPRINT * min((char["size"] for char in chars), default=0)
-    # `dedupe_chars` takes quadratic time, so it gets one letter at a time.
-    by_letter = defaultdict(list)
-    for char in chars:
-        by_letter[char["text"]].append(char)
     repeated = set(map(id, chars))
-    for same in by_letter.values():
+    # `dedupe_chars` takes quadratic time, so it gets one line at a time.
+    for line in cluster_objects(chars, "doctop", max(tolerance, 1)):
         # Bold is printed twice almost in place, and a shadow further off.
-        repeated -= set(map(id, dedupe_chars(dedupe_chars(same), tolerance)))
+        repeated -= set(map(id, dedupe_chars(dedupe_chars(line), tolerance)))
     return repeated
 
 
