@@ -57,13 +57,13 @@ class PageAddress(NamedTuple):
         number = None
         offset = None
         for part in _NUMBERED_PART.finditer(path):
-            if _names_page(part[1], lexicon) or _NUMBERED_INDEX.fullmatch(path, part.start()):
+            if names_page(part[1], lexicon) or _NUMBERED_INDEX.fullmatch(path, part.start()):
                 number = int(part[2])
                 path = path[: part.start()].rstrip("/-_,") + path[part.end() :]
                 break
         query = set()
         for name, value in parse_qsl(parts.query):
-            if _NUMBER.fullmatch(value) and _names_page(name.lower(), lexicon):
+            if _NUMBER.fullmatch(value) and names_page(name.lower(), lexicon):
                 number = int(value)
             elif _NUMBER.fullmatch(value) and _OFFSET.fullmatch(name.lower()):
                 offset = int(value)
@@ -127,7 +127,7 @@ def _increments_a_number(own: str, other: str) -> bool:
     return [int(a) < int(b) for a, b in pairs if a != b] == [True]
 
 
-def _names_page(name: str, lexicon: Lexicon) -> bool:
+def names_page(name: str, lexicon: Lexicon) -> bool:
     """Return True if a parameter or path word of this name holds a page number."""
     is_size = "per" in name  # `per_page`
     return not is_size and bool(_PAGE.fullmatch(name) or lexicon["page_word"].fullmatch(name))

@@ -16,7 +16,7 @@ from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.page.dom.elements import self_and_ancestors
 
 _CONTROLS = (
-    "a, button, link[rel~=next i], input[type=submit], [role=button],"
+    "a, button, link[rel~=next i], input[type=submit], input[type=radio] + label, [role=button],"
     " [data-page], [data-next-page], [data-next-url]"
 )
 _ARROWS = "›>→⟩〉❯▶►▸⇒➔➜⟶»≫"
@@ -49,6 +49,7 @@ class ControlKind(Enum):
     SHOW_MORE = auto()  # which may unfold a text
     SIGN = auto()  # an arrow, or a name in the markup
     NUMBER_AFTER_CURRENT = auto()  # in a run of numbers that marks the current one
+    UNKNOWN = auto()  # only its address says that it leads on
 
 
 # The kinds that are also concepts of the lexicon, the most specific first.
@@ -140,7 +141,7 @@ def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
         around = list(takewhile(lambda e: e.mem_id != box.mem_id, self_and_ancestors(node.parent)))
         if any(element.tag == "option" for element in around):
             continue
-        link = next((each for each in around if each.tag in ("a", "button")), None)
+        link = next((each for each in around if each.tag in ("a", "button", "label")), None)
         is_marked = any(map(_is_current, around))
         found.append(PageNumber(link or node.parent, number, bool(link), is_marked))
     if len(found) < 2:

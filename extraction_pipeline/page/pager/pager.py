@@ -8,7 +8,7 @@ next page, if it reaches MINIMUM_SCORE.
 import re
 from itertools import chain
 from typing import NamedTuple, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
@@ -16,10 +16,10 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.regions import Region
-from extraction_pipeline.page.dom.elements import self_and_ancestors
+from extraction_pipeline.page.dom.elements import neighbour, self_and_ancestors
 from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.groups import GroupFinder
-from extraction_pipeline.page.pager.addresses import PageAddress, PageStep, counted_on
+from extraction_pipeline.page.pager.addresses import PageAddress, PageStep, counted_on, names_page
 from extraction_pipeline.page.pager.controls import (
     ControlKind,
     PageNumber,
@@ -36,6 +36,7 @@ _ADDRESS_ATTRIBUTES = (
 _SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
 # `?p=12` is a page number, or in WordPress the id of a post.
 _BARE_NUMBER = re.compile(r"[?&]p=[0-9]")
+_DIGIT = re.compile("[0-9]")
 # A listing's main list has at least this share of the text, and this many rows.
 _LISTING_SHARE, _LISTING_ROWS = 0.3, 3
 _UNSPECIFIC = (ControlKind.SIGN, ControlKind.SHOW_MORE)
@@ -48,6 +49,7 @@ WORDING_WEIGHTS = {
     ControlKind.SHOW_MORE: 2,
     ControlKind.NUMBER_AFTER_CURRENT: 3,
     ControlKind.SIGN: 1,
+    ControlKind.UNKNOWN: -3,
 }
 # The examples are links on the page `/shop?page=2`, except where another page is given.
 STEP_WEIGHTS = {
@@ -99,10 +101,11 @@ class Pager:
         """Return the next page's absolute address, or None."""
         links = [each for each in (*self._links, *self._successors) if each.url]
         links = [each for each in links if each.step in STEP_WEIGHTS]
-        # Finding the main list is slow, so first see whether a link wins without that evidence.
+        # Finding the main list and reading every address are slow, so first see whether a link
+        # wins without that evidence.
         url = self._best(links, has_list=False)
-        if links and not url and self._lists_things():
-            url = self._best(links, has_list=True)
+        if not url and (links := links + self._by_address_alone()):
+            url = self._best(links, has_list=self._lists_things())
         # Last pages often link to an empty page, so stop if the stated count says this is the end.
         count = self.count if url and (self._own.number or self._own.offset) else None
         return None if count and (count.first or 0) > 1 and count.last == count.total else url
@@ -117,7 +120,7 @@ class Pager:
             for link in self._links
             if link.wording in (ControlKind.NEXT_PAGE, ControlKind.LOAD_MORE)
             or "data-page" in link.node.attrs
-            or link.node.attrs.get("name") == "page"  # a form's button
+            or link.node.attrs.get("name") == "page"  # the button of a form that is POSTed
             or is_in_pager(link.node)
         ]
         numbers = [link for link in self._successors if _is_number_in_pager(link)]
@@ -174,6 +177,27 @@ class Pager:
         score = WORDING_WEIGHTS[wording] + STEP_WEIGHTS[step]
         return score + sum(FEATURE_WEIGHTS[name] for name, applies in features.items() if applies)
 
+    def _by_address_alone(self) -> list[PagerLink]:
+        """Return the links and menu options, in any words, to this list's next number or offset.
+
+        This finds the next page in a language that the lexicon lacks, and in a <select>.
+        """
+        own, lexicon = self._own, self._page.lexicon
+        by_offset: dict[int, list[PagerLink]] = {}
+        for node in self._page.tree.css("a[href], option[value]"):
+            href = node.attrs.get("href") or node.attrs.get("value") or ""
+            may_be_paged = _DIGIT.search(href) and not _BARE_NUMBER.search(href)
+            if not may_be_paged or not (url := self._address_of(node)):
+                continue
+            other = PageAddress.parse(url, lexicon)
+            is_next = other == own._replace(number=(own.number or 1) + 1)
+            is_same_list = other._replace(offset=own.offset) == own
+            is_later = is_same_list and (other.offset or 0) > (own.offset or 0)
+            if (is_next or is_later) and not is_disabled(node):
+                link = PagerLink(node, ControlKind.UNKNOWN, url, PageStep.NEXT)
+                by_offset.setdefault(other.offset or 0, []).append(link)
+        return by_offset[min(by_offset)] if by_offset else []
+
     def _lists_things(self) -> bool:
         main = self._page.groups.main
         return main is not None and len(main.rows) >= _LISTING_ROWS and main.share >= _LISTING_SHARE
@@ -220,7 +244,9 @@ class Pager:
     def _link(self, node: LexborNode, wording: ControlKind) -> PagerLink:
         written = node.attrs.get("data-page") or ""
         number = int(written) if written.isdecimal() and len(written) < 8 else None
-        url = self._address_of(node) or (None if number is None else self._address_of_page(number))
+        url = self._address_of(node) or self._address_by_form(node)
+        if not url and number is not None:
+            url = self._address_of_page(number)
         if url:
             step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
         else:
@@ -232,13 +258,27 @@ class Pager:
         attributes = node.attributes
         if scripted := _SCRIPTED_ADDRESS.search(attributes.get("onclick") or ""):
             attributes.setdefault("data-href", scripted[1])
-        for name in _ADDRESS_ATTRIBUTES:
+        for name in ["value"] if node.tag == "option" else _ADDRESS_ATTRIBUTES:
             href = (attributes.get(name) or "").strip()
             if href and not href.startswith("#") and (name == "href" or "/" in href or "?" in href):
                 url = resolve_url(href, self._page.locale.base_url)
                 if url and url.startswith(("http://", "https://", "file://")):
                     return url
         return None
+
+    def _address_by_form(self, node: LexborNode) -> str | None:
+        """Build the address that a form's button or radio button asks for, such as `?page=2`."""
+        field = neighbour(node, "prev") if node.tag == "label" else node
+        attributes = field.attributes if field else {}
+        name, number = attributes.get("name") or "", attributes.get("value") or ""
+        own = urlsplit(self._own_url)
+        if not (own.netloc and number.isdecimal() and names_page(name.lower(), self._page.lexicon)):
+            return None
+        methods = (each.attrs.get("method") or "" for each in self_and_ancestors(node))
+        if "post" in map(str.lower, methods):
+            return None
+        query = [pair for pair in parse_qsl(own.query, keep_blank_values=True) if pair[0] != name]
+        return own._replace(query=urlencode([*query, (name, number)]), fragment="").geturl()
 
     def _address_of_page(self, number: int) -> str | None:
         """Build the address of a page by its number, if a known address shows where that goes."""

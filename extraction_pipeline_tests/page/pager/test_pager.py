@@ -48,6 +48,8 @@ def test_a_next_link_in_any_language(words):
         ("/k", '<button hx-get="/k?page=2">Load more</button>', "/k?page=2"),
         ("/k", '<div data-next-page="/k?page=2"></div>', "/k?page=2"),
         ("/k", "<button onclick=\"location.href='?page=2'\">Next</button>", "/k?page=2"),
+        ("/k?q=a", '<form><button name="page" value="2">Next</button></form>', "/k?q=a&page=2"),
+        ("/k", '<input type="radio" name="p" value="2"><label>›</label>', "/k?p=2"),
     ],
 )
 def test_the_next_page(path, html, expected):
@@ -65,6 +67,9 @@ ENTRIES = "".join(f'<div><h2><a href="/{n}x">Entry {n}x</a></h2><p>By Ann</div>'
         ("/f?b=1.0", '<p><b>1</b> <a href="?b=1.20">2</a> <a href="?b=1.40">3</a>', "/f?b=1.20"),
         ("/list3.html", '<p class="paginator"><a href="list4.html">»</a>', "/list4.html"),
         ("/jobs", '<div class="pagination"><a href="/jobs/abc">Next</a></div>', "/jobs/abc"),
+        ("/s", '<a href="?page=2">Järgmine</a>', "/s?page=2"),
+        ("/s", '<a href="?start=40">41-60</a> <a href="?start=20">21-40</a>', "/s?start=20"),
+        ("/s", '<select><option value="?page=1">1<option value="?page=2">2</select>', "/s?page=2"),
         ("/?p=7", '<a href="/?p=8">Next</a>', "/?p=8"),
     ],
 )
@@ -107,7 +112,6 @@ def test_no_next_page(path, html):
         numbers(1, 3, "#"),
         "<p><span>1</span> <a href=\"javascript:post('Page$2')\">2</a>",
         '<form method="post"><button name="page" value="2">Next page</button></form>',
-        '<form><button name="page" value="2">Next</button></form>',
     ],
 )
 def test_a_next_control_without_an_address(html):
