@@ -3,6 +3,9 @@
 After a redesign, a selector for `brand` may still match on every page, but now read "Reviews". Each
 page looks fine alone. Compared with the last visit's values, the column has become one value.
 Selectors and presets both ask `ColumnProfile` about such changes.
+
+`pages.last_records` has the stored records of all pages, and `pages.known(url)` the values of one
+page's. To withhold a field is to make it not extracted.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -20,7 +23,7 @@ MANY_RECORDS = 10  # fewer may all change at once by chance
 RECORDS_SAMPLED = 500
 USUAL = 0.8  # if this share of the records had a field, its absence is suspicious
 NEARLY_ALL = 0.9
-LONG_TEXT = 150
+LONG_TEXT = 150  # characters
 VANISHED = (
     "it vanished from all records at once; "
     "if it is still gone at the next visit, it is taken as absent"
@@ -48,6 +51,7 @@ class ColumnProfile:
     def of(cls, name: str, readings: Mapping[str, Reading], pages: PageSet) -> "ColumnProfile":
         """Collect one field's values from the readings and from the last known records."""
         known = list(pages.last_records.values())
+        # Take about RECORDS_SAMPLED records at most, spread evenly over the pages.
         known = known[:: 1 + len(known) // RECORDS_SAMPLED]
         records = (r for each in known for r in islice(each, RECORDS_SAMPLED // len(known)))
         sample = [record.values[name] for record in records if name in record.values]
@@ -123,7 +127,8 @@ def withhold_vanished(
         column = ColumnProfile.of(name, readings, pages)
         if len(column.before) < MANY_RECORDS:
             continue
-        # A sale price may vanish everywhere at once, since all sales can end on one day.
+        # A sale price may vanish everywhere at once, since all sales can end on one day. A price
+        # counts as one if many records lacked it, or it is named like a former price.
         is_sale = not column.is_usual or role_for_field(name) is PriceRole.FORMER
         if schema.fields[name].datatype.is_money and is_sale:
             continue

@@ -6,6 +6,9 @@ case the record's own values win.
 
 A field that is None is known to be absent. A field that is left out was not extracted, and its
 stored value stays. `fill_missing` fills only the second kind.
+
+A reading is `whole` if it has all of its page's records. Its `unread` maps each field that was not
+extracted to the reason.
 """
 
 from collections.abc import Iterator, MutableMapping
@@ -33,9 +36,11 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
         fill_missing(schema, record, partner) if partner else record
         for record, partner in pair_records(schema, first.records, second.records)
     )
+    # A long list of records is kept packed, to save memory, and so is the result.
     is_long = isinstance(first.records, PackedRecords)
     records = PackedRecords.of(combined).as_list() if is_long else list(combined)
-    # If the second reading has a record that the first lacks, the first is incomplete.
+    # If the second reading of a listing has a record that the first lacks, the first is incomplete.
+    # That does not apply if the second is whole too.
     missed = any(not partner for _, partner in pair_records(schema, second.records, records))
     whole = first.whole and not (missed and schema.many and not second.whole)
     unread = {
@@ -45,6 +50,7 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     }
     problem = "" if whole else second.problem or first.problem
     rejections = first.rejections + second.rejections
+    # A reading expires when a sale starts or ends. The earlier time counts.
     expires = min(filter(None, (first.expires, second.expires)), default=None)
     return Reading(first.url, records, whole, unread, rejections, problem, expires=expires)
 
@@ -71,6 +77,7 @@ def fill_missing(schema: Schema, record: Record, other: Record) -> Record:
                 values[column] = other.values[column]
         if name in other.evidence:
             evidence[name] = other.evidence[name]
+    # Traits are what a preset read that has no column, such as the condition. The record's own win.
     traits = other.traits | (record.traits or {}) if other.traits else record.traits
     return Record(record.url, values, evidence, record.key, traits)
 
@@ -104,6 +111,7 @@ def with_details(
     A field of both pages comes from the listing, unless the listing shows none.
     """
     table, listed = source.table, source.schemas["main"]
+    # The fields of both pages that have one type there, and are not part of the key.
     shared = {
         name
         for name, theirs in source.schemas["detail"].fields.items()
@@ -118,6 +126,7 @@ def with_details(
     def completed(record: Record) -> Record:
         if not record.values.get(link):
             return record
+        # The default "" keeps out a field that was not extracted, as opposed to null or empty.
         lacking = {name for name in shared if record.values.get(name, "") in (None, [])}
         # Leave out the listing's nulls, so that stored values stay if the detail page fails.
         known = without_values(
@@ -129,6 +138,7 @@ def with_details(
         skipped = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
         # If a price differs, the detail page shows another variant, so keep the listing's prices.
         if any(_differ(record, detail, name) for name in prices):
+            # This puts back the listing's null prices, so that the detail page cannot fill them.
             known = fill_missing(table.only(prices), known, record)
         return fill_missing(schema, known, without_values(detail, skipped))
 
@@ -185,6 +195,7 @@ def with_context(
     for record in records:
         unread = readable - record.values.keys()
         offered = {name: value for name, value in context.values.items() if name not in unread}
+        # Drop the nulls that the context can replace, since `fill_missing` leaves a null as it is.
         stated = {n: v for n, v in record.values.items() if v is not None or n not in offered}
         own = Record(record.url, stated, record.evidence, record.key, record.traits)
         completed.append(fill_missing(schema, own, Record("", offered, context.evidence)))

@@ -41,11 +41,14 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
         return readings
     rest = schema.only(untaught | set(schema.key))
     for url, reading in readings.items():
+        # If no key field has a selector, the page is read from the detected list alone.
         if untaught >= set(schema.key) and (page := pages.open(url)):
             readings[url] = _read_columns(schema, page)
         # Once selectors know the records, another list on the page must not stand in for them.
         elif reading.records and (page := pages.open(url)):
             listed = _read_columns(rest, page)
+            # `combine` prefers a whole reading, one that has all of the page's records. The list
+            # must only fill in values, so the selectors' records and their `whole` are kept.
             listed.whole = False
             readings[url] = combine(schema, reading, listed)
             readings[url].whole = reading.whole
@@ -83,7 +86,8 @@ def _retyped(
             currency = listed.values.get(currency_column(name))
             record.evidence[name] = listed.evidence[name]
         elif value is not None:
-            # Parse the text as the page shows it, except where the snippet is not the whole value.
+            # Parse the snippet, the text as the page shows it, unless it may not be the whole
+            # value: a URL may be relative there, and a long text may be cut short.
             is_cut = field.datatype.is_address or (field.datatype.is_text and len(str(value)) > 99)
             shown = value if is_cut else listed.evidence[name].snippet
             try:

@@ -1,6 +1,8 @@
 """Define what a source has learned, which is carried from one visit to the next.
 
 A page's role is "main" if it is a listed page, and "detail" if a listed page's record links to it.
+
+In an audit, the model reads a page that selectors have read, and the values are compared.
 """
 
 from typing import Any
@@ -11,7 +13,9 @@ from msgspec import Struct, field
 class SourceStatistics(Struct):
     """Hold what is usual for one kind of page. It changes each visit, so it has no versions."""
 
-    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by set of paths
+    # For data that is read by JSON paths or columns: by selector set, and then by each field whose
+    # key or column has vanished, the fetch time of the last page that lacked it.
+    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Fields that the model did not find, and is no longer asked about.
     unseen: set[str] = field(default_factory=set)
     # How many visits have read changed pages since the model last looked for the `unseen` fields.
@@ -28,7 +32,8 @@ class SourceStatistics(Struct):
     audit_pause: int = 0
     # By URL, the digest under which the archive stores the model's last Answer for that page.
     answers: dict[str, str] = field(default_factory=dict)
-    # By field, the layouts in which the model proposed no selector that works.
+    # By field, the layouts in which the model proposed no selector that works. A layout is given as
+    # the hashes of the kinds of element that its page has.
     unlearnable: dict[str, list[set[int]]] = field(default_factory=dict)
 
 
@@ -36,4 +41,5 @@ class Learned(Struct):
     """Hold a source's selector sets, and the statistics of each kind of its pages."""
 
     selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
-    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # by role
+    # By the pages' role. It is stored under the key "habits".
+    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")

@@ -28,6 +28,7 @@ def is_boilerplate(page: Page, element: Element, others: Sequence[Page]) -> bool
     """
     if len(others) < FEWEST_PAGES or not element.size:
         return False
+    # `part` computes this once per page. An element's `size` is the number of texts in it.
     paths = page.part(_paths)
     texts = {
         _placed_text(text, paths) for text in page.full_outline.texts[element.start : element.end]

@@ -121,6 +121,8 @@ def page_features(
     `region` and `role` are those that the field is meant to have, and `shown_role` is the node's.
     `is_subject` says that the value belongs to the page's one record, so it cannot come from a card
     that links to another page.
+
+    Such a card is a "teaser". A region gives a feature such as "in_sidebar".
     """
     found = page.regions.of(node)
     features = {} if found in (region, Region.MAIN) else {f"in_{found}": 1.0}

@@ -3,6 +3,9 @@
 `check_page` turns a template's votes into a `Reading`. It decides whether the page is one that the
 template fits, and whether a field without a value is really absent (null) or could not be read (its
 stored value stays). The healer works from the `Breakage` of each field.
+
+A "written" selector is one from the source file. A rule has a `profile` once it has been learned,
+so a rule without one is a written selector that has yet to match.
 """
 
 from collections.abc import Collection, Sequence
@@ -185,6 +188,7 @@ def report_on(
         ]
         if not (breakage := _breakage(store, read, name, known, rare)):
             continue
+        # A field that no template has learned is reported as unread, but has no rule to repair.
         if results or store.rules(name):
             report.breakages[name] = breakage
         if breakage.level == "lost":
@@ -222,6 +226,8 @@ def _breakage(
     was_there = any(values.get(name) is not None for values in known)
     is_required = store.schema.fields[name].required
     if invalid := next((result for result in results if result.state == "invalid"), None):
+        # A text that does not parse is a breakage if the page had the value, the field is required,
+        # or the page has several rows. Otherwise it is only listed as a rejection.
         is_expected = was_there or is_required or len(results) > 1
         return Breakage("lost", f"{invalid.text[:60]!r} {invalid.note}") if is_expected else None
     # Every result is now "absent". Decide whether to believe that.
@@ -243,6 +249,7 @@ def _breakage(
 
 def _weakness(found: list[FieldResult], has_written: bool) -> Breakage | None:
     """Return a "weak" breakage if the written selector or most locators missed the values."""
+    # `kinds` names the locators that agreed. It is empty for a price that was found by its role.
     if not (found := [result for result in found if result.kinds]):
         return None
     if has_written and not any("written" in result.kinds for result in found):

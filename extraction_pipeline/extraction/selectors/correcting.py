@@ -67,6 +67,7 @@ def correct(
         if by_preset:
             rejected = by_preset.values.get(name, correction.rejected)
             correction = replace(correction, rejected=rejected, key=by_preset.key)
+        # A value must now be read back. An absence is always stored, since the store enforces it.
         if value is None or key(_value_read(store, page, correction)) == key(value):
             store.add_correction(correction)
         else:
@@ -92,6 +93,7 @@ def _relearn(
     before = store.apply(page, corrected=False)
     old = before.template.rules.get(name)
     index = row_of(correction, before)
+    # No rule reads this record, so there are no old locators to keep.
     if old is None or index is None or not before.is_recognized:
         if correction.value is not None:
             learn(store, Lesson([training], HOW, {name: MISSED}))
@@ -110,6 +112,8 @@ def _relearn(
     def keep_fallbacks(template: Template) -> None:
         new = template.rules[name]
         if new.profile and old.profile and loses_values(new):
+            # Locators of one `variant` are expected to agree, so the old ones get new numbers. The
+            # old `lookalikes`, the amounts known not to be this field, still apply.
             fallbacks = as_fallbacks(old, 1 + max(each.variant for each in new.locators))
             profile = replace(new.profile, lookalikes=old.profile.lookalikes)
             template.rules[name] = replace(new, locators=new.locators + fallbacks, profile=profile)

@@ -66,6 +66,10 @@ def format_locator(locator: Locator) -> str:
 
 
 def _place(locator: Locator) -> str:
+    """Say where a locator looks.
+
+    `then` is the CSS for the value within the label's sibling. ":scope" is that sibling itself.
+    """
     if locator.kind == "role":
         return "the former price beside today's"
     if locator.column:
@@ -77,6 +81,10 @@ def _place(locator: Locator) -> str:
 
 
 def _anchor(text: str) -> str:
+    """Describe a text at which a value is cut.
+
+    LINE marks the end of a block, and SEAM the boundary between two inline elements.
+    """
     if LINE in text:
         return "a line break"
     return f'"{text.replace(SEAM, "")}"' if text.strip(SEAM) else "a tag"

@@ -65,6 +65,7 @@ def teach_examples(store: TemplateStore, pages: PageSet) -> list[Rejection]:
             rejections += _unread_values(store, training, examples[url])
             used += examples[url]
     # Don't mark a value as taught while its field is unlearned, so its error repeats each visit.
+    # A field has a `profile` once it is learned.
     digests = {_digest(e, name) for e in used for name in e.values if store.target(name).profile}
     store.state.taught = sorted({*store.state.taught, *digests})
     return rejections
@@ -121,6 +122,8 @@ def _unread_values(
         for name in record.values:
             if all(name in each for each in faults):
                 typed = str(example.values[name])
+                # `doubts` has the reason if the value was found, but in two places that could be
+                # meant.
                 reason = training.doubts.get(name) or (
                     f"the example value {typed[:60]!r} is not found on {example.url}; "
                     "type it as the page shows it today"

@@ -5,6 +5,11 @@ list, the search that heals a broken page, and the model. They differ only in th
 
 Locators that gave a wrong value are replaced. Those that only found nothing may still suit other
 pages, so they stay in their template, and the new ones go into a copy of it.
+
+A fault's level is "wrong" if the field gave another value than the trusted one, "lost" or "gone" if
+it gave none (these two are "serious"), "weak" if few locators found it, and "new" if only the
+user's selector has read it so far. A field has a `profile` once it is learned. A "pinned" field is
+one that the user has forbidden us to repair.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,6 +74,7 @@ def learn(store: TemplateStore, lesson: Lesson) -> bool:
     if lesson.revise:
         lesson.revise(template)
     scopes = scopes_of(page, template, schema.many)
+    # A repair is compared with the old template on all rows. A new layout needs only a sample.
     scopes = scopes if old else scopes[:ROWS_TRIED]
     after = apply_template(page, template, schema, lesson.known, scopes)
     if not (template.rules and after.is_recognized and after.rows):
@@ -173,6 +179,7 @@ def _is_learned(template: Template, name: str) -> bool:
 
 def _is_frozen(store: TemplateStore, template: Template, name: str) -> bool:
     """Return True for a pinned field, unless its profile has yet to be learned."""
+    # A pinned selector is learned once in each template that has it, only to give it a profile.
     lacks_profile = name in template.rules and not _is_learned(template, name)
     return store.is_pinned(name) and bool(store.target(name).profile) and not lacks_profile
 
@@ -198,6 +205,8 @@ def find_faults(
         if store.is_pinned(name) and store.target(name).profile:
             continue
         if share < 1 or not (template and _is_learned(template, name)):
+            # The locators are wrong if they gave enough values, but under half of the trusted ones.
+            # Otherwise they only missed some.
             faults[name] = CONTRADICTED if share < 0.5 and is_all_filled else MISSED
     return faults
 

@@ -47,6 +47,9 @@ class SelectorReader(PartialReader[PageReport]):
         """Return all that the template's locators match, if the page has a value for each field.
 
         A page that lacks a field does not show where that field stands on other pages.
+
+        Later pages are trimmed to the parts that hold these nodes. None means that this page cannot
+        show which parts are needed.
         """
         found = {name for record in result.reading.records for name in record.evidence}
         if result.breakages or not found.issuperset(self._store.schema.fields):

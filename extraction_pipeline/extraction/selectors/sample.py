@@ -63,5 +63,6 @@ def is_same_layout(one: Page, other: Page) -> bool:
 
 
 def _markup(page: Page) -> set[str]:
+    """Return the kinds of element in the main content, such as "div.offer > b.price"."""
     main = (each for each in page.text_index.elements if not page.regions.is_aside(each.node))
     return set(map(step_with_parent, main))

@@ -3,6 +3,9 @@
 `Selectors` is all that the rest of the pipeline uses. It is made from a schema and the stored
 selector set, is given the visit's pages, and returns a `Reading` for each. `dump` then gives the
 selector set to store.
+
+A template is one learned layout. The "written" selectors are those in the source file, and a
+"pinned" field is one whose locators the user has forbidden us to repair.
 """
 
 from collections.abc import Sequence
@@ -90,6 +93,7 @@ class Selectors:
         self._store.sample.draw_from(pages)
         if self._rejected_examples is None:
             self._rejected_examples = teach_examples(self._store, pages)
+        # Many records lack these fields, so a new page that lacks one is not searched for it.
         rare = {n for n in self._schema.fields if not ColumnProfile.of(n, {}, pages).is_usual}
 
         def read(urls: Sequence[str]) -> dict[str, PageReport]:
@@ -99,10 +103,13 @@ class Selectors:
             # Learning comes first, so that the first visit is guarded like every later one.
             self._healer.heal(read(pages.urls[:PAGES_STUDIED]), pages, read)
         reports = read(pages.urls)
+        # Suspects are marked as broken first, so that they are healed too. Healing reads pages
+        # again, which replaces their reports, so the check is then repeated.
         self._withhold_suspects(reports, pages)
         self._healer.heal(reports, pages, read)
         self._withhold_suspects(reports, pages)
         self._fall_back_on_written(reports, pages)
+        # Last, decide for each value that is still missing whether it is null or not extracted.
         self._healer.settle(reports)
         readings = {url: report.reading for url, report in reports.items()}
         for rejection in self._rejected_examples if readings else ():
@@ -154,16 +161,19 @@ class Selectors:
     def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
         """Ask the model for a selector for each field that some pages leave unread."""
         store, repaired = self._store, False
-        settled: set[str] = set()
+        asked: set[str] = set()  # each field is asked about on one page at most
         for page in open_pages(pages, *urls[:PAGES_ASKED_ABOUT]):
             known, grounded = pages.known(page.url), self._grounded.get(page.url, [])
             request = SelectorRequest(store, store.training_page(page), known, grounded)
             reading = check_page(store, page, known).reading
+            # Add what the visit's own reading withheld, which reading one page alone may not.
             unread = reading.unread | self._readings.get(page.url, reading).unread
-            for name in [name for name in self._schema.fields if name in unread.keys() - settled]:
+            for name in [name for name in self._schema.fields if name in unread.keys() - asked]:
                 is_shown = any(values.get(name) is not None for values in grounded)
+                # An answer can be checked only against a value that the model read on this page, or
+                # against the profile of a field that was learned before.
                 if not store.is_pinned(name) and (is_shown or store.target(name).profile):
-                    settled.add(name)
+                    asked.add(name)
                     repaired |= request.run(ask, name)
         return repaired
 

@@ -69,6 +69,8 @@ def _alike(one: _ValueShape, other: _ValueShape) -> float:
         one.mask == other.mask,
         set(one.mask) - set("a9 ") <= set(other.mask),
     ]
+    # Size is softened by a root, and the share of digits is sharpened by a square. The details
+    # together can at most halve the score.
     return float(form * size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
 
 
@@ -103,6 +105,7 @@ def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
     So the dates "2025-02-20" (the mask "9-9-9") are not taken for the codes "24-1093" ("9-9").
     """
     known = [_traits(str(sample)) for sample in samples]
+    # A code is a text in which over 30% of the letters and digits are digits.
     if not all(traits.digits > 0.3 for traits in known):
         return True
     masks = {traits.mask for traits in known}

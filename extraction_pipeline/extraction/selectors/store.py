@@ -5,6 +5,8 @@ type or selector, the store forgets that field's rules, so they are learned agai
 
 The store also enforces the user's corrections. After `correct` changes a brand from "Sale" to
 "Acme", a locator that reads "Sale" for that record is overruled while the page shows "Acme".
+
+"Written" rules are the selectors in the source file. A rule gets a `profile` once it is learned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -75,6 +77,8 @@ class TemplateStore:
 
     def is_pinned(self, name: str) -> bool:
         """Return True if the user has forbidden repairs of a field's locators."""
+        # A pin by the `selectors` command holds only for a field that is learned. A pin in the
+        # source file always holds.
         is_frozen = name in self.state.pinned and self.target(name).profile is not None
         return is_frozen or self.schema.fields[name].pinned
 
@@ -131,6 +135,7 @@ class TemplateStore:
         """Forget what was learned for the parts of the source file that the user has edited."""
         schema, state = self.schema, self.state
         listing = f"{'many' if schema.many else 'one'} {schema.css or ''}".strip()
+        # A field that ends up with fewer rules than this was edited, so its corrections are void.
         had = {name: len(self.rules(name)) for name in schema.fields}
         if state.listing != listing:
             state.listing, state.templates, state.taught = listing, [], []
@@ -148,6 +153,7 @@ class TemplateStore:
                 for template in state.templates:
                     template.rules[name] = rule
         # The examples of a field that has lost its rules are needed again.
+        # Each mark is a field's name, a space and the digest of an example value.
         state.taught = [mark for mark in state.taught if self.rules(mark.rpartition(" ")[0])]
 
 
@@ -157,6 +163,7 @@ def violations(
     """Yield each row that repeats a value which the user rejected, with that correction."""
     for correction in corrections:
         index = row_of(correction, result)
+        # `rejected` is None if nothing wrong was read when the correction was made.
         if index is None or correction.rejected is None:
             continue
         row, nodes = result.rows[index], result.scopes[index].nodes
@@ -182,6 +189,7 @@ def is_violated(
 
 def row_of(correction: Correction, result: TemplateResult) -> int | None:
     """Return the corrected record's row number, or None. A listing's record may change pages."""
+    # `record` has the values that identify a listing's row. It is empty for a page with one record.
     if not correction.record:
         return 0 if result.page.url == correction.url and len(result.rows) == 1 else None
     wanted = {name: comparison_key(value) for name, value in correction.record.items()}

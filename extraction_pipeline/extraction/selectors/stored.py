@@ -92,7 +92,7 @@ class FieldProfile(Struct, omit_defaults=True):
     label: str = ""  # the text of its label
     tag: str = ""  # its element's tag name
     flags: list[str] = []  # "struck" or "hidden", if its value was shown that way when learned
-    role: PriceRole | None = None  # of its amounts
+    role: PriceRole | None = None  # what kind of amount it is, such as today's price
     is_other_amount: bool = False  # where `role` is not known: it is a fee, a saving or the like
     places: list[str] | None = None  # such as "in_sidebar"; None if that was not yet stored
     # The `amount_signature` of other amounts on the page, which must not be taken for this field.
@@ -101,7 +101,7 @@ class FieldProfile(Struct, omit_defaults=True):
     size: int = 1  # items in a list
     by_heading: bool = False  # it stood close to the page's main heading
     linked: bool = False  # it was the text of one link
-    spaced: bool = False  # its inline parts are separate words
+    spaced: bool = False  # its inline parts are separate words, as in "<b>Red</b><b>Large</b>"
     completes: bool = False  # it was learned with whole texts, where a card cuts them short
     subheadings: bool = False  # the headings within a list count among its items
     misleading: list[str] = []  # metadata that is named like the field but had another value
@@ -216,6 +216,7 @@ def _add_correction(corrections: list[Stored], overruling: Stored) -> None:
     """Merge a preset's correction, which format 1 stored apart, into the list of corrections."""
     for correction in corrections:
         is_same = all(correction[name] == overruling[name] for name in ("field", "url", "value"))
+        # Only a correction that was already merged has a "key", so each takes one merge.
         if is_same and "key" not in correction:
             correction |= overruling
             return

@@ -17,12 +17,18 @@ from extraction_pipeline.page.dom.elements import LINE, SEAM
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
 _LABEL_AT_END = re.compile(r"([^\W\d_][^\0\n:;,|·•()\[\]]*?)([\W_]*)$")
+# Matches the spaces and marks that start a text, such as " (" in " (new)".
 _PUNCTUATION = re.compile(r"[\W_]*")
+# Matches those and the first word, such as " (new".
 _NEXT_WORD = re.compile(r"[\W_]*[^\W\d_]+")
 
 
 def apply_substring(substring: Substring, text: str) -> str | None:
-    """Return the part of a text that a Substring describes, or None if its anchors are missing."""
+    """Return the part of a text that a Substring describes, or None if its anchors are missing.
+
+    `skip` counts the opening anchors to pass, and `through` the closing anchors that are part of
+    the value. With `optional`, the anchors are at the very ends of the text, and may be missing.
+    """
     if substring.optional:
         return text.removeprefix(substring.after).removesuffix(substring.until).strip(_EDGE)
     start = _start_of(substring, text) if substring.after else 0
@@ -34,6 +40,8 @@ def apply_substring(substring: Substring, text: str) -> str | None:
     if (mark := substring.until.strip(_EDGE)) and rest.startswith(mark):
         return ""  # the value is empty, so the closing anchor comes at once
     pieces = rest.split(substring.until, substring.through + 1)
+    # A closing anchor with words must be there. One of punctuation alone may be missing, as when
+    # the value is the last of a series.
     if len(pieces) == 1 and _has_words(substring.until):
         return None
     if len(pieces) == 1:
@@ -95,20 +103,25 @@ def _openings(prefix: str) -> list[tuple[str, int]]:
     if not prefix.strip(_EDGE):
         return [("", 0)]
     label = label_before(prefix)
+    # `gap` is the punctuation right before the value: " | " in "Acme | AB-12".
     match = _PUNCTUATION.match(prefix[::-1])
     gap = match[0][::-1] if match else ""
     marks = [gap.strip(SEAM), gap] if gap.strip(" ") else []
     labelled = [(label, 0)] if label else []
     counted = [(mark, prefix.count(mark) - 1) for mark in marks if mark.strip(" ")]
-    # Words before a separator are more often another value than a label.
+    # Words before a separator, such as "|", are more often another value than a label. A colon, a
+    # full stop, "#" and a currency sign are not separators.
     is_separated = ":" not in gap and bool(gap.strip(" \0\n#$€£."))
     ordered = counted + labelled if is_separated else labelled + counted
+    # After a mere space, the last resort is to count words.
     return [*ordered, (" ", prefix.count(" ") - 1)] if gap == " " else ordered
 
 
 def _closings(suffix: str, has_opening: bool) -> list[str]:
     """Return the anchors that could end a cut, the likeliest first."""
     if not suffix.strip(_EDGE):
+        # The value ends the text here, and "" takes all the rest. After an opening anchor, prefer
+        # to stop at the end of the line, since other pages may have further lines.
         return [LINE, ""] if has_opening else [""]
     match = _PUNCTUATION.match(suffix)
     gap = match[0] if match else ""
@@ -116,10 +129,12 @@ def _closings(suffix: str, has_opening: bool) -> list[str]:
         return [LINE]
     word = _NEXT_WORD.match(suffix)
     worded = [word[0]] if word else []
+    # The value's element ends here, so cut at that boundary, with any punctuation after it.
     if gap.lstrip(" ").startswith(SEAM):
         return [gap.rstrip(" "), *worded] if gap.strip(_EDGE) else [SEAM, *worded]
     mark = gap.partition(SEAM)[0].partition(LINE)[0]
     if mark.strip(" "):
-        # What follows the separator, such as a currency sign, is part of the next value.
+        # First try the separator only up to its next space: " - " of " - $". What follows it, such
+        # as a currency sign, is part of the next value.
         return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:MAX_LABEL_LENGTH]]
     return [*worded, suffix[:MAX_LABEL_LENGTH], " "] if gap else worded

@@ -5,6 +5,9 @@ known to be right. Together they say which price roles and which parts of a page
 
 Learning and healing also compare the field's name with a page's classes, labels and JSON keys, so
 that `cost` matches "Preis". The synonyms are the lexicon's concepts whose names end in `_field`.
+
+A price role says what kind of amount a number is, such as today's price (CURRENT) or a shipping
+cost. A "pinned" field's selector is used as written, and is never repaired.
 """
 
 import re
@@ -22,6 +25,7 @@ from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.page.dom.elements import comparison_key, letters_and_digits
 from extraction_pipeline.sources import Field
 
+# Earlier prices: the one before a sale, and the lowest of the last 30 days.
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
 # Kinds of price that a field may be meant for, although its name does not say so.
 _OTHER_OFFERS = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
@@ -54,6 +58,7 @@ class TargetField:
         """Return the role that its amounts were learned in, or else the one its name says."""
         if self.usual.role not in (None, PriceRole.CURRENT):
             return PriceRole(self.usual.role)
+        # A profile may have no role, but record that the value was struck out.
         was_struck = not self.usual.role and "struck" in self.usual.flags
         return PriceRole.FORMER if was_struck else role_for_field(self.name)
 
@@ -65,6 +70,8 @@ class TargetField:
         if roles & OUTDATED:
             roles |= OUTDATED
         if self.usual.role:
+            # With a learned role, an unmarked amount is allowed if the field was learned from one,
+            # or if its name states no role and it was not learned as an outdated price.
             was_unmarked = self.usual.role is PriceRole.CURRENT
             if was_unmarked or (has_plain_name and not roles & OUTDATED):
                 roles.add(PriceRole.CURRENT)
@@ -73,6 +80,8 @@ class TargetField:
         selector = self.field.selector or ""
         roles.add(PriceRole.FORMER if _STRUCK_TAG.search(selector) else role_for_field(selector))
         if self.role is not PriceRole.FORMER:
+            # A field that may be a fee takes any amount but an outdated one. Its profile says
+            # whether it is one. Before it is learned, any field whose name states no role may be.
             may_be_a_fee = self.profile.is_other_amount if self.profile else has_plain_name
             roles |= (
                 set(PriceRole) - OUTDATED if may_be_a_fee else {*_OTHER_OFFERS, PriceRole.OTHER}

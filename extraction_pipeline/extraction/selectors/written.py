@@ -15,6 +15,7 @@ from extraction_pipeline.sources import Field, Schema
 
 # Matches "::text" or "::attr(href)" at the end of a selector, with any space before it.
 _ENDING = re.compile(r"(\s*)::(?:text|attr\(\s*['\"]?([^\s'\")]+)['\"]?\s*\))\s*(?=,|$)")
+# Matches ":contains(" and ":-soup-contains(", which our parser spells ":lexbor-contains(".
 _CONTAINS = re.compile(r":(?:-soup-)?contains\(")
 
 
@@ -25,7 +26,10 @@ def parse_css(selector: str) -> Locator:
         raise ValueError("its parts end differently; end all in ::text, or all in one ::attr()")
     css = _CONTAINS.sub(":lexbor-contains(", _ENDING.sub("", selector)).strip()
     # As in Scrapy, "p ::text" includes the text of descendants, and "p::text" does not.
+    # All endings have one attribute name ("" for ::text), so `max` only prefers an ending with a
+    # space before it. A selector with no ending reads the text of descendants too.
     is_deep, name = max(endings, default=(True, ""))
+    # ":scope" is the record's own element, which a bare "::text" or a leading "> a" refers to.
     if not css and endings:
         css = ":scope"
     elif css.startswith((">", "+", "~")):
@@ -68,7 +72,10 @@ def _written_locator(name: str, field: Field) -> Locator | None:
 
 
 def declaration(field: Field) -> str:
-    """Summarize the parts of a field's definition whose change voids its rule."""
+    """Summarize the parts of a field's definition whose change voids its rule.
+
+    It is stored with the rule: "money pinned .price" for a pinned price with that selector.
+    """
     return " ".join(
         filter(None, [field.type, "many" * field.many, "pinned" * field.pinned, field.selector])
     )

@@ -102,6 +102,7 @@ class SelectorRequest:
     def _is_outside(self, records: Sequence[LexborNode], target: TargetField) -> bool:
         """Return True if the model's value is only outside the records, as a shared date is."""
         values = list(filter(has_value, (each.get(target.name) for each in self.grounded)))
+        # A page may word a choice or a yes in any way, so it cannot be searched for.
         if target.datatype.is_categorical or not values:
             return False
         inside = {node.mem_id for node in records}
@@ -113,6 +114,7 @@ class SelectorRequest:
         """Teach the values that a proposed selector finds, or raise RefusedError."""
         name = target.name
         try:
+            # The answer is stored as a learned locator, and not as one that the user wrote.
             locator = replace(
                 parse_css(answer), kind="structure", weight=weights("locator")["class"]
             )
@@ -146,7 +148,12 @@ class SelectorRequest:
         return records
 
     def _is_confirmed(self, values: list[Any], target: TargetField) -> bool:
-        """Return True if the model's reading, known values or other clues support the values."""
+        """Return True if the model's reading, known values or other clues support the values.
+
+        If the model read this field here, or else a listing has known values, at least half of the
+        values must be among those. Failing that, the value of a page with one record must resemble
+        the field's samples, and be the one that the healing search chooses.
+        """
         name, many = target.name, self.store.schema.many
         for trusted in (self.grounded, self.known if many else ()):
             if keys := {target.key(each[name]) for each in trusted if each.get(name) is not None}:
@@ -166,6 +173,7 @@ def pruned_dom(page: Page, target: TargetField) -> str:
         for each in page.full_outline.elements
         if own[each] or (target.datatype.is_address and each.tag in ("a", "img"))
     }
+    # A text that looks like the field's label counts for itself and for the text after it.
     relevance, label_before = {}, 0.0
     for element, text in texts.items():
         label = label_score(text, target)
@@ -187,6 +195,7 @@ def _own_texts(page: Page) -> OwnTexts:
     own: OwnTexts = defaultdict(dict)
     for position, text in enumerate(page.full_outline.texts):
         if room := LONGEST_TEXT - sum(map(len, own[text.element].values())):
+            # A text `touches` the one before it if no space stands between them.
             space = "" if text.touches or position == text.element.start else " "
             own[text.element][position] = (space + text.text)[:room]
     return own

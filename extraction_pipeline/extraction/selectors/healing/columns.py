@@ -2,6 +2,10 @@
 
 `Page` splits the rows of a table or a grid of cards into columns. A field such as `price` is then
 matched by the column's heading, its class names, its amounts' role and its values' shape.
+
+A role says what an amount is, such as today's price or a fee. The `samples` are values that the
+field has had. A candidate's `origin` maps each row's number to its value. `Search` explains the
+methods that are overridden here, and weights.toml the features.
 """
 
 from collections import defaultdict
@@ -54,10 +58,12 @@ class ColumnSearch(Search):
 
     def candidates(self) -> list[Candidate[Any]]:
         found = list(filter(None, map(self._candidate, self._columns)))
+        # Being the only candidate is a clue. Columns that mostly agree count as one.
         is_only = all(self.is_related(found[0].origin, each.origin) for each in found)
         return [Candidate(e.value, {**e.features, "only": is_only}, e.origin) for e in found]
 
     def is_related(self, one: Any, other: Any) -> bool:
+        """Return True if two columns agree in most rows. A text may also contain the other."""
         pairs = [(str(one[row]), str(other[row])) for row in one if row in other]
         is_text = all(isinstance(value, str) and not value[0].isdigit() for value in one.values())
         agreeing = sum(a == b or (is_text and (a in b or b in a)) for a, b in pairs)
@@ -67,6 +73,11 @@ class ColumnSearch(Search):
         return bool(ranked)
 
     def _candidate(self, name: str) -> Candidate[Any] | None:
+        """Weigh one column, or return None if it cannot be the field.
+
+        It cannot if other fields have most of its values, or if it repeats one value where the
+        field used to vary. Prices and choices may well all be equal.
+        """
         target, cells = self.target, self._columns[name]
         column = {row: cell.value for row, cell in cells.items()}
         values = list(column.values())
@@ -76,6 +87,7 @@ class ColumnSearch(Search):
         may_be_constant = target.datatype.is_categorical or target.is_money
         if is_constant and len(set(self.samples)) > 2 and not may_be_constant:
             return None
+        # The middle cell stands for the markup and the label of all.
         _, element, label = list(cells.values())[len(cells) // 2]
         is_alike = self.likeness(values) >= VERY_ALIKE and not target.is_money
         is_title = target.usual.tag != "img" and target.named_like("title", "url") >= 0.5
@@ -83,13 +95,16 @@ class ColumnSearch(Search):
             "markup": name_score(element, target),
             "label": label_score(label or headings_over(self.page, element)[1], target),
             "shape": is_alike and (not target.is_text or keeps_form(values, self.samples)),
+            # Most values have a word that at least two samples have.
             "wording": target.is_text and shared_vocabulary(values, self.samples, 2) >= 0.6,
             "title": name == TITLE and is_title,
             "role": name == ROLE,
             "filled": len(values) / len(self.group.rows),
         }
+        # With such evidence, the values need to resemble the samples less.
         is_vouched = target.is_money or any(map(features.get, ("label", "wording", "title")))
         candidate = self.weigh(column, values, features, is_vouched=is_vouched)
+        # The column's name is the candidate's value, by which the ranker tells rivals apart.
         return candidate and Candidate(name, features, column)
 
     def _is_taken(self, row: int, value: Any) -> bool:
@@ -119,6 +134,8 @@ class ColumnSearch(Search):
             if target.datatype.is_address:
                 places = [(TITLE, title.link)] if title.link else []
                 for each in (*row.links, *row.inside(outline, "image")):
+                    # A link or an image is put in a column by its own and its parent's tag and
+                    # class.
                     places.append((" ".join(map(step_of, each.upwards(2))), each))
                 yield from ((n, name, Cell(address_of(e.node) or "", e)) for name, e in places)
             elif target.is_money:
@@ -130,6 +147,7 @@ class ColumnSearch(Search):
             else:
                 if title.cell and target.is_text:
                     yield n, TITLE, Cell(title.text, title.cell.element, title.cell.label)
+                # A row of a table (`grid`) offers its whole cells, as well as the pieces of text.
                 for piece in (*pieces[n], *(group.cells[n] if row.grid else ())):
                     name = implied_attribute(piece.element.node, target.datatype)
                     text = (
@@ -147,6 +165,8 @@ def may_be_field(scope: Scope, cell: Cell, target: TargetField) -> bool:
         role = role_for_field(label) if target.is_money else PriceRole.CURRENT
         if role not in target.roles | {PriceRole.CURRENT}:
             return False
+        # A labelled number needs a label that states the field's role, as "RRP" does for a former
+        # price, or that matches the field's name, or that may be a synonym.
         states_special_role = role is target.role and role is not PriceRole.CURRENT
         # An unknown heading may be the field's in other words, unless another heading names it.
         may_be_synonym = heading and not any(label_score(each, target) for each in headings)

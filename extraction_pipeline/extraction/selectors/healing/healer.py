@@ -3,6 +3,10 @@
 `Selectors` calls this with a report on every page. Pages that broke in the same way are repaired
 together: a few are searched for their values, locators are learned from those and tried on a few
 more, and then the rest are read again. So three searched pages can repair thousands.
+
+A report has a `Breakage` for each broken field, and its `symptom` is equal for pages that broke in
+the same way. It is "serious" if some field gave no value. A "gone" field seems absent where a value
+was expected, and a "new" one was read by the user's selector but is not learned yet.
 """
 
 from collections import ChainMap, Counter, defaultdict
@@ -86,6 +90,8 @@ class Healer:
         """Return the pages of one symptom: serious ones first, then those with known records."""
         if len(self._searched) >= SEARCHES_PER_VISIT or self._repairs >= REPAIRS_PER_VISIT:
             return []
+        # A page that was read despite its breakages is repaired only while under half of the room
+        # for templates is used, since a full store drops its oldest template.
         has_room = len(self._store.templates) < MOST_TEMPLATES / 2
         urls = [
             url
@@ -107,6 +113,7 @@ class Healer:
 
         def drop_contradicted(template: Template) -> None:
             others = open_pages(pages, *batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED])
+            # `alike` has the sampled pages of the same layout, whether broken or not.
             for name in self._contradicted(template, [*others, *first.alike], reports, pages):
                 if not self._store.is_pinned(name):
                     del template.rules[name]
@@ -134,6 +141,7 @@ class Healer:
             recovery.run(reports[page.url])
             names = {name for each in training.records for name in each.values if name in breakages}
             for name in breakages:
+                # A field may still be on the page if the search found it, or something like it.
                 self._suspicions[name][page.url] = name in names | recovery.suspicious
             if names and (not found or is_same_layout(found[0].training.page, page)):
                 found.append(recovery)
@@ -153,6 +161,7 @@ class Healer:
         schema, corrections = self._store.schema, self._store.state.corrections
         names: set[str] = set()
         ignored: Counter[str] = Counter()
+        # A listing is checked only against the corrections.
         for page in () if schema.many else tested:
             result = apply_template(page, template, schema)
             records = reports[page.url].reading.records if page.url in reports else []
@@ -191,6 +200,7 @@ def _still_shows(page: Page, target: TargetField, value: object) -> bool:
     """Return True if a page shows a value by itself, in its own content and the field's role."""
     scope = page_scope(page)
     return any(
+        # `span` is set if the value is only a part of a longer text.
         not (each.span or target.is_foreign(page, each.node, is_subject=True))
         and (not target.is_numeric or fits_role(scope, each.node, value, target))
         for each in find_visible(scope, target, value)

@@ -3,6 +3,11 @@
 The candidates are elements of one kind under one ancestor, the paragraphs under a heading that
 names the field, and a hinted list whose items the page shows. Items may have been reworded, so
 "2 cups plain flour" still agrees with a known "2 cups flour".
+
+A hint is a value that JSON-LD, an old locator or the last visit suggests. A candidate's `origin` is
+its list of items. `target.usual` records how the field looked when it was learned: its `size` is
+the number of items, and its `tag` is empty if only metadata had it. An element's `size` is the
+number of texts in it. weights.toml describes the features.
 """
 
 import math
@@ -69,6 +74,7 @@ class ListSearch(Search):
         yield from map(self._as_hinted, self.hints)
 
     def is_related(self, one: Any, other: Any) -> bool:
+        """Return True if two lists share at least half of the words of the one with fewer."""
         ours, theirs = (_words(" ".join(map(str, items))) for items in (one, other))
         return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
@@ -92,6 +98,7 @@ class ListSearch(Search):
 
     def _continues(self, other: Candidate[Any], best: Candidate[Any]) -> bool:
         """Return True if `other` has all of the best list and more, and scores nearly as well."""
+        # A list that fully agrees with the last stored one, or with JSON-LD, is complete.
         is_exact = max(best.features.get("known", 0), best.features.get("data", 0)) >= 1
         if is_exact or len(best.origin) < 2 or not set(best.origin) < set(other.origin):
             return False
@@ -106,6 +113,8 @@ class ListSearch(Search):
         is_hinted = any(self.agreement(hint, items) for hint in self.hints)
         markup, label = self._markup_score(group), self._label_score(first, len(items))
         is_too_short = len(items) == 1 and size > FEW
+        # Without a hint, a group needs a name or a label that suits the field, and may not be a
+        # single item where the list was long.
         if not is_hinted and (is_too_short or not (markup or label)):
             return None
         if label_score(str(items[0]), target) == 1:  # the group starts with the list's heading
@@ -116,6 +125,8 @@ class ListSearch(Search):
         add_clue(
             features, "place", max(len(items), size) <= FEW and is_by_heading(first, self.page)
         )
+        # The candidate holds `features` itself, so those that are set below count in its score.
+        # They come after `weigh`, which would take the last two for objections to the place.
         candidate = self.weigh(items, items, features, is_vouched=False)
         features["wording"] = len(items) > 2 and shared_vocabulary(items, self.samples, 1) >= 0.5
         features["unusual_size"] = abs(math.log(len(items) / max(size, 1)))
@@ -130,6 +141,7 @@ class ListSearch(Search):
             return None if self.target.usual.tag else Candidate(items, agreeing, items)
         places = (self._candidate(items, (each.element,)) for each in self.visible(items[0])[:20])
         ranked = rank(filter(None, places), self.table).ranked
+        # "unbounded" lowers the score, since no element says where each item ends.
         return Candidate(items, {**ranked[0].features, "unbounded": 1}, items) if ranked else None
 
     def _markup_score(self, group: Group) -> float:
@@ -144,6 +156,7 @@ class ListSearch(Search):
             return 1.0
         before = self.page.text_index.text_before(first)
         distance = self._distances.get(id(before))
+        # Other texts may stand between the heading and the list only if it has over two items.
         return 1.0 if distance == 0 else 0.9 if distance and size > 2 else 0.0
 
     @cached_property
@@ -183,6 +196,7 @@ class ListSearch(Search):
                 if sibling.index <= heading.last:
                     continue
                 is_end = sibling.tag in hits.HEADING_TAGS or self._is_set_like(heading, sibling)
+                # An empty element may or may not end the list, so yield what there is, and go on.
                 if section and (is_end or not sibling.size):
                     yield tuple(section)
                     if is_end:

@@ -4,6 +4,10 @@ A page with one record is searched for each broken field. In a listing, the last
 looked for first, and the fields that they do not settle are matched to the list's columns.
 
 Throughout, `known` has the values of the page's records at its last good reading.
+
+A search reports the `kinds` of clue that its value rests on, such as "known" (the last stored
+value), "data" (JSON-LD) or "label". `search.CLUES` lists them. A hint is a value that such a clue
+suggests. `target.usual` records how a field looked when it was learned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +46,8 @@ from extraction_pipeline.page import Page, PriceRole, Region
 from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.page.groups import RepeatedGroup, Row
 
-RULES_TRIED = 4
+RULES_TRIED = 4  # of a field's rules, the newest ones whose locators give hints
+# Of a listing, the known records that are looked for, and the rows that columns are judged by.
 KNOWN_SOUGHT, ROWS_SAMPLED = 60, 40
 # If only a heading is found, the page may be an error page. To be trusted, it needs this share
 # of the prose that the template's page had, and at least this many characters of prose.
@@ -79,11 +84,13 @@ class Recovery:
         page, target = self._page, self._store.target(name)
         hints = [*further, *self._surviving_hints(target, is_new_layout)]
         for locator, values in named_metadata(page, target).items():
+            # `misleading` lists the metadata that had another value when the field was learned.
             if format_locator(locator) not in target.usual.misleading:
                 hints.append(Hint(values if target.field.many else values[0], locator.kind))
         samples = list(target.usual.samples)
         if self._known and has_value(old := self._known[0].get(name)):
             is_same = _is_same_item(page, longest_text(self._known[0], self._store.schema))
+            # If the URL may now show another item, the old value is only the weak clue "earlier".
             hints.insert(0, Hint(old, "known" if is_same else "earlier"))
             samples += items_of(old)
         kind = (
@@ -127,6 +134,7 @@ class Recovery:
                 self.kinds += result.kinds
             elif result.is_suspicious or result.value is not None:
                 self.suspicious.add(name)
+        # If no locator found anything, the page may not be a record's page at all.
         is_record = values and (read or self._has_substance(values))
         return [Record(self._page.url, values)] if is_record else []
 
@@ -147,7 +155,12 @@ class Recovery:
         return False
 
     def _has_substance(self, values: Values) -> bool:
-        """Return False if the values may be only the heading of an error or a category page."""
+        """Return False if the values may be only the heading of an error or a category page.
+
+        Only a lone string that neither the last stored value nor JSON-LD supports is in doubt. If
+        it is a price, the page must not be a list of offers. If it is a text, the record must have
+        had no number, and the page must have enough prose.
+        """
         targets = self._store.targets
         is_lone_text = len(values) == 1 and all(isinstance(each, str) for each in values.values())
         if not is_lone_text or {"known", "data"}.intersection(self.kinds):
@@ -169,6 +182,8 @@ class Recovery:
         self.kinds += ["known"] if shown else []
         if not shown or not (found := listings.learn_records(training, self._targets)):
             return self._records_of_main_list(known)
+        # The records' element is found. Keep only the old values that each record still shows, and
+        # then look in the columns for the fields that too few records have.
         rows: dict[Row, Record] = {}
         pairs = listings.pair_up(training, record_scopes(page, *found), self._targets)
         for record, scope in pairs:
@@ -253,6 +268,8 @@ class Recovery:
 
 def _despite_blank(result: SearchResult, target: TargetField) -> SearchResult:
     """Discard the result for a field whose element is there but empty, unless it is strong."""
+    # It is strong if it is the last stored value, the price beside that value struck out (a
+    # "successor"), or a price that JSON-LD declares and the page shows ("data" and "place").
     is_declared_and_shown = target.is_money and {"data", "place"} <= set(result.kinds)
     if is_declared_and_shown or {"known", "successor"}.intersection(result.kinds):
         return result
@@ -271,7 +288,7 @@ def _is_same_item(page: Page, text: str) -> bool:
         is_link = any(each.tag == "a" for each in place.wrappers())
         if place is index.heading or not (is_link or page.regions.is_aside(place.node)):
             return True
-    return not text
+    return not text  # a record with no text cannot be told from another
 
 
 def _still_shows(scope: Scope, target: TargetField, value: object) -> bool:

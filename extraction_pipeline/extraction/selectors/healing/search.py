@@ -109,6 +109,7 @@ class Search(ABC):
         """Return the value that the clues support, if one can be trusted."""
         ranked = rank(filter(None, self.candidates()), self.table).ranked
         rivals = (each for each in ranked[1:] if not self.is_related(ranked[0].origin, each.origin))
+        # Rank again, so that the best need only lead the first candidate that is really another.
         best = rank([*ranked[:1], *islice(rivals, 1)], self.table).best
         if best and self.is_trusted(best):
             return SearchResult(self.refine(best, ranked), self.kinds(best.features), best.score)
@@ -131,10 +132,12 @@ class Search(ABC):
                 is_declared = hint.kind == "data" or hint.is_proven_metadata
                 add_clue(features, "place", is_declared and agreement == 1 and is_unopposed)
         likeness, kinds = self.likeness(items), self.kinds(features)
+        # Three kinds of clue, or the user's selector, outweigh any lack of resemblance.
         is_certain = len(kinds) > 2 or "written" in kinds
         if likeness < (shapes.PLAUSIBLE if is_vouched else LIKELY) and not is_certain:
             return None
         features["likeness"] = likeness - shapes.USUAL_LIKENESS
+        # A table may weigh the resemblance a second time, if nothing vouches for the value.
         features["unvouched_likeness"] = 0 if is_vouched else features["likeness"]
         return Candidate(value, features, value)
 
@@ -167,5 +170,8 @@ def add_clue(features: Features, kind: str, strength: float) -> None:
 
 
 def has_objection(features: Features) -> bool:
-    """Return True if a place has a feature that counts against it, such as being in a menu."""
+    """Return True if a place has a feature that counts against it, such as being in a menu.
+
+    Every feature that is neither a clue nor "likeness" is taken to be such a one.
+    """
     return any(features[name] for name in features.keys() - {*CLUES, "likeness"})

@@ -2,6 +2,10 @@
 
 The candidates are the hinted values, the texts of elements that are named or labelled like the
 field and, for a price, the page's amounts that have the field's role.
+
+A hint is a value that JSON-LD, an old locator or the last visit suggests. A role says what an
+amount is, such as today's price or a fee. `target.usual` records how the field looked when it was
+learned. weights.toml describes the features, and `Search` the methods that are overridden here.
 """
 
 from collections import defaultdict
@@ -44,6 +48,7 @@ class ValueSearch(Search):
 
     def candidates(self) -> Iterator[Candidate[Any] | None]:
         values = [*(hint.value for hint in self.hints), *self._proposals()]
+        # Of equal values, the first one's spelling is kept.
         distinct = {self.target.key(value): value for value in reversed(values)}
         return map(self._candidate, distinct.values())
 
@@ -73,6 +78,8 @@ class ValueSearch(Search):
         value = text if self.target.is_text else value  # as the page spells it
         candidate = self.weigh(value, [value], features, is_vouched=True)
         if not shown:
+            # `weigh` adds "place" for a declared value, on the assumption that the page shows it.
+            # The candidate holds this same dict, so the clue is taken from it too.
             features.pop("place", None)
         return candidate
 
@@ -89,6 +96,8 @@ class ValueSearch(Search):
         features = target.objections(page, element.node, is_subject=True)
         add_clue(features, "label", labelled if labelled > 0.5 else 0)
         add_clue(features, "markup", markup_match(element, target))
+        # The distance from the heading counts only in a new layout, and not for the field that
+        # was the heading itself.
         if (
             self.is_new_layout
             and target.usual.tag != "h1"
@@ -97,10 +106,12 @@ class ValueSearch(Search):
             # Many things are near the heading, so count that in full only with another clue.
             features["place"] = 1 if self.kinds(features) else 0.5
         elif self.is_new_layout and target.is_numeric and page.text_index.heading:
+            # This counts against a number far from the heading, if the field used to be near it.
             features["left_the_heading"] = target.usual.by_heading
         if not labelled:
             if letters_and_digits(occurrence.text) != letters_and_digits(occurrence.shown):
                 features |= prominence.mention_features(occurrence)
+            # A number has a label, and that label is not the field's.
             features["mislabelled"] = target.is_numeric and _is_caption(label, occurrence, page)
         return features
 
@@ -116,6 +127,7 @@ class ValueSearch(Search):
         own = (each for each in ranked if not target.is_foreign(page, each.node, is_subject=False))
         for element in islice(own, PROPOSALS_TRIED):
             text = prominence.after_label(element.text, target)
+            # With None, the element itself is read, which skips a struck-out number in it.
             part = text if target.is_text or text != element.text else None
             hit = read_match(
                 Match(element.node, part), Locator("structure"), target, page_scope(page)
@@ -132,6 +144,7 @@ class ValueSearch(Search):
 
     @cached_property
     def _longest(self) -> int:
+        """Return the most letters that an element with the value may have."""
         return 4 * max((len(str(each)) for each in self.samples), default=0) + prominence.PROSE
 
     def _strength(self, element: Element) -> float:
@@ -140,6 +153,7 @@ class ValueSearch(Search):
         strength = max(markup_match(element, target), prominence.label_score(label, target))
         if strength or target.datatype.is_address:
             return strength
+        # Its own text may start with the label, as "Brand: Acme" does.
         return prominence.after_label(element.text, target) != element.text
 
 
@@ -157,6 +171,8 @@ class NumberSearch(ValueSearch):
         yield from self._prices[:PROPOSALS_TRIED]
 
     def _candidate(self, value: Any) -> Candidate[Any] | None:
+        # A hinted value that is now a former price gives way to its successor, the amount beside
+        # it.
         is_outdated = self._successors.get(value, value) != value
         if is_outdated or not (candidate := super()._candidate(value)):
             return None
@@ -166,6 +182,8 @@ class NumberSearch(ValueSearch):
         # another amount that was always there.
         is_only = self.is_new_layout and set(self._prices) == {value}
         add_clue(features, "only", is_only and not has_objection(features))
+        # Being close to the last stored number is a clue too, but only beside another clue, and not
+        # for that very number, which has the clue "known" already.
         known = [hint.value for hint in self.hints if hint.kind in ("known", "earlier")]
         is_near = bool(known) and resemblance(value, self.target, known) >= USUAL_LIKENESS
         is_attested = any(map(features.get, ("markup", "label", "only", "data", "proposed")))
@@ -226,6 +244,7 @@ def _is_caption(label: str, occurrence: Occurrence, page: Page) -> bool:
     if not label or label in without_marks(occurrence.text):
         return bool(label)
     before = page.text_index.text_before(occurrence.element)
+    # The words count if they stand directly in the element around the value, or are set as a label.
     is_around = before is not None and before.element is occurrence.element.wrappers()[-1].parent
     return is_around or page.text_index.follows_label(occurrence.element)
 

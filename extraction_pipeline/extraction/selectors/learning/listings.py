@@ -3,6 +3,10 @@
 Given the names and prices of two products, it finds "ul.results > li". It tries selectors for the
 ancestors of those values, and keeps the one that puts each record's values together and matches
 the most elements of similar markup. If the HTML has no such elements, it looks in the page's JSON.
+
+An element's "names" are its classes, its id and attributes such as `itemprop`. Its `index` is its
+position in the page, and its `depth` is 1 for <body>. It is "aside" if it is outside the main
+content, as in a menu.
 """
 
 from collections import Counter
@@ -29,7 +33,7 @@ from extraction_pipeline.page.dom.elements import neighbour
 from extraction_pipeline.page.search import DEEPEST, spans_in
 
 RECORDS_SOUGHT = 12
-STARTS_TRIED = 4
+STARTS_TRIED = 4  # places of a value from which the search for its record starts
 ANCESTORS_TRIED = 10
 # The most sibling elements that one record may take, as a heading and its paragraphs do.
 LONGEST_SPAN = 6
@@ -52,7 +56,7 @@ class Grouping(NamedTuple):
 
     element: Element  # the record that it was derived from
     css: str
-    span: int = 1
+    span: int = 1  # how many sibling elements a record takes at most
     covered: int = 0  # trusted values that stand within their own record
     trusted: frozenset[int] = frozenset()  # the `mem_id` of those records
 
@@ -117,6 +121,7 @@ def _best_grouping(places: list[Places], page: Page) -> Grouping | None:
     @cache
     def markup(element: Element) -> set[str]:
         inside = page.text_index.inside([element])[1:ELEMENTS_COMPARED] or [element]
+        # Describe it by the tags inside it, each with its relative depth, and their classes.
         tags = {f"{each.tag} {each.depth - element.depth}" for each in inside}
         return tags.union(*(each.classes[:2] for each in inside))
 
@@ -138,9 +143,9 @@ def _best_grouping(places: list[Places], page: Page) -> Grouping | None:
 
     def merit(grouping: Grouping) -> tuple[object, ...]:
         element, count = grouping.element, count_records(grouping)
-        is_list = count > 1.5
+        is_list = count > 1.5  # about two records or more
         # In a list, prefer the outermost element. For a lone record, prefer the innermost one that
-        # has a class or a record's tag.
+        # has a class or a record's tag. Adding DEEPEST puts those before all others.
         is_marked = element.tag in ("li", "tr", "article") or stable_classes(element)
         fit = -element.depth if is_list else element.depth + (DEEPEST if is_marked else 0)
         # A cell that holds one value of each record is a column of a row, not a record.
@@ -176,9 +181,11 @@ def _record_selectors(element: Element, page: Page) -> Iterator[str]:
     children = page.full_outline.children
     steps = [*_repeatable_names(element)[:3], tag_of(element)]
     if len(steps) == 1 and element.last > element.index:  # it has no name, but it has children
+        # Tell it by what it contains, as "div:has(> h2 > a)" does.
         inner = max(children(element), key=lambda child: len(list(children(child))))
         path = " > ".join(map(tag_of, [inner, *islice(children(inner), 1)]))
         steps.append(f"{tag_of(element)}:has(> {path})")
+    # `between` has the steps from the ancestor down to the element's parent, such as " > ul".
     between, named = "", 0
     for ancestor in islice(element.upwards(), 1, element.depth):
         names = _repeatable_names(ancestor) or [name.css for name in names_of(ancestor)]
@@ -262,6 +269,8 @@ def _records_in_json(training: TrainingPage, targets: Mapping[str, TargetField])
     wanted = {value for value in training.records[0].values.values() if isinstance(value, str)}
     leaves = chain(json_paths.json_ld_leaves(page.data), json_paths.app_state_leaves(page.data))
     found = dict.fromkeys(path for path, value in leaves if json_paths.json_text(value) in wanted)
+    # Any start of such a path may lead to the records, longest first. A JSON-LD path keeps at least
+    # its first two parts, the source and the type, and any other path its first.
     locators = [
         Locator("data", path=path[:length])
         for path in islice(found, STARTS_TRIED)

@@ -2,6 +2,10 @@
 
 For a recipe's ingredients, a place may be the <li>s of one list, the paragraphs under the heading
 "Ingredients", or one text that is split at commas. `rules` tests the locators and keeps the best.
+
+A `case` is the trusted list in one record. An occurrence is a place that shows an item, and has a
+`span` if the item is only a part of its text. An element's wrappers are itself and the ancestors
+that add no text. Its names are its classes, its id and attributes such as `itemprop`.
 """
 
 from collections import defaultdict
@@ -50,6 +54,7 @@ def list_placements(case: TrainingCase) -> list[scalars.Placement]:
         return place_features(first, case) | {"list_item": first.element.tag == "li"}
 
     def merit(group: list[Occurrence]) -> float:
+        # An item that must be cut out of a longer text counts a little less.
         covered = sum(0.9 if each.span else 1 for each in group) / len(items)
         return score(features(group[0]) | {"all_items": covered}, "home")
 
@@ -86,6 +91,7 @@ def _within_one_text(group: list[Occurrence], case: TrainingCase) -> Iterator[Lo
         span = (spans[0][0], spans[-1][1])
         whole = replace(whole, span=None if span == (0, len(whole.text)) else span)
     for locator in scalars.occurrence_locators(whole, case):
+        # Without a label, a locator must match this element alone, and split or cut its text.
         if locator.kind == "label" or (locator.unique and (split or locator.substring)):
             yield structs.replace(
                 locator, split=split, weight=locator.weight * (1 if split else 0.9)
@@ -96,6 +102,8 @@ def _by_markup(items: list[Element], case: TrainingCase) -> Iterator[Locator]:
     """Yield locators by a name that all items share, by an ancestor's name, and by their path."""
     first = items[0]
     shared = set.intersection(*(set(paths.names_of(item)) for item in items))
+    # An id ("#") cannot find several items. A name without `words` is generated or only describes
+    # layout, so it is used only under an ancestor.
     names = [n for n in paths.ranked_names(first, case) if n in shared and "#" not in n.css][:3]
     yield from (Locator(n.kind, n.css, weight=n.weight(case.target)) for n in names if n.words)
     steps = [name.css for name in names[:2]] + [tag_of(first)]
@@ -121,6 +129,8 @@ def _by_heading(items: list[Element], case: TrainingCase) -> Iterator[Locator]:
     then = tag_of(first) if in_list else step_of(first)
     for text, share in _headings_before(first, case):
         section = text.element.shared_ancestor(first)
+        # The heading and the items must be separate parts of one element that holds the whole list,
+        # and the heading must be inside the record.
         if section in (text.element, last) or not (
             section.holds(last) and case.covers(text.element)
         ):
@@ -135,6 +145,7 @@ def _by_heading(items: list[Element], case: TrainingCase) -> Iterator[Locator]:
             )
         stop = without_marks(following.text.partition(LINE)[0]) if following else ""
         if 0 < len(stop) <= MAX_LABEL_LENGTH:
+            # The text after the list may vary from page to page, so this weighs a little less.
             weight = round(WEIGHT["label"] * share - 0.1, 2)
             yield structs.replace(locator, then=then, stop=stop, weight=weight)
 
@@ -153,4 +164,5 @@ def _headings_before(item: Element, case: TrainingCase) -> Iterator[tuple[Text, 
         if label_score(text.text, case.target):
             yield text, 0.8
         elif ranks or text is earlier[-1]:
+            # Plain text counts only right before the list, and ranks below <h6>.
             yield text, 0.7 - 0.05 * min(ranks, default=7)

@@ -2,6 +2,10 @@
 
 For the price "24.90", that may be the JSON-LD path Product.offers.price. If the value is also
 visible, such a locator only confirms it. Healing asks what the metadata says under a field's name.
+
+A `case` is one field's trusted value in one record. A JSON-LD path starts with its source and the
+item's type, as in ("json-ld", "Product", "offers", "price"), so its keys are `path[2:]`. An
+"address" locator reads the page's URL.
 """
 
 from collections import defaultdict
@@ -66,6 +70,8 @@ def named_metadata(page: Page, target: TargetField) -> dict[Locator, list[Any]]:
     synonyms = frozenset().union(*synonyms_of(target.name))
     for locator, text, name in page.part(_page_entries):
         words = _property_words(locator.path, name)
+        # Every word of the property must suit the field, and cover at least half of the field's
+        # name.
         if words <= synonyms and name_match(target.name, words) >= 0.5:
             hit = parse_hit(text, target, page.locale, machine=True)
             if hit.state == "value":
@@ -102,6 +108,7 @@ def _page_entries(page: Page) -> list[Entry]:
 def _json_entries(leaves: json_paths.Leaves) -> Iterator[Entry]:
     for path, value in leaves:
         keys = path[2:] if path[:1] == (json_paths.JSON_LD,) else path
+        # The weight falls with each further level of JSON, for up to four levels.
         weight = round(WEIGHT["data"] * WEIGHT["further"] ** min(len(keys) - 1, 4), 2)
         locator = Locator("data", path=path, weight=weight)
         yield locator, json_paths.json_text(value), " ".join(keys[-2:])
@@ -119,6 +126,7 @@ def _with_value(
         named = target.named_by(words_of(name))
         if only_confirms and may_be_chance and not named:
             continue
+        # `named` is from 0 to 1, so a key that is unlike the field's name halves the weight.
         locator = replace(locator, weight=round(locator.weight * (1 + named) / 2, 2))
         for item in items:
             for span in spans_in(text, item, target.field, case.page.locale):
@@ -133,6 +141,7 @@ def _for_part(
     locator = replace(locator, weight=round(locator.weight * WEIGHT["shared"], 2))
     if target.field.many:
         return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
+    # A value is cut out only if it starts in the first half of the text, except in a URL.
     if span[0] > len(text) / 2 and locator.kind != "address":
         return []
     # In "Title - Site", prefer to cut at " - Site", since the title itself may have a dash.

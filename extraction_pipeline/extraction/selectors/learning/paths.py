@@ -3,6 +3,9 @@
 For the price in `<div class="offer"><b class="price css-1x2y">`, they are its name (".price"), its
 path ("div.offer > b.price") and its position (".offer > b:nth-of-type(2)"). A "name" is a class, an
 id or an attribute such as `itemprop`. Names that are generated or vary by item are avoided.
+
+A `case` is one field's trusted value in one record, and its `roots` are that record's top elements.
+An element's `depth` is 1 for <body>. `upwards(n)` gives the element and its ancestors, `n` at most.
 """
 
 import re
@@ -31,7 +34,9 @@ NAMING_ATTRIBUTES = (
 # A record seldom has two of these, so the tag alone says which element is meant.
 _DISTINCTIVE_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
 _IDENTIFIER = re.compile(r"[^\W\d][\w-]*")
-# Matches a generated class, such as "css-1x2y3z". It has no meaning, and changes with each build.
+# Matches a generated class, which has no meaning and changes with each build. It has a tool's
+# prefix ("css-1x2y3z"), mixed letters and digits ("a1b"), a leading "_", or capitals where no word
+# starts ("kXYz", "AbCd", "bdVaJa", "hjkLm").
 _GENERATED = re.compile(
     r"^(?:css|sc|jsx|svelte|astro|ng)-|[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d|[a-z][A-Z]{2}|"
     r"[A-Z][a-z][A-Z]|^_|(?:^|[-_])[a-z]{1,2}[A-Z]|^[a-zA-Z]{2,4}[A-Z][a-zA-Z]{1,2}$"
@@ -81,6 +86,7 @@ def _ways_to(element: Element, case: TrainingCase) -> Iterator[Locator]:
     wrappers = [each for each in element.wrappers() if case.covers(each)]
     if case.target.datatype.is_address or element.tag == "time":
         wrappers = [element]
+    # Once a wrapper has a name with meaning, the names of those further out weigh less.
     share = 1.0
     for wrapper in wrappers[:WRAPPERS_TRIED]:
         names = ranked_names(wrapper, case)[:NAMES_TRIED]
@@ -130,6 +136,8 @@ def counted_path(element: Element, case: TrainingCase) -> str:
     for each in element.upwards():
         if root := _root_step(each, case):
             return " > ".join([root, *steps])
+        # Only a whole page's path may start at a named ancestor. In a listing it starts at the
+        # record.
         for name in names_of(each)[:2] if steps and case.scope.is_page else ():
             if name.words and _matches_only(name.css, each, case):
                 return " > ".join([name.css, *steps])
@@ -143,6 +151,7 @@ def _last_breadcrumb_path(element: Element, case: TrainingCase) -> str:
     The number of steps before it varies from page to page.
     """
     page, outline = case.page, case.page.full_outline
+    # The trail is the nearest element with several links.
     trail = next((each for each in element.upwards(4) if len(outline.links_in(each)) > 1), None)
     if not (trail and case.scope.is_page) or trail is element or not is_in_breadcrumbs(trail):
         return ""
@@ -174,6 +183,7 @@ def _root_step(element: Element, case: TrainingCase) -> str:
         return tag_of(element) if element.depth <= 1 else ""
     if element not in case.roots:
         return ""
+    # A record may span siblings. In one of <dt> and <dd>, the <dd> is ":scope + dd".
     return " + ".join([":scope", *map(tag_of, case.roots[1 : case.roots.index(element) + 1])])
 
 
@@ -224,7 +234,10 @@ def names_of(element: Element) -> list[Name]:
 
 
 def stable_classes(element: Element) -> list[str]:
-    """Return the classes that others of its kind would have too, those with a meaning first."""
+    """Return the classes that others of its kind would have too, those with a meaning first.
+
+    Among equals, a modifier such as "card--wide" comes last.
+    """
     usable = [c for c in element.classes if _IDENTIFIER.fullmatch(c) and not _VARYING.search(c)]
     return sorted(usable, key=lambda name: (not _meaning_of(name), "--" in name))
 

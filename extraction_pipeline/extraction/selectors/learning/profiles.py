@@ -2,6 +2,9 @@
 
 The profile of a price may have the sample "24.90", the class word "price" and the label "Now:".
 Reading checks values against it, and healing finds the field by it after a redesign.
+
+A `case` is one field's trusted value in one record. `target.usual` is the field's earlier profile,
+whose samples and phrases are carried over. `FieldProfile` says what each attribute means.
 """
 
 from collections.abc import Sequence
@@ -54,7 +57,7 @@ def profile_of(
         completes=target.completes and not is_page and not any(map(is_truncated, values)),
         misleading=_misleading_metadata(case) if is_page else [],
     )
-    if occurrence is None:
+    if occurrence is None:  # only metadata has the value
         return profile
     element = occurrence.element
     wrappers = element.wrappers()
@@ -73,6 +76,8 @@ def profile_of(
     if target.is_numeric and not occurrence.attribute:
         profile.flags = sorted(roles.flags_of(element.node))
     if not many:
+        # `as_named` leaves out the role that was learned before, so that it cannot decide the new
+        # one.
         profile.role = roles.role_of(case.scope, element.node, case.value, target.as_named())
     return profile
 
@@ -113,7 +118,12 @@ def _misleading_metadata(case: TrainingCase) -> list[str]:
 def find_lookalikes(
     locators: list[Locator], cases: Sequence[TrainingCase], target: TargetField
 ) -> list[str]:
-    """Return the signatures of the other amounts, which must never take the value's place."""
+    """Return the signatures of the other amounts, which must never take the value's place.
+
+    A signature is an amount's parent's classes, its own and its words: "box|price|gift wrap". It is
+    "||" if there are none. The first match of each locator is taken to be right. Its other matches
+    and the page's other amounts are lookalikes, unless a right one has the same signature.
+    """
     right: set[str] = set()
     others: set[str] = set()
     for case in cases:

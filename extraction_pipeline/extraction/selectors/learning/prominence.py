@@ -6,6 +6,10 @@ and healing both rank places by these features, with the weights in `ranking/wei
 
 The words before a value count too. `Page.labels` lists only what is clearly set as a label, but
 here the value is known, so any words matter: "By" in "By Jane Roe" is a clue for `author`.
+
+An occurrence is one place that shows a value. Its `text` is all of the element's text, and `shown`
+is the value's part of it, at `span` if it is not the whole. In such a text, "\\n" ends a block and
+"\\0" parts two inline elements.
 """
 
 import re
@@ -50,6 +54,8 @@ def place_features(occurrence: Occurrence, case: TrainingCase) -> dict[str, floa
         "later": element.index / len(page.full_outline.elements),
     }
     if target.is_numeric and not occurrence.attribute:
+        # A field that is not learned yet accepts many kinds of amount. Here it should prefer the
+        # kind that its name says, as `list_price` says a former price.
         wanted = target if target.profile else target.as_named()
         features["other_role"] = not fits_role(
             case.scope, element.node, first_item(case.value), wanted
@@ -79,6 +85,7 @@ def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
     """
     wrappers = element.wrappers()
     names = [(1.0, element_words(each)) for each in wrappers]
+    # The ancestors above the wrappers, short of <body>, whose depth is 1.
     above = (each for each in wrappers[-1].upwards() if 1 < each.depth < wrappers[-1].depth)
     names += zip(INHERITED, map(element_words, above), strict=False)
     return [(share, words) for share, words in names if words]
@@ -102,6 +109,7 @@ def label_of(occurrence: Occurrence, page: Page) -> str:
         return ""
     if prefix := own_prefix(occurrence):
         return without_marks(label_before(prefix))
+    # A number or a date (`is_typed`) is parsed from its whole text, so it may have no `span`.
     inline = _BEFORE_NUMBER.match(occurrence.text) if occurrence.is_typed else None
     # A currency is not a label, as in "EUR 25".
     if inline and not read_currency(without_marks(inline[0]), page.locale):

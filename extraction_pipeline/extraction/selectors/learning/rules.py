@@ -7,6 +7,10 @@ The steps are:
 3. Take the most prominent place with accurate locators as the field's "home".
 4. Keep the home's best locator of each kind, since one redesign seldom breaks every kind.
 5. Keep a few locators to other places, to confirm the value.
+
+A `case` is the field's trusted value in one record, and its `alike` pages are others of the same
+layout, whose values are not known. A rule's `own` locators are those that do not only confirm. A
+"pinned" field's selector is used as written.
 """
 
 from collections import Counter
@@ -73,6 +77,7 @@ def learn_rule(cases: Sequence[TrainingCase], given: Locator | None = None) -> F
             break
         if not other:
             break
+        # Keep only the locators that give no wrong value in a case that is already read.
         trials = [_Trial([case], target) for case in cases if case not in unread]
         harmless = [each for each in other.own if all(t.accuracy(each) >= 0 for t in trials)]
         rule.locators += [structs.replace(each, variant=variant) for each in harmless]
@@ -131,6 +136,7 @@ def _learn_variant(cases: Sequence[TrainingCase], given: Locator | None = None) 
         return None
     others = (each for case in places for each in places[case] if not _is_same(each, homes[case]))
     elsewhere = trial.by_accuracy([locator for each in others for locator in each.locators])
+    # The profile describes the first case whose home has the heaviest locator.
     case = max(homes, key=lambda case: own[0] in homes[case].locators)
     locators = [trial.as_observed(each, cases) for each in own] + _confirming(elsewhere, own)
     profile = profile_of(cases, case, homes[case].occurrence)
@@ -148,6 +154,7 @@ def _placements(case: TrainingCase, given: Locator | None) -> list[Placement]:
         places.append(Placement(None, {"unseen": 1, "metadata": locator.weight}, [locator]))
     if not given:
         return places
+    # `case.node` is where `given` finds the value. Without one, `given` is tried with every place.
     if case.node is None:
         places = places or [Placement(None, {}, [])]
         return [each._replace(locators=[given, *each.locators]) for each in places]
@@ -188,8 +195,11 @@ class _Trial:
             observed = [self.as_observed(each, [case]) for each in best]
             features = dict(place.features)
             features["identified"] = any(each.identifies for each in observed)
+            # A label that is not unique stands before other values too.
             features["common_label"] = any(e.kind == "label" and not e.unique for e in observed)
-            # A page may well lack a labelled value, as not every product has a brand.
+            # Of several places, prefer one that other pages have too. A place with a label
+            # ("captioned") is exempt: a page may well lack a labelled value, as not every product
+            # has a brand.
             if len(good) > 1 and not features.get("captioned"):
                 features["fails_elsewhere"] = 1 - max(map(self._coverage, best), default=0)
             candidates.append(Candidate(None, features, place))

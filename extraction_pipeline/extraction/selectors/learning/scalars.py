@@ -2,6 +2,11 @@
 
 For "Acme" in `<tr><th>Brand</th><td class="v">Acme</td></tr>`, the locators are the sibling after
 the label "Brand", the class ".v", and the paths to the cell. `rules` tests them and keeps the best.
+
+A `case` is the field's trusted value in one record, whose top elements are its `roots`. An
+occurrence is one place that shows the value, and has a `span` if the value is only a part of its
+text. An element's `size` is the number of texts in it, so one with its ancestor's size has all of
+that ancestor's text. The table `home` of weights.toml describes the features.
 """
 
 import re
@@ -58,6 +63,7 @@ class Placement(NamedTuple):
 def scalar_placements(case: TrainingCase) -> list[Placement]:
     """Return the best places that show a value, each with its locators."""
     places = [(each, _features(each, case)) for each in case.occurrences(case.value)]
+    # When a field is learned again, chance matches are ruled out, unless it was the main heading.
     if case.target.profile and case.target.profile.tag != "h1":
         places = [(each, features) for each, features in places if not _is_by_chance(features)]
     places.sort(key=lambda place: -score(place[1], "home"))
@@ -107,6 +113,7 @@ def _has_caption(occurrence: Occurrence, case: TrainingCase) -> bool:
         return True
     if not (label := stable_label(occurrence, case)):
         return False
+    # A number must come right after the label. A text must run to the end of its line.
     if case.target.is_numeric:
         return bool(_OPENS_WITH_NUMBER.match(without_marks(occurrence.text).rpartition(label)[2]))
     rest = occurrence.text[occurrence.span[1] :].partition(LINE)[0] if occurrence.span else ""
@@ -180,6 +187,7 @@ def _by_label(occurrence: Occurrence, case: TrainingCase) -> Iterator[Locator]:
         # The whole of "Price: $5" parses as a price, so the occurrence has no span of its own.
         start = len(text) - len(text[len(label) :].lstrip(" \0"))
         occurrence = replace(occurrence, span=(start, len(text)))
+    # The label is either in the value's own element, or else the text before that element.
     if own_prefix(occurrence):
         texts = index.outline.texts[element.start : element.end]
         labels = [e for e in texts if letters_and_digits(label) in letters_and_digits(e.text)]
@@ -197,6 +205,7 @@ def _by_sibling(label: Text, entry: Element, occurrence: Occurrence) -> Iterator
     to_value = paths.path_down_to(entry, occurrence.element)
     if not (to_label and to_value and is_alone_in_element(label)):
         return
+    # `then` leads from the sibling to the value. It is not needed if the sibling has no other text.
     then = " > ".join([paths.tag_of(to_value[0]), *map(paths.counted_step, to_value[1:])])
     then = ITSELF if to_value[0].size == occurrence.element.size else then
     for substring in _substrings(occurrence)[:1]:

@@ -75,6 +75,7 @@ def learn_template(
             template.records, template.span = found
             template.containers, template.places = [], None
         located = list(locate_records())
+    # Record where the records stand, such as in a sidebar, so that reading accepts them there.
     if schema.many and template.places is None and located:
         rows = scopes_of(located[0].training.page, template, many=True)
         template.places = usual_places([each.scope for each in located], rows)
@@ -88,6 +89,7 @@ def learn_template(
         except AmbiguousExampleError as error:
             valued[0].training.doubts[name] = str(error)
     template.rules |= learned
+    # A template has no URL until its layout has been described.
     if learned and not template.url:
         _describe_layout(template, [training.page for training in pages], schema)
     return template if learned else None
@@ -96,6 +98,11 @@ def learn_template(
 def _case(
     located: LocatedRecord, name: str, targets: Mapping[str, TargetField], given: Locator | None
 ) -> TrainingCase:
+    """Gather what is needed to learn one field from one record.
+
+    The record's other texts and their places help to choose between places that show the value.
+    `node` is set only if the `given` selector finds the trusted value.
+    """
     training, record, scope = located
     target, evidence = targets[name], record.evidence.get(name)
     case = TrainingCase(scope, target, record.values[name], evidence.snippet if evidence else "")
@@ -145,6 +152,8 @@ def _landmarks(values: list[Element], pages: list[Page]) -> list[str]:
         for child in islice(pages[0].full_outline.children(ancestor), 20)
         if not any(map(child.holds, values))
     ]
+    # Prefer elements with a lasting class. If there are none, use the ancestors that are not a
+    # <div>. A depth of 1 is <body>, which every page has.
     named = [each for each in ancestors + beside if each.depth > 1 and paths.stable_classes(each)]
     plain = [each for each in ancestors if each.depth > 1 and each.tag != "div"]
     selectors = dict.fromkeys(map(paths.step_with_parent, named or plain))

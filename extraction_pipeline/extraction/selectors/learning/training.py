@@ -72,6 +72,7 @@ def find_occurrences(
     may appear in the product's name, and otherwise only as a logo.
     """
     found = find_visible(scope, target, value, snippet)
+    # A record in JSON has no nodes. An occurrence has a `span` if it is a part of a longer text.
     if not scope.nodes or any(
         not e.span or letters_and_digits(e.text) not in others for e in found
     ):
@@ -96,6 +97,7 @@ def find_visible(
         return cited
     phrases = [phrase for phrase, meaning in target.usual.phrases.items() if meaning is value]
     found = [each for phrase in phrases for each in page.find(phrase, _TEXT, nodes)]
+    # A phrase counts only as the whole text, so that "Plant based" is not found in a sentence.
     found = [each for each in found if letters_and_digits(each.text) in target.usual.phrases]
     found += page.find(value, target.field, nodes)
     return list({each.element: each for each in found}.values())

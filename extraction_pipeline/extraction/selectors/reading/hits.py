@@ -3,6 +3,11 @@
 For `<p><s>$30</s> <b class="price">$24.90</b></p>`, the locator `.price` gives a hit with the value
 "24.90". The steps are: `locate` the matches, take their `raw_text`, cut out the locator's
 substring, parse it with `parse_hit`, and check that an amount has the field's role.
+
+An amount's role says what it is, such as today's price, a former price or a fee. `target.usual` is
+the field's profile, which records how it looked when it was learned. A "written" locator is the
+user's own selector. Texts keep a mark, such as "\\0", at each boundary between elements, until
+`without_marks` removes it.
 """
 
 import re
@@ -81,7 +86,8 @@ def apply_locator(
         return hits[0] if hits else None
     disagree = len({(hit.state, target.key(hit.value)) for hit in hits}) > 1
     if disagree and locator.kind == "written" and not target.field.pinned:
-        # The cart in the menu may share a class with the price.
+        # Drop the matches outside the field's part of the page. The cart in the menu may share a
+        # class with the price.
         hits = [hit for hit in hits if not is_foreign(hit, scope, target)] or hits
     first = next((hit for hit in hits if hit.state not in ("refused", "other")), hits[0])
     keys = {target.key(hit.value) for hit in hits if hit.state == "value"}
@@ -108,7 +114,7 @@ def locate(locator: Locator, scope: Scope) -> list[Match]:
         values = scope.data(locator.path)
         return [Match(None, json_text(value)) for value in values if not isinstance(value, dict)]
     if locator.kind == "role":
-        return []
+        return []  # it points to no place; `templates` finds its amount beside today's price
     if locator.kind == "address":
         return [Match(None, scope.page.url)]
     nodes = _under_heading(locator, scope) if locator.column else scope.select(locator.css)
@@ -138,6 +144,7 @@ def _after_labels(locator: Locator, labels: list[LexborNode]) -> Iterator[Lexbor
             stop = locator.stop
             for sibling in _next_sibling(node) if stop is None else _section(node, stop):
                 yield from [sibling] if locator.then == ITSELF else sibling.css(locator.then)
+            # A section is read after the first matching heading only.
             if stop is not None:
                 return
 
@@ -179,11 +186,13 @@ def read_match(match: Match, locator: Locator, target: TargetField, scope: Scope
     text = apply_substring(locator.substring, whole) if locator.substring and whole else whole
     if text is None:
         return None
+    # A card may cut a text short, as "Blue cotton sh...", and have all of it in an attribute.
     if target.completes and not scope.is_page and node is not None and cards.is_truncated(text):
         descriptions = cards.descriptions_of(node, scope.nodes[0])
         text = cards.complete_truncated_text(without_marks(text), descriptions)
     hit = parse_hit(text, target, scope.page.locale, machine=machine or locator.is_metadata)
     hit.node = node
+    # Only a number that an element shows to people has a role to check.
     if node is None or not target.is_numeric or machine or hit.state == "blank":
         return hit
     # A pinned selector is used as written, except for a former price. Once a sale ends, its
@@ -197,6 +206,7 @@ def _check_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -
     """Check a number's role. If it is wrong, try a nearby amount that has the field's role."""
     if hit.state == "invalid":  # the element may have several amounts, as "Was $30, now $25" has
         several = scope.amounts.at(node) if target.is_money else []
+        # The upper end of a range, as in "$10 - $20", has the role OTHER.
         is_range = any(each.role is PriceRole.OTHER for each in several)
         one = roles.sole_amount(several, target) if len(several) > 1 and not is_range else None
         return amount_hit(one, target, scope) if one else hit
@@ -207,6 +217,7 @@ def _check_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -
     has_other_role = role is not None and role not in target.roles
     # A struck-out, hidden or outdated price usually has its replacement beside it. A fee has none.
     is_replaced = bool(flags) or (has_other_role and role in {*OUTDATED, PriceRole.CURRENT})
+    # An amount that was seen to be something else when the field was learned counts as no match.
     if not is_replaced and roles.is_lookalike(node, hit.text, target):
         return None
     if not flags and not has_other_role:
@@ -258,6 +269,7 @@ def _visible_text(node: LexborNode, target: TargetField) -> str:
         return marked_text(node, lambda inner: bool(roles.unwanted_flags(inner, target, levels=1)))
     if target.field.pinned or target.field.many:
         return marked_text(node)
+    # A field that was learned as the text of one link takes the first of "Ann and Bob".
     node = _first_of_links(node) if target.usual.linked else node
     return marked_text(node, _is_badge) or marked_text(node)
 
@@ -281,13 +293,16 @@ def parse_hit(text: str, target: TargetField, locale: Locale, *, machine: bool =
 
     `machine` says that the text is written for programs, as in JSON-LD, and not for people.
     """
+    # The field was learned with "<b>Red</b><b>Large</b>" as two words.
     if target.usual.spaced:
         text = elements.space_seams(text)
     if not (shown := without_marks(elements.join_cents(text) if target.is_money else text)):
         return Hit("blank")
+    # `phrases` maps this site's own words for yes and no to True and False.
     if (phrases := target.usual.phrases) and letters_and_digits(shown) in phrases:
         return Hit("value", phrases[letters_and_digits(shown)], text=shown)
     try:
+        # In a listing, `column` parses a text in the notation that the whole column uses.
         if target.column and not machine:
             value, currency = target.column.parse(target.datatype, shown)
         else:
@@ -316,10 +331,12 @@ def _read_list(matches: list[Match], locator: Locator, target: TargetField, loca
         for piece in text.split(separator) if separator else [text]:
             item = BULLET.sub("", piece) if is_learned else piece
             items.append(parse_hit(item, target, locale, machine=machine or locator.is_metadata))
+        # `is_subheading` looks at an item's element, so an item gets one unless the text was split.
         items[-1].node = None if separator else match.node
     valid = [item for item in items if item.state == "value"]
     if target.is_text and is_learned and target.profile and not target.profile.subheadings:
         kept = [item for item in valid if not is_subheading(item.text, item.node)]
+        # If half or more look like subheadings, that is just how this list writes its items.
         valid = kept if 2 * len(kept) > len(valid) else valid
     if not valid:
         return next((item for item in items if item.state == "invalid"), Hit("blank"))
@@ -335,7 +352,7 @@ def _innermost_items(matches: list[Match]) -> Iterator[LexborNode]:
     for node, _, _ in matches:
         if node is None or node.mem_id in nested:
             continue
-        inner = node.css("li")[1:] if node.tag == "li" else []
+        inner = node.css("li")[1:] if node.tag == "li" else []  # the first match is `node` itself
         nested.update(each.mem_id for each in inner)
         own = marked_text(node, lambda each: each.tag in ("ul", "ol")) if inner else ""
         is_heading = inner and len(own) <= LONGEST_HEADING and not any(map(str.isdigit, own))

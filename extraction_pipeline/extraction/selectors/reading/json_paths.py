@@ -90,5 +90,6 @@ def _by_id(data: PageData) -> ItemsById:
 
 
 def _resolved(value: dict[str, Any], by_id: ItemsById) -> dict[str, Any]:
+    """Return the item that a bare {"@id": ...} refers to, or any other object as it is."""
     is_reference = len(value) == 1 and isinstance(value.get("@id"), str)
     return by_id.get(value["@id"], value) if by_id and is_reference else value

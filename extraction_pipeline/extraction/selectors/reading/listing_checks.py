@@ -34,7 +34,12 @@ RECORDS_SOUGHT = 50
 def is_really_empty(
     page: Page, template: Template, schema: Schema, known: Sequence[Values]
 ) -> bool:
-    """Return True if the listing's container is present, and has nothing like a record in it."""
+    """Return True if the listing's container is present, and has nothing like a record in it.
+
+    `template.containers` are the elements around the list, innermost first. Each has the number of
+    `letters` and `links` that it held besides the records when it was learned. The first one that
+    the page still has decides. It must be bare, or have a notice such as "No results".
+    """
     select = page_scope(page).select
     css = template.records.css if template.records else ""
     if css and not all(map(marked_text, select(css))):
@@ -69,8 +74,11 @@ def overlooks_records(result: TemplateResult, schema: Schema, known: Sequence[Va
     around = result.scopes[0].nodes[0].parent
     if not missing or around is None:
         return False
+    # Search one level above the records' parent, unless that parent is already the whole content.
     if around.parent is not None and around.tag not in ("body", "main"):
         around = around.parent
+    # Leave out of the search the records that were read in full, and the `foreign` ones, such as
+    # ads. A row that lacks a required value, or else its first text, is searched too.
     required = [name for name, field in schema.fields.items() if field.required] or texts[:1]
     rows = zip(result.scopes, result.rows, strict=True)
     complete = [
@@ -81,6 +89,7 @@ def overlooks_records(result: TemplateResult, schema: Schema, known: Sequence[Va
     def is_skipped(node: LexborNode) -> bool:
         if node.mem_id in skipped:
             return True
+        # Also skip a menu, a sidebar or the like, but not markup that is only hidden.
         return result.page.regions.opened_by(node) not in (None, Region.HIDDEN)
 
     return _shows_any(marked_text(around, is_skipped), missing, schema, whole_lines=True)
@@ -113,6 +122,7 @@ def _shows_any(
     text: str, records: Sequence[Values], schema: Schema, *, whole_lines: bool = False
 ) -> bool:
     """Return True if a text shows one of the records, as a line of its own or else anywhere."""
+    # "\n" marks the end of a block, and "\0" the boundary between two inline elements.
     lines = set(map(letters_and_digits, re.split(r"[\n\0]", text)))
     letters = "" if whole_lines else letters_and_digits(text)
     for values in records[:RECORDS_SOUGHT]:
@@ -128,8 +138,10 @@ def _still_shows(scope: Scope, old: object, target: TargetField, now: Values) ->
         amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
         return any(each.role is target.role and each.value not in now.values() for each in amounts)
     others = " ".join(str(value) for value in now.values() if value is not None)
+    # A text inside another field's value, as a brand is in a name, proves nothing.
     if not target.is_numeric and letters_and_digits(str(old)) in letters_and_digits(others):
         return False
+    # A value that is struck out or hidden has flags, and does not count.
     return any(
         not roles.flags_of(each.node) for each in scope.page.find(old, target.field, scope.nodes)
     )

@@ -3,6 +3,9 @@
 A template's `records` locator, such as "ul.results > li", matches each record's first element. It
 may also match adverts and "Related products" cards, which `foreign_records` tells apart by where
 they stand.
+
+A record's "place" is "" in the ordinary content. Otherwise it is "sponsored", "header" (a table's
+heading row), or its region, such as "in_sidebar" or "in_shelf" (a box of other items).
 """
 
 from collections import Counter
@@ -103,10 +106,13 @@ def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Sco
     """
     allowed = {"", SIDEBAR} if usual is None else {"", *usual}
     places = {scope: place for scope in scopes if (place := _place_of(scope)) not in allowed}
-    # If every record is in an odd place, take that as normal for this list. The exception is a list
-    # that was learned elsewhere, and is now neither sponsored nor in a sidebar.
+    # If every record is in an odd place, keep them all, provided that the usual places are not
+    # known, or that some record is sponsored or in a sidebar. Otherwise the list is gone, and only
+    # a box such as "Related products" is left.
     if len(places) == len(scopes) and (usual is None or {SPONSORED, SIDEBAR} & {*places.values()}):
         return set()
+    # Also drop the cards that the page presents as recommendations, unless the records are JSON,
+    # which has no nodes, or the list was itself learned in a shelf.
     if not scopes or not scopes[0].nodes or "in_shelf" in allowed:
         return set(places)
     recommended = recommended_cards([scope.nodes[0] for scope in scopes], scopes[0].page.lexicon)

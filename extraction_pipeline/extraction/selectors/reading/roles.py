@@ -2,6 +2,10 @@
 
 `Page` gives each amount its role. These functions compare that with the roles of a `TargetField`.
 A number also has flags, which say that its markup strikes it through or hides it.
+
+`target.role` is the role that a field is meant to have, and `target.roles` has all that it accepts.
+An amount's `cue` is what the words or markup around it say of its role, as "Was" does. Without one,
+it counts as today's price (CURRENT).
 """
 
 from collections.abc import Iterable
@@ -30,6 +34,7 @@ def fits_role(scope: Scope, node: LexborNode, value: object, target: TargetField
     around = scope.amounts.around(node)
     if any(each.role is role and each.number < float(str(value)) for each in around):
         return True
+    # `around` starts with the node's own amount.
     return role in target.roles and any(
         each.cue and each.cue.role in OUTDATED for each in around[:1]
     )
@@ -86,6 +91,7 @@ def unwanted_flags(node: LexborNode, target: TargetField, levels: int = LEVELS) 
     """Return a node's flags, except those expected of the field, such as a struck former price."""
     if not (flags := flags_of(node, levels)):
         return flags
+    # A learned field may have the flags that it was learned with. Until then, it may be hidden.
     flags -= set(target.profile.flags) if target.profile else {HIDDEN}
     return flags - {STRUCK} if PriceRole.FORMER in target.roles else flags
 

@@ -24,7 +24,7 @@ from extraction_pipeline.page.groups.tables import read_tables
 
 # With more matches than this, assigning them to their selectors is slower than running each alone.
 MATCHES_SORTED = 60
-RECORDS_REMEMBERED = 32
+RECORDS_REMEMBERED = 32  # records whose amounts are cached
 # Matches "td:nth-of-type(3) > a", and captures "3" and " > a".
 _COUNTED_CELL = re.compile(r"(?::scope > )?(?:t[dh])?:nth-(?:of-type|child)\(([1-9]\d*)\)([^,]*)")
 # Captures a selector's last tag, class, id or attribute value: "price" in "div > .price".
@@ -95,6 +95,8 @@ class PageScope(Scope):
         fresh = [css for css in selectors if css not in self._matches and ":scope" not in css]
         nodes = distinct(self.page.tree.css(", ".join(fresh))) if len(fresh) > 2 else None
         if nodes is not None and len(nodes) <= MATCHES_SORTED:
+            # Sort the matches back to their selectors. A quick test of the text spares most of the
+            # slower calls of `matches`.
             described = [(node, f"{node.tag} {node.attributes}".lower()) for node in nodes]
             for css in fresh:
                 name = _last_name(css)
@@ -176,6 +178,8 @@ class RecordScope(Scope):
         # The markup leaves a spanned cell out, so "td:nth-child(3)" must count columns instead.
         if spanning and (counted := _COUNTED_CELL.fullmatch(css)):
             return within_cell(next(iter(cells[int(counted[1]) - 1 :]), None), counted[2])
+        # If the row itself has no match, look in the cells that span it. A selector that still
+        # refers to the row, by ":scope", cannot be run there.
         inner = css.removeprefix(":scope > ")
         if (own := listing.select(css, self)) or ":scope" in inner:
             return own

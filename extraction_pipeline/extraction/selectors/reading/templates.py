@@ -3,6 +3,9 @@
 The result has a row for each record, which maps each field to the outcome of its vote. Two things
 are decided here because they need more than one vote: which of a record's prices is the former
 one, and whether a listing's column writes "1.234" for a thousand or for a fraction.
+
+A template's landmarks are selectors for elements that stood near the values when it was learned. An
+amount's role says what it is, such as today's price (CURRENT) or a FORMER one.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -53,6 +56,7 @@ class TemplateResult:
         shares = {}
         for name, rule in self.template.rules.items():
             found = [row[name].share for row in self.rows if row[name].share]
+            # A written selector has no profile until it has matched. Till then, a miss is left out.
             if found or rule.profile:
                 shares[name] = sum(found) / len(found) if found else 0.0
         return shares
@@ -113,7 +117,7 @@ def apply_best_template(
         if not schema.many and result.is_flawless and len(template.rules) == len(schema.fields):
             return result
     recognized = [result for result in results if result.is_recognized]
-    if recognized[1:]:
+    if len(recognized) > 1:
         return max(recognized, key=lambda result: (result.value_count, result.fit))
     return recognized[0] if recognized else max(results, key=lambda result: result.fit)
 
@@ -146,6 +150,7 @@ def apply_template(
         page_scope(page).prefetch({each.css for each in locators if each.css and not each.column})
         rows = _read_rows(scopes, rules, targets, known[0] if known else {})
         return TemplateResult(page, template, scopes, rows)
+    # Leave out what only looks like a record, such as an ad.
     foreign = foreign_records(scopes, template.places)
     scopes = [scope for scope in scopes if scope not in foreign]
     rows = _read_rows(scopes, rules, targets, {})
@@ -156,6 +161,7 @@ def apply_template(
     }
     if reparsed:
         rows = _read_rows(scopes, rules, targets | reparsed, {})
+    # Drop each row in which every field is absent or invalid.
     kept = {
         scope: row
         for scope, row in zip(scopes, rows, strict=True)
@@ -170,6 +176,10 @@ def _read_rows(
     targets: dict[str, TargetField],
     known: Values,
 ) -> list[Row]:
+    """Vote on each field of each record, and then settle its sale price and former price.
+
+    `known` has the last stored values of a page's one record, and is empty for a listing.
+    """
     rows, pairs = [], price_pairs(targets)
     for scope in scopes:
         row = {}
@@ -193,6 +203,7 @@ def _column_parser(
     if not (target.is_numeric or target.datatype.is_temporal) or target.field.many:
         return None
     texts = list({each.text: None for each in results if each.text})
+    # Only the decimal mark and the order of a date's parts are taken from the column.
     notation = notation_of(texts)._replace(unit="")
     # In a table, "(12)" may be a negative number. On a card, brackets hold a remark.
     is_table = any(node.tag == "tr" for node in first.nodes[:1])
@@ -240,6 +251,7 @@ def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
 def _sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
     """Return the price of a card that has gone on sale, and so lacks the learned markup."""
     amounts = [each for node in scope.nodes for each in scope.amounts.at(node)]
+    # With no earlier price in the card, take only an amount that words or markup call today's.
     if not (former := next((each for each in amounts if each.role in OUTDATED), None)):
         marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
         return _by_role(roles.sole_amount(marked, target), scope, target, "marked as today's price")
@@ -256,11 +268,15 @@ def _former_price(
     no_sale = FieldResult("absent", note=BLANK, share=found.share, is_certain=True)
     if found.state == "value":
         return no_sale if found.value == price.value else found
+    # A rule ends in a "role" locator if its layout was learned from pages with no sale. It has no
+    # element to look for, so the former price is found among the amounts beside today's. Without
+    # that locator, only an absence in a listing is checked further, and no value is supplied.
     reads_by_role = rule.locators[-1].kind == "role"
     if found.state != "absent" or (scope.is_page and not reads_by_role):
         return found
     if price.state != "value" or price.node is None:
         return FieldResult("doubt", note="no price stands beside it") if reads_by_role else found
+    # These amounts may be a former price. If there is none, the item is certainly not on sale.
     others = [
         each
         for each in scope.amounts.around(price.node)

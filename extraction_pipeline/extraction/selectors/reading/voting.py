@@ -6,6 +6,10 @@ are too close, the result is a doubt, and the field is not extracted.
 A rule has three sorts of locator. Its own locators decide. Fallbacks replace them where they find
 nothing. Confirming ones read a copy of the value, as in JSON-LD: they add weight to a value that an
 own locator found, and can never supply one.
+
+A locator `identifies` its element if it matched only that one when it was learned, and does not
+merely count positions. A field may have several forms in one layout, as a price has in a sale, and
+the locators of one form share a `variant`. A "written" locator is the user's own selector.
 """
 
 from collections import defaultdict
@@ -76,9 +80,11 @@ class _Poll:
         own = self._collect()
         if result := self._unanimous_result(own):
             return result
+        # Fallbacks come last in a rule. They vote if nothing but a position, at best, has matched.
         if locators[-1].fallback and not _any_identifies(own):
             own = self._collect(fallback=True) or own
         if self._may_have_moved(own):
+            # Drop what was found in a part of the page where the field does not belong.
             own = [vote for vote in own if not hits.is_foreign(vote.hit, self.scope, self.target)]
         if not self._is_unchanged_text(own):
             confirming = self._collect(confirming=True)
@@ -122,7 +128,7 @@ class _Poll:
                 other.state != "value"
                 or other.value != hit.value
                 or other.ambiguous
-                or other.reason
+                or other.reason  # it was chosen by its role, in place of the matched amount
             ):
                 return None
         kinds, note = _describe(tuple(locators))
@@ -130,6 +136,8 @@ class _Poll:
 
     def _may_have_moved(self, own: list[Vote]) -> bool:
         """Return True if a locator fails, disagrees or stands alone, so the place is checked."""
+        # A pinned selector is used as written, and `places` is None if the field's usual parts of
+        # the page were never stored.
         if not own or self.target.field.pinned or self.target.usual.places is None:
             return False
         is_few = len(own) < max(2, len(self._peers(own)))
@@ -171,6 +179,8 @@ class _Poll:
         locator, hit = vote
         is_numeric = self.target.is_numeric
         is_sold_out = is_numeric and read_stock(hit.text, self.scope.page.locale) is False
+        # "other" means that the field wants a price that may be absent, such as a former one, and
+        # the element has an amount of another role.
         if hit.state in ("blank", "other") or is_sold_out:
             return FieldResult("absent", note=BLANK, share=1.0)
         if is_numeric and locator.kind == "position" and not any(map(str.isdigit, hit.text)):
@@ -210,6 +220,8 @@ class _Poll:
         # A `reason` means that the value was already chosen by its role.
         if hit.reason or target.key(self.known) == target.key(hit.value):
             return None
+        # Count the identifying locators that should have found the value, and those that did. A yes
+        # or no (`is_flag`) is accepted from its position alone.
         expected = sum(locator.identifies for locator in self._peers(winners))
         agreeing = sum(locator.identifies for locator, _ in winners)
         if expected and not agreeing and not target.datatype.is_flag:
@@ -217,6 +229,8 @@ class _Poll:
             if target.is_numeric:
                 return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
             return FieldResult("absent", note=NO_MATCH)
+        # Metadata that disagrees casts doubt on a single value if no locator identifies it or,
+        # unless it is a text, if any identifying locator missed it.
         is_weak = not expected or (agreeing < expected and not target.is_text)
         if is_weak and not target.field.many and (dissent := self._dissent(hit)):
             note = f"it reads {hit.text!r}, and the metadata says {dissent[0].hit.text!r}"

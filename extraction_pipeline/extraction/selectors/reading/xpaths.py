@@ -54,8 +54,10 @@ def evaluate_xpath(expression: str, root: Any, same_root: LexborNode) -> list[Ma
 
 
 def _match(item: Any, elements: "_ElementMap") -> Match:
+    """Convert one result of an XPath, which is an element, a text node or an attribute."""
     if not hasattr(item, "itertext"):
         owner = item.getparent() if hasattr(item, "getparent") else None
+        # lxml gives the text after "</b>" to the <b>, as its "tail". It belongs to the parent.
         if owner is not None and item.is_tail:
             owner = owner.getparent()
         return Match(elements.of(owner), str(item), getattr(item, "attrname", None) or "")
@@ -71,6 +73,11 @@ class _ElementMap:
         self._by_tag: dict[str, dict[Any, LexborNode]] = {}
 
     def of(self, element: Any) -> LexborNode | None:
+        """Return the page's node for an lxml element, or None if it cannot be paired.
+
+        That is so for a comment, for a tag that is not valid in CSS, and for a tag of which the two
+        parsers found different numbers.
+        """
         tag = getattr(element, "tag", None)
         if not isinstance(tag, str) or not tag.replace("-", "").isalnum():
             return None
