@@ -6,6 +6,10 @@ Reading a page gives a `Reading`, which has a `Record` for each item on the page
 
 A million records take 600 MB as objects. So a long table is "packed": it is compressed in batches,
 which take 20 MB in all, and a stage that only passes it on never unpacks it.
+
+Wherever the pipeline's types say `list[Record]`, a long table is really a `PackedRecords`, since
+msgspec can save only a declared list. It has a length, and can be iterated and sliced forwards. To
+sort or edit such records, copy them first with `list(records)`.
 """
 
 import gc
@@ -40,7 +44,9 @@ class Evidence(Struct, frozen=True, array_like=True, gc=False):
     snippet: str = ""  # the value as the page has it, at most 200 characters
     note: str = ""  # such as the locators that agreed, or a disagreement that was overruled
     url: str = ""  # set when it is not the record's own page
-    place: int = 0  # for a preset's amount, a digest of its element's path in the template
+    # For a preset's amount, a digest of its element's path in the page. Comparing it between pages
+    # or visits shows whether the amount was read from the same place.
+    place: int = 0
 
 
 class Record(Struct, gc=False):
@@ -242,6 +248,10 @@ class PackedRecords(Packed[Record]):
             size = max(1, min(BATCH, BATCH_BYTES * len(batch) // len(text)))
         packed.digest = digest.hexdigest()[:32]
         return packed
+
+    def append(self, item: Record) -> None:
+        """Refuse, since the digest and the stored form would not cover the further record."""
+        raise TypeError("Packed records cannot be changed. Copy them with `list` first.")
 
     def __add__(self, other: list[Record]) -> list[Record]:
         return [*self, *other] if other else self.as_list()

@@ -88,7 +88,10 @@ class _VisitDiff:
         self.left_out = len(observation.records) - len(compared.records)
         self.size_before = len(self.stored) + self.left_out
         self.causes = VisitCauses(self.table, before, observation)
+        # `self.matched.observation` has the records to compare, under their stored keys.
         self.matched = match_to_stored(state, compared)
+        # `self.observation` has all of the visit's records, for the checks on whole columns. The
+        # two are the same object unless `only` is given.
         self.observation = self.matched.observation if only is None else observation
         self.held = VisitHolds(self.table, self.observation, is_first=not self.size_before)
         # `_compare` fills these in one pass, since a pass over a million records takes a second.
@@ -100,6 +103,7 @@ class _VisitDiff:
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
         """Hold suspicious values, then apply the updates, additions and removals."""
+        # Holds from earlier visits are confirmed or ended first, since that edits stored values.
         self.held.follow_earlier()
         for batch in batches_of(self.matched.observation.records, len(self.layout.columns)):
             self._compare(batch)
@@ -108,15 +112,19 @@ class _VisitDiff:
         self._apply_updates()
 
         removals = Removals(self.table, self.matched.observation, self.read_keys)
+        # The user took these records' pages out of the list of URLs, so they are not missing.
         removals.drop_unlisted()
         cause = self.causes.of_added_and_missing(
             len(self.new_records), removals.missing, self.size_before
         )
+        # Remove the records under an old `key`, or merged into another, before adding any. A new
+        # record may take the key of one of them.
         removals.drop_outdated(self.matched.absorbed)
         for batch in self.new_records.batches():
             added = self.held.new_without_held(batch)
             self.table.add(added, self.causes.of_new_records(added, cause))
         self._store_identities()
+        # While a record with a placeholder name is held, it may be any missing one, so none goes.
         missed_on = removals.count_misses(cause, self.size_before, masked=self.held.masks_removals)
         self.held.store(later)
         self._mark_unconfirmed()
@@ -186,6 +194,7 @@ class _VisitDiff:
         have_most_changed = len(relinked) > max(1, len(records) / 2)
         changing: set[str] = set()
         if relinked and (have_most_changed or not is_complete):
+            # None stands for the rest of the key, since the links alone must stay distinct here.
             table = [(record.values.get(link) or "", None) for record in records]
             changing = changing_parameters(relinked.values(), table)
 

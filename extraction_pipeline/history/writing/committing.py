@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from extraction_pipeline.common.records import (
     Packed,
     PackedRecords,
+    batch_size,
     batches_of,
     garbage_collection_paused,
 )
@@ -159,7 +160,8 @@ class Committer:
         Return None, with nothing written, if the other records could change or affect them.
         """
         is_next = place.is_last and not self.replaced
-        if not (is_next and place.before and isinstance(observation.records, PackedRecords)):
+        is_long = len(observation.records) > batch_size(len(observation.layout.columns))
+        if not (is_next and place.before and is_long):
             return None
         found = self.db.execute(ASPECTS_IN_USE, [self.source]).fetchall()
         aspects = {aspect for (aspect,) in found}
