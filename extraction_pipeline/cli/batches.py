@@ -48,6 +48,7 @@ def materialize(settings: Settings, plan: Plan) -> bool:
         return True
     started = datetime.now(UTC)
     count = max(1, min(MOST_PROCESSES, os.cpu_count() or 1, len(work) // SOURCES_PER_PROCESS))
+    # Deal the sources out in turn. This process takes the first share, and a child each other.
     own, *others = (dict(work[start::count]) for start in range(count))
     spawning = multiprocessing.get_context("spawn")
     children = [

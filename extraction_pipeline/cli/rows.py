@@ -50,6 +50,7 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
     elif style == "jsonl":
         out.writelines(map(_json_line, chain.from_iterable(groups)))
     else:
+        # Even raw CSV is made safe on a terminal, where a page's escape sequences would act.
         cell = exact_text if style == RAW_CSV and not out.isatty() else _for_spreadsheets
         _write_csv(map(_flattened, chain.from_iterable(groups)), out, cell)
     out.flush()
@@ -76,7 +77,10 @@ def change_rows(changes: Iterable[Row], style: str) -> Iterator[Row]:
 
 
 def _flattened(row: Row) -> Row:
-    """Make columns of a record's fields. Ours get a `_` at the end if a field has their name."""
+    """Make a column of each of a record's fields, beside `source`, `page_url` and `record_key`.
+
+    If a field has one of those three names, the added column gets a `_` at its end.
+    """
     if "record" not in row:
         return row
     record: Row = row["record"]
@@ -130,8 +134,8 @@ def _write_tables(groups: Iterable[Iterable[Row]], out: TextIO) -> None:
 def _write_table(first: Row, rest: Iterable[Row], out: TextIO) -> None:
     """Write aligned columns under a heading. Rich's tables are too slow for a whole change log."""
     names = list(_flattened(first))
-    values = first.get("record", VALUE_COLUMNS)
-    limits = [(name, LONGEST_VALUE if name in values else sys.maxsize) for name in names]
+    shortened = first.get("record", VALUE_COLUMNS)
+    limits = [(name, LONGEST_VALUE if name in shortened else sys.maxsize) for name in names]
     cells = (
         [_one_line(_spelled(row.get(name), limit)) for name, limit in limits]
         for row in map(_flattened, chain([first], rest))
@@ -163,6 +167,7 @@ def _spelled(value: Any, limit: int) -> str:
     text = value if isinstance(value, str) else exact_text(value)
     if len(text) > limit:
         return f"{text[:limit]}… ({len(text):,} characters)"
+    # Looking for the "T" first spares most cells the regular expression.
     moment = text[10:11] == "T" and UTC_TIME.fullmatch(text)
     return f"{moment[1]} {moment[2]}" if moment else text
 

@@ -41,8 +41,9 @@ COUNT_SECONDS = 7 * 24 * 3600  # how long Redis keeps a step's count of starts
 class ClusterExecutor(dg.Executor):
     """Send a partition's steps to the workers, and supervise its run from this process.
 
-    A run with no partition stays here. It would wait for a visit's steps while it held the place
-    that they need on the warehouse's worker.
+    A run with no partition, such as that of a source's table alone, stays in this process. Its
+    step starts a visit and waits for it. On a worker, it would hold the place that the visit's
+    own steps need there.
     """
 
     def __init__(self, supervisor: Supervisor, workers: Any, local: dg.Executor) -> None:
@@ -152,6 +153,8 @@ def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
         time.sleep(interval)
         # Whatever went wrong, the next renewal is in time. The worker logs a lost connection.
         with suppress(Exception):
+            # A lease is the step's entry in LEASES. `xx` updates an entry but never adds one, so a
+            # step that has just finished gets no new lease.
             if tags := [step.message.delivery_tag for step in tuple(steps)]:
                 with app.connection(transport_options={"socket_timeout": interval}) as redis:
                     redis.channel().client.zadd(LEASES, dict.fromkeys(tags, time.time()), xx=True)

@@ -107,6 +107,11 @@ def _mistake(path: Path, error: Exception) -> dg.AssetSpec:
 def _definitions(
     environment: Settings, names: DefinitionNames, given: Mapping[str, Any]
 ) -> dg.Definitions:
+    """Build one pipeline's definitions, from the environment's settings and the `given` resources.
+
+    A role is the user's name for a resource, such as "model". `keys` has the name under which
+    Dagster knows each.
+    """
     chosen = chosen_resources(environment, given)
     keys = {role: names.of(f"extraction_{role}") for role in RESOURCES}
     settings = apply_resources(environment, chosen)
@@ -117,15 +122,20 @@ def _definitions(
         return Pipeline(apply_resources(environment, of_run), names)
 
     visiting = visit_definitions(supervisor, names, pipeline_from, needs=set(keys.values()))
-    visit = [each.key for each in visiting.assets or () if isinstance(each, dg.AssetsDefinition)]
+    visit_assets = [
+        each.key for each in visiting.assets or () if isinstance(each, dg.AssetsDefinition)
+    ]
     sources, broken = load_sources(settings)
     everyone: list[Source | BrokenSource] = [*sources, *broken]
     scheduled: list[Source | BrokenSource] = [each for each in sources if each.options.schedule]
     tables = [source_asset(names, source) for source in everyone]
-    around = dg.Definitions(
+    # A broken source gets a schedule too, which fails at each tick to show the mistake.
+    other_definitions = dg.Definitions(
         assets=tables or [first_source_hint(settings, names)],
-        schedules=[schedule_of(supervisor, names, each, visit) for each in [*scheduled, *broken]],
+        schedules=[
+            schedule_of(supervisor, names, each, visit_assets) for each in [*scheduled, *broken]
+        ],
         sensors=[alert_sensor(settings, names), source_sensor(settings, names)],
         resources={keys.get(role, role): each for role, each in {**given, **chosen}.items()},
     )
-    return dg.Definitions.merge(visiting, around)
+    return dg.Definitions.merge(visiting, other_definitions)

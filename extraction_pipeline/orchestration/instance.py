@@ -55,6 +55,8 @@ def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
     with ExitStack() as stack:
         # Two processes that set up a new home at once break its databases.
         with FileLock(home / "setup.lock"):
+            # Only the data folder's own home, with the storage that we set up, is ever reset or
+            # tuned.
             ours = home == settings.data / "dagster" and _write_config(home)
             ready = home / DATABASES / READY
             if ours and not ready.exists():
@@ -93,6 +95,7 @@ def _write_config(home: Path) -> bool:
         raise PipelineError(f"{path} should hold keys such as `telemetry:`. Mend it or delete it.")
     config = deepcopy(written or CONFIG)
     storages = _storage_config(home)
+    # The storage sections that we may rewrite: all in a new file, and else those that we wrote.
     ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
     if ours and "run_coordinator" not in config:
         # By default a run waits up to five seconds, which is longer than a small visit takes.

@@ -83,8 +83,9 @@ def schedule_of(
 
     It has a job of its own, because an asset's page shows the schedules of the jobs that hold it.
     """
+    _, own_job_name = names.visit_jobs(source.name)
     job = dg.define_asset_job(
-        names.visit_jobs(source.name)[1],
+        own_job_name,
         selection=[*visit, names.latest(source.name)],
         description="What a source's schedule runs. To visit now, materialize its last asset.",
         executor_def=executor(supervisor),
@@ -105,7 +106,8 @@ def _visiting_schedule(supervisor: Supervisor, source: Source, job: str) -> dict
     """Return the arguments of a schedule that visits a source."""
 
     def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        # Runs that wait for one slow source would take every place in the queue.
+        # Skip this tick if the source is being visited and an earlier run of this schedule has not
+        # ended. Runs that wait for one slow source would take every place in the queue.
         earlier = dg.RunsFilter(job_name=job, statuses=UNFINISHED)
         if is_locked(supervisor.settings, source.name) and context.instance.get_runs_count(earlier):
             return dg.SkipReason("The previous scheduled visit has not ended yet.")

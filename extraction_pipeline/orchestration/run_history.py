@@ -5,6 +5,9 @@ run, and leaves its check results behind, so this module works on the tables of 
 touches only the SQLite log in a data folder's own Dagster home. In the SQL, `:table` is the asset
 `latest/<source>`, `:changes` is the asset `record_changes`, and a report is a materialization of
 `:table`.
+
+`:keeps_partition` is true if the run is the last one of its partition. Its materializations then
+stay, so that the UI still shows that day as filled.
 """
 
 import json
@@ -29,10 +32,12 @@ from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import SOURCE_TAG, source_of
 from extraction_pipeline.settings import Settings
 
+# The run of an unchanged visit has this tag. Its value says whether the log is shortened yet.
 UNCHANGED_TAG = "extraction/unchanged"
 WHOLE, SHORTENED = "whole log", "short log"
 NOTE = "This visit changed nothing, so the events of its steps were dropped to save space."
 
+# The events to drop: all but the run's start, its success, and what fills a kept partition.
 STEP_EVENTS = """
     SELECT id FROM event_logs WHERE run_id = :run
     AND dagster_event_type NOT IN ('PIPELINE_START', 'PIPELINE_SUCCESS')
@@ -66,11 +71,14 @@ TABLE_REPORTS = """
     SELECT id FROM event_logs
     WHERE asset_key = :table AND dagster_event_type = 'ASSET_MATERIALIZATION'
 """
-# `+run_id` stops SQLite from using that column's index, and so scanning all events without a run.
+# A command stores its reports outside any run, with an empty `run_id`, and names the run in their
+# metadata. `+run_id` stops SQLite from using that column's index, and so scanning all events
+# without a run.
 REPORTS_OF_RUN = f"""
     {TABLE_REPORTS} AND +run_id = '' AND instr(event, :run)
     AND id > (SELECT min(id) FROM event_logs WHERE run_id = :run)
 """
+# A table's reports from before a day, except its newest.
 OLD_REPORTS = f"""
     {TABLE_REPORTS} AND timestamp < :before AND id < (SELECT max(id) FROM ({TABLE_REPORTS}))
 """
@@ -93,6 +101,7 @@ def note_unchanged_visit(
     earlier = dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.SUCCESS])
     # The visit is stored by now, so a busy or full disk must not fail it.
     with suppress(sqlalchemy.exc.OperationalError):
+        # The newest comes first, and stays whole.
         for each in instance.get_runs(earlier)[1:]:
             _shorten(instance, names, each, source)
         instance.add_run_tags(run.run_id, {UNCHANGED_TAG: WHOLE})

@@ -50,7 +50,11 @@ class RunOutcome:
 
 
 class Runner:
-    """Run partitions from the calling process, and publish their tables afterwards."""
+    """Run partitions from the calling process, and publish their tables afterwards.
+
+    `first_day` is the day of the earliest partition that it can run. `location` is the Dagster code
+    location to record on each run, so that the UI can re-execute it.
+    """
 
     def __init__(
         self,
@@ -113,6 +117,8 @@ class Runner:
             return self._job.execute_in_process(
                 partition_key=key, tags=tags, raise_on_error=False, **options
             )
+        # On a cluster, Dagster needs a job that each process can build anew, by `rebuild_job`. That
+        # reads its settings from the environment.
         os.environ.update(self._pipeline.settings.as_env())
         arguments = {
             "first_day": self._first_day.isoformat(),
@@ -161,6 +167,7 @@ def _error_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:
         kind = failure.error.cls_name if failure.error else ""
         if said == INTERRUPTED or kind == "DagsterExecutionInterruptedError":
             raise KeyboardInterrupt
+        # An expected failure has a description, and no exception as its cause.
         if said and not (failure.error and failure.error.cause):
             return said
         if failure.error:

@@ -4,6 +4,9 @@
 stale and a command such as `held accept` can change data with no run. `send_waiting_alerts` retries
 alerts, and `end_killed_runs` marks dead runs as failed. A sensor's own docstring is its description
 in the UI.
+
+`verdicts` has the present results of each source's checks, by the source's name. Dagster stores a
+check as PLANNED from the start of a run until that run evaluates it.
 """
 
 import json
@@ -161,7 +164,7 @@ def _outdated_table_checks(
 
 
 def _as_stored(evaluation: dg.AssetCheckEvaluation | None) -> object:
-    """Return the parts of a check's result that warn whether it has changed."""
+    """Return the parts of a check's result that tell whether it has changed."""
     if not evaluation:
         return None
     target = evaluation.target_materialization_data
@@ -179,6 +182,7 @@ def _report_partitions(
         for info in instance.event_log_storage.get_asset_check_partition_info(keys)
         if info.partition_key and split_key(info.partition_key)[1] in verdicts
     }
+    # A stored result is outdated if it is a failure that is over, or if a dead run left it planned.
     outdated = set()
     for (partition, name), info in stored.items():
         passes = verdicts[split_key(partition)[1]].results[name].passed
@@ -187,13 +191,15 @@ def _report_partitions(
             status == "PLANNED" and not _is_under_way(instance, info.latest_planned_run_id)
         ):
             outdated.add((partition, name))
+    # Today's partition is also outdated if a check fails now, and the partition does not show it.
     for source, verdict in verdicts.items():
         partition = str(partition_key(today(), source))
         for name in CHECKS:
             if last := stored.get((partition, name)):
                 shows_no_fault = last.latest_execution_status.value == "SUCCEEDED"
             else:
-                # Before a source's first visit, report only the check `fresh` as failing.
+                # The partition has no result yet, so a fault needs reporting. But before a source's
+                # first visit, report only the check `fresh` as failing.
                 shows_no_fault = bool(verdict.health.visits) or name == "fresh"
             if shows_no_fault and not verdict.results[name].passed:
                 outdated.add((partition, name))

@@ -43,7 +43,7 @@ class Supervisor:
     """Look after a run from its start to its end."""
 
     settings: Settings
-    location: str | None = None  # for runs that cannot warn where their code is
+    location: str | None = None  # the code location, for runs that name none themselves
     # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.
     takes_lock: bool = True
 
@@ -109,7 +109,11 @@ def is_locked(settings: Settings, source: str) -> bool:
 
 
 def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
-    """Mark as failed each unfinished run whose process has died, and return how many."""
+    """Mark as failed each unfinished run whose process has died, and return how many.
+
+    A run holds the lock `<id>.lock` while its marker `<id>.run` exists. So a marker whose lock is
+    free was left by a dead process.
+    """
     ended = 0
     for marker in _run_locks_folder(settings).glob("*.run"):
         lock = marker.with_suffix(".lock")

@@ -62,6 +62,8 @@ def source_asset(names: DefinitionNames, source: Source | BrokenSource) -> dg.As
             yield from _materialization(context, verdict, visit)
         # Report the checks here: in a partition's run, Dagster would link no materialization.
         yield from check_evaluations(context.instance, verdict, key)
+        # Dagster still expects an output for each selected check, though its result is reported
+        # above.
         for output, check in context.assets_def.check_specs_by_output_name.items():
             if check.key in context.selected_asset_check_keys:
                 yield dg.Output(None, output)
@@ -140,7 +142,8 @@ def build_sync_asset(
 def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> RunOutcome:
     """Visit the source as `run` does, in a run of today's partition."""
     if isinstance(source, BrokenSource):
-        return RunOutcome("", [], [], f"{source.error}\nMend it, and reload the definitions.")
+        error = f"{source.error}\nMend it, and reload the definitions."
+        return RunOutcome(run_id="", reports=[], warnings=[], error=error)
     pipeline = pipeline_of(context)
     location = location_of(context.run)
     runner = Runner(pipeline.settings, context.instance, today(), pipeline.names, location)
@@ -157,6 +160,7 @@ def _materialization(
     pipeline = pipeline_of(context)
     name = verdict.health.name
     is_own_run = source_of(context.run) == name
+    # The id of the run that visited the source: one that this step started, this one, or none.
     run = visit.run_id if visit else context.run.run_id if is_own_run else ""
     status = "" if run else "This run made no visit of this source. The table is as it was."
     if not verdict.has_table:

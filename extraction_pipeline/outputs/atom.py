@@ -25,9 +25,12 @@ from extraction_pipeline.sources import currency_column
 
 ATOM = "http://www.w3.org/2005/Atom"
 DEFAULT_LIMIT = 1000
+# The ids of entries derive from this. If it changed, feed readers would show every entry as new.
 ID_NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4c52-9d14-8a2e7b90c3f6")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Each change with its record as it was then, so that a price is shown in its currency of that time.
+# `internal.states` has each version of a record's values, from the visit at the position `since` up
+# to that at `until`. FOLLOWS_PRICE is true for a currency that only came or went with its price.
 CHANGES = f"""
     WITH chosen AS (
         FROM changes
@@ -63,6 +66,7 @@ def write_atom(
     Without `since`, only the newest `DEFAULT_LIMIT` changes are written.
     """
     limit = None if since else DEFAULT_LIMIT
+    # Ask for one row more than the limit, to learn whether any are left out.
     rows = warehouse.query(CHANGES, [list(sources), since or datetime.min, limit and limit + 1])
     is_cut = bool(limit and len(rows) > limit)
     rows = rows[:limit]

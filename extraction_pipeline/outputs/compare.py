@@ -35,9 +35,11 @@ class Suggestion(NamedTuple):
 def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> list[Suggestion]:
     """Return likely pairs, the likeliest first.
 
-    A product is paired at most once with each other shop.
+    Each of `matches` is one product, with the offers that are already known to be of it. A pair
+    would join two products. It is skipped if either already has an offer in the other offer's
+    shop, or if compare.yaml names both, which declares them to be different.
     """
-    owner = {
+    product_of = {
         offer: match
         for match in matches
         for offer in match.offers
@@ -46,12 +48,12 @@ def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> 
     found = []
     # The shops in which each product has an offer already, or a suggested one.
     used = {(match, offer.shop) for match in matches for offer in match.offers}
-    for _, offer, other, why in sorted(_candidates(list(owner)), key=lambda each: -each[0]):
-        places = {(owner[offer], other.shop), (owner[other], offer.shop)}
-        are_both_named = owner[offer].declared_name and owner[other].declared_name
+    for _, offer, other, why in sorted(_candidates(list(product_of)), key=lambda each: -each[0]):
+        places = {(product_of[offer], other.shop), (product_of[other], offer.shop)}
+        are_both_named = product_of[offer].declared_name and product_of[other].declared_name
         if not (places & used or are_both_named):
-            used |= {(owner[offer], each.shop) for each in owner[other].offers}
-            used |= {(owner[other], each.shop) for each in owner[offer].offers}
+            used |= {(product_of[offer], each.shop) for each in product_of[other].offers}
+            used |= {(product_of[other], each.shop) for each in product_of[offer].offers}
             found.append(Suggestion(offer, other, why))
     return found
 
@@ -77,6 +79,8 @@ def _candidates(offers: list[Offer]) -> Iterator[tuple[float, Offer, Offer, str]
             both = words[offer] & words[other]
             sizes = len(words[offer]) + len(words[other])
             likeness = 2 * len(both) / max(sizes, 1)
+            # A shared code scores above 1, so it outranks any likeness of names. It does not count
+            # if the conditions differ, as with a new item and a used one.
             if code := _shared_code(offer, other):
                 if offer.packaging.condition == other.packaging.condition:
                     yield 1 + likeness, offer, other, f"same {code}, but check the pack and size"
@@ -100,8 +104,9 @@ def as_declarations(suggestions: Sequence[Suggestion], matches: Sequence[Match])
     """Write suggestions as a `same` block for compare.yaml, with each offer under one product."""
     declared = {offer: match.declared_name for match in matches for offer in match.offers}
     taken = set(declared.values())
+    # For each product's name, the offers to list under it, each with the text of its YAML comment.
     products: dict[str, dict[Offer, str]] = {}
-    placed: dict[Offer, str] = {}
+    placed: dict[Offer, str] = {}  # the name that each offer is listed under
     for offer, other, why in suggestions:
         name = placed.get(offer) or placed.get(other) or declared[offer] or declared[other]
         if not name:

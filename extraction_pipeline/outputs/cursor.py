@@ -26,8 +26,11 @@ def read_cursor(warehouse: Warehouse, file: Path) -> tuple[int, str]:
         raise UsageError(f"{file} should hold a number. Delete it to start from the beginning.")
     sequence = int(number)
     found = _digest_at(warehouse, sequence)
+    # The cursor is good at the start, or if its row exists and has the saved hash. A file with only
+    # a number is taken on trust.
     if sequence == 0 or (found and digest in ("", found)):
         return sequence, ""
+    # The row is missing because a restore went back to before it. Later rows are numbered above it.
     if not found and warehouse.query(HAS_SKIPS) and warehouse.query(SKIPPED, [sequence]):
         return sequence, (
             "The data was restored from a backup that lacks some changes you have exported. "

@@ -85,11 +85,12 @@ class _Book:
     def __init__(self) -> None:
         self._workbook = Workbook(write_only=True)
         self._notes: list[str] = []
-        self._cut = 0
+        self._cut = 0  # how many texts were too long for a cell
 
     def add_table(self, name: str, rows: Iterator[Row]) -> None:
         """Write the rows to a new sheet, and continue on further sheets if they do not fit."""
         for number in count():
+            # One row of each sheet goes to the headings.
             own = islice(rows, MAX_ROWS - 1)
             if not (first := list(islice(own, MEASURED_ROWS))):
                 return
@@ -140,6 +141,7 @@ class _Book:
             return value if is_day else self._text(sheet, value.isoformat())
         if isinstance(value, int | Decimal):
             _, digits, exponent = Decimal(value).as_tuple()
+            # The exponent is a letter for NaN and infinity. Otherwise -2 means two decimal places.
             if len(digits) <= MAX_DIGITS and isinstance(exponent, int):
                 cell = WriteOnlyCell(sheet, float(value))
                 # The general format shows a long whole number as 4.00638E+12.

@@ -29,6 +29,7 @@ def web_link(address: object) -> str:
 
 def clip(text: str, length: int) -> str:
     """Shorten text to one line of at most this length, without control characters."""
+    # Clean only the start of a huge text, with room to spare for whitespace that collapses.
     line = UNSHOWN.sub(" ", text[: 10 * length]).strip()
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
@@ -54,6 +55,7 @@ def format_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, s
     texts = _as_text(old), _as_text(new)
     shared = len(commonprefix(texts))  # noqa: RUF071
     if shared > VALUE_LENGTH // 2 and max(map(len, texts)) > VALUE_LENGTH:
+        # Keep a little of the shared text before the difference, from a word's start if possible.
         near = shared - VALUE_LENGTH // 4
         start = max(near, texts[0].find(" ", near, shared) + 1)
         old, new = ("…" + text[start:] for text in texts)

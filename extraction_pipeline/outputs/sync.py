@@ -3,6 +3,9 @@
 Each source has a table of its own name, and all share the table `changes`. A third table stores a
 mark for each source, which says how far it has been synced. So a sync writes only what has changed
 since, in one transaction for each source.
+
+An `Increment` is what the user's database lacks, given its mark. It says whether all rows must be
+replaced, as after an undo, or only those of the records that were touched since.
 """
 
 from collections.abc import Iterator, Sequence
@@ -106,6 +109,8 @@ class _Target:
         they stay, with a note.
         """
         name, mark = fitted_name(source), self._mark(source)
+        # The source that has this history now, if any. It can be the same name, with no visits
+        # left.
         successor = mark and renamed_to(self._settings, mark)
         if has_own_table(self._connection, name) and not successor:
             # Another data folder may be writing it.
@@ -131,6 +136,8 @@ class _Target:
             return 0
         columns = increment.record_columns()
         types = {fitted_name(column): sql_type_of(kind) for column, kind in columns.items()}
+        # The columns are the source's fields and then the pipeline's own, of which the key is
+        # first.
         key = list(types)[len(increment.fields)]
         table = ensure_table(self._connection, name, types, key)
         if not increment.replaces_records:

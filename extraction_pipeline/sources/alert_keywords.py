@@ -13,7 +13,9 @@ import regex
 from extraction_pipeline.common.values import clean_text, fold
 
 TIMEOUT_SECONDS = 1.0  # for one text, because a bad pattern can backtrack without end
-# One of: /a pattern/, "a quoted phrase", or bare words up to the next separator.
+# One of: /a pattern/, "a quoted phrase", or bare words up to the next separator. The second line
+# matches that separator: "but not" or "except", after which terms are excluded, or a comma, "or" or
+# the end.
 TERM = re.compile(
     r"""(?:/(?P<pattern>.+?)/i?|["“](?P<quoted>.+?)["”]|'(?P<single>.+?)'|(?P<bare>[^,/"“].*?))"""
     r"(?:(?P<excluding>,? (?:but not|except) )| ?, ?(?:or )?| or |$)",
@@ -36,6 +38,8 @@ class Keywords:
         Raise TimeoutError if a pattern takes too long.
         """
         wanted, excluded = self._compiled
+        # Search the text both as it is and folded, that is, in lower case and with plain quotes and
+        # dashes. Typed words are folded too, while a /pattern/ is used as it was typed.
         forms = {clean_text(text), fold(text)}
 
         def has(patterns: list[regex.Pattern[str]]) -> bool:
@@ -78,6 +82,8 @@ def _whole_words(words: str) -> str:
     """Build a pattern that matches the words whole, with `*` as a wildcard."""
     plain = fold(words)
     body = r"\w*".join(map(regex.escape, plain.strip("*").split("*")))
+    # Demand a word boundary only at an end that is such a letter, so not beside a `*`. (?V1) turns
+    # on the syntax for the difference of two sets, which _LETTER uses.
     before = f"(?<!{_LETTER})" if regex.match(f"(?V1){_LETTER}", plain[:1]) else ""
     after = f"(?!{_LETTER})" if regex.match(f"(?V1){_LETTER}", plain[-1:]) else ""
     return f"(?V1){before}{body}{after}"

@@ -42,8 +42,8 @@ class AlertRule:
     event: Event
     field: str | None = None
     value: str = ""  # an amount, a level, a number of days, what the field became, or a topic
-    percent: bool = False
-    keywords: "Keywords | None" = None
+    percent: bool = False  # `value` is a percentage, and not an amount
+    keywords: "Keywords | None" = None  # only for the event "contains"
 
 
 PHRASES = {
@@ -61,6 +61,8 @@ PHRASES = {
     )
 }
 FELL, ROSE = "(?:fell|falls|dropped|drops)", "(?:rose|rises)"
+# What follows a field's name in a rule. Each has one group, for the rule's value, which may be
+# empty. They are tried in order, so "fell below 20" must come before "fell".
 FIELD_RULE_PATTERNS: dict[Event, str] = {
     "became": "(?:became|becomes) (.+)",
     "below": f"{FELL} below (.+)",
@@ -103,11 +105,14 @@ def parse_rule(typed: str) -> AlertRule:
 
         keywords = parse_keywords(found[3], are_patterns=found[2].lower() == "matches")
         return AlertRule(text, "contains", found[1], keywords=keywords)
+    # A comma suggests two rules on one line, or a number such as 1,299. It is allowed only in the
+    # rules above, and in the value after "became".
     if "," in text and "became" not in text:
         raise ValueError(
             f"`{text}` has a comma. Give each rule a line that starts with `- `, "
             "and write numbers as in 1299.50"
         )
+    # A plural is accepted too, as in "new records".
     if rule := PHRASES.get(text.lower().removesuffix("s")):
         return rule
     if found := RIVAL_RULE.fullmatch(text):

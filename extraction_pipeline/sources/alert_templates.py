@@ -135,6 +135,7 @@ def _default(value: Any, otherwise: Any = "") -> Any:
 
 def _join(items: Any, separator: str = ", ") -> str:
     texts = [str(_for_display(item)) for item in (items if isinstance(items, list) else [items])]
+    # The separator is cut, since a long one would multiply the text by the number of items.
     return str(separator)[:20].join(texts)
 
 

@@ -62,6 +62,7 @@ class ComparisonFile:
             given = {key: value for key, value in data.items() if value is not None}
             self.options = ComparisonOptions.model_validate(given)
         except ValidationError as error:
+            # Pydantic ends the place of a bad key in a mapping with "[key]", which nobody typed.
             raise SourceError(
                 explain(error, ComparisonOptions, file).replace(".[key]", "")
             ) from None

@@ -122,6 +122,7 @@ def load_source(path: Path) -> Source:
 def source_files(settings: Settings) -> dict[str, list[Path]]:
     """Return the files of each source, by name. More than one file for a name is a mistake."""
     found: dict[str, list[Path]] = {}
+    # Names that differ only in case are one source, which goes by the first spelling.
     spellings: dict[str, str] = {}
     files = sorted(settings.sources.glob("[!.]*"))
     for path in files:
@@ -201,6 +202,8 @@ def _with_clean_addresses(options: SourceFile, folder: Path) -> SourceFile:
             if MISTYPED_SCHEME.match(typed):
                 message = "an address starts with https:// or http://. Mend it."
                 raise DeclarationError(message, key, index)
+            # An entry with spaces is split into several addresses, unless a file has that very
+            # name.
             is_one_file = "://" not in typed and " " in typed and files_beside(folder, typed)
             clean[key] += [typed] if is_one_file else split_entries(typed)
     for key in ("urls", "sitemaps"):
@@ -217,7 +220,8 @@ def _with_clean_addresses(options: SourceFile, folder: Path) -> SourceFile:
 
 def _schemas(options: SourceFile, folder: Path) -> dict[Role, Schema]:
     """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
-    # Pass the URL parameter lists to the readers as two extra entries of the lexicon.
+    # `phrases` adds the site's own words to the lexicon, which every reader is given. So the URL
+    # parameters to keep and to drop travel there too, as two more concepts.
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
     phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
     shared = {"context": options.context, "phrases": phrases, "csv": options.csv}
@@ -259,5 +263,6 @@ def _schema(declaration: Declaration, folder: Path, block: tuple[str, ...], **mo
             **more,
         )
     except SourceError as error:
+        # An error that names no place came from the user's class, so it belongs to the key `model`.
         place = error.place if isinstance(error, DeclarationError) else ("model",)
         raise DeclarationError(str(error), *block, *place) from None

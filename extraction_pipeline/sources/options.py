@@ -33,6 +33,7 @@ from extraction_pipeline.sources.yaml_file import suggestion
 
 T = TypeVar("T")
 
+# Budgets, such as "$2.50" or "2.50 USD", and "500,000 tokens".
 _DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
 _TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
@@ -84,7 +85,8 @@ def _parsable(path: str) -> str:
     except (JMESPathError, RecursionError):
         if path.startswith(("$", ".", "/")):
             raise ValueError(f"`{path}` is not JMESPath; write it as `data.items`") from None
-        # A column's heading, such as `Unit price (EUR)`, is one key.
+        # Text with signs of JMESPath is a mistake in it. Other text is taken for a column's
+        # heading, such as `Unit price (EUR)`, and is quoted as one key.
         if re.search(r"[\[\]{}|@*`\"]", path) or not path.strip():
             raise ValueError(f"`{path}` is not JMESPath; check its brackets and quotes") from None
         return f'"{path}"'
@@ -133,6 +135,7 @@ def _boolean(value: Any) -> Any:
         return value
 
 
+# The name of a header or a cookie, which HTTP calls a token.
 Token = Annotated[str, AfterValidator(_check_token)]
 
 
@@ -375,7 +378,8 @@ class LlmOptions(Options):
             return settings
         model = self.model or settings.model
         providers = {name.partition("/")[0].lower() for name in (model, settings.model) if name}
-        # Do not use the default server's URL and API key for another provider or server.
+        # If the source names another provider or its own server, drop the default server's URL and
+        # key.
         if len(providers) > 1 or self.url:
             settings = replace(settings, model_url=self.url, model_key=None)
         return replace(settings, model=model)

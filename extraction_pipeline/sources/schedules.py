@@ -37,7 +37,8 @@ IN_WORDS = re.compile(
 )
 # Such as "6h" or "every 30 min".
 SHORT_UNIT = re.compile(r"^(?:every )?(\d+) ?(?:(h|hrs?|hours?)|m|mins?|minutes?)\b", re.I)
-# A step with no end ("1/2"), a range of one value ("3-3"), or "0-7".
+# The forms of a cron field that Dagster and CronSim read differently: a step with no end ("1/2"), a
+# range of one value ("3-3"), or "0-7".
 AMBIGUOUS_FIELD = re.compile(r"(?:^|,)(?:\w+/|(\w+)-\1\b|0-7)", re.IGNORECASE)
 LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
@@ -75,7 +76,8 @@ def _alternatives(cron: str) -> list[str]:
     by_day, by_weekday = f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"
     if "*" in (day, weekday):
         return [cron]
-    # A field that lists every value counts as `*`, but only beside a step such as `*/2`.
+    # A field that lists every value, such as "0-6", counts as `*` if the other field is a step such
+    # as `*/2`. Only the step then decides. Sunday is 0 or 7.
     parsed = CronSim(f"0 0 {day} * {weekday}", datetime.min)
     if "*" in day and parsed.weekdays >= set(range(1, 7)) and parsed.weekdays & {0, 7}:
         return [by_day]
@@ -93,6 +95,7 @@ def _next_in_zone(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
         for shift in (-LONGEST_CLOCK_CHANGE, LONGEST_CLOCK_CHANGE)
     ]
     naive, found = after.replace(tzinfo=None), []
+    # A wall time is what a local clock shows, with no zone. Go on until one is surely past `after`.
     walls = CronSim(cron, naive + min(offsets))
     every_hour = len(walls.hours) == 24
     for wall in walls:
@@ -109,6 +112,8 @@ def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datet
     A schedule for every hour just follows the clock.
     """
     first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    # `first` and `second` are equal for an ordinary time. `first` is the earlier for a time that
+    # repeats, and the later for one that is skipped.
     if first <= second:
         yield from (first, second) if every_hour else (second,)
     elif not every_hour:
@@ -175,6 +180,7 @@ def _as_cron(words: re.Match[str]) -> str:
         parts[4] = DAYS[words["day"].lower()]
     if count != 1:
         # Cron restarts its count every hour and every day, so a step must divide 60 or 24.
+        # `place` is the cron field to set. Longer periods get a `whole` of 1, and so are refused.
         place, whole = {"minute": (0, 60), "hour": (1, 24)}.get(period, (0, 1))
         if not count or whole % count:
             raise ValueError(

@@ -239,6 +239,8 @@ class Schema:
             (self.many, self.css, self.key, self.preset, self.variants),
             self.model and self.model.__qualname__,
             dict(self.context),
+            # These count only if they are set, so that a source without them keeps its stored hash.
+            # `lexicon.own` is the source's own phrases, and `csv.stated` its CSV options.
             *filter(None, [self.lexicon.own, self.path, self.infer, self.csv.stated]),
         )
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]

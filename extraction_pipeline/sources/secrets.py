@@ -51,6 +51,7 @@ def expand_secrets(text: str) -> str:
 
 def is_plain_words(value: str) -> bool:
     """Return True if a value reads like ordinary text, and not like a generated key."""
+    # A capital straight after a small letter, as in "xKfTq", suggests a generated key.
     return bool(_PLAIN_WORDS.fullmatch(value)) and not re.search("[a-z][A-Z]", value)
 
 

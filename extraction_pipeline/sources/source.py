@@ -229,6 +229,7 @@ class Source:
         return replace(table, fields=fields, listed=listed, compare_by=options.compare_by)
 
     def _read_table(self) -> Schema:
+        """Return the schema of all the fields that are read from pages, with those of `follow`."""
         main = self.schemas["main"]
         detail = self.schemas.get("detail")
         if detail is None:
@@ -296,6 +297,7 @@ def files_beside(sources: Path, entry: str) -> list[tuple[str, Path]]:
         names = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
         if found := [(name, folder / name) for name in sorted(names) if (folder / name).is_file()]:
             return found
+    # If nothing matches, try again with the backslashes of a Windows path as slashes.
     return files_beside(sources, entry.replace("\\", "/")) if "\\" in entry else []
 
 

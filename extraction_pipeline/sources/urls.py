@@ -50,12 +50,14 @@ def split_entries(entry: str) -> list[str]:
     joined = _ENCLOSED.sub(lambda found: found[1] or found[2], joined).strip()
     # A comma before "https://" separates two addresses, except inside a query string.
     joined = re.sub(r"(?<!\S)[^\s?]+", lambda m: re.sub("[,;](?=https?://)", " ", m[0]), joined)
+    # Split at whitespace, dropping a comma or semicolon before it and a list's dash after it.
     parts = re.split(r"[,;]?\s+(?:- ?)?", joined.removeprefix("-"))
     are_all_addresses = all(
         _WEB.match(part) or _HOST.match(part) or part.lower().endswith(FILE_SUFFIXES)
         for part in parts
     )
-    # `https://shop.example/steel kettle.html` is one address.
+    # `https://shop.example/steel kettle.html` is one address: it starts as a URL, and a later part
+    # is only a file's name.
     has_space_in_path = _WEB.match(entry) and not all(
         _WEB.match(p) or _match_host(p) for p in parts
     )
@@ -76,7 +78,13 @@ def with_scheme(entry: str, folder: Path) -> str:
 
 
 def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
-    """Return True if the entry names a local file whose start looks like a list of pages."""
+    """Return True if the entry names a local file whose start looks like a list of pages.
+
+    JSON must be a list of addresses. A text file must have one address on each line, and so must a
+    table under `records: many`, in its only column. Any other table needs three lines, an address
+    that is not a picture's in over a quarter of its rows, and headings that do not name only
+    pictures.
+    """
     suffix = Path(entry).suffix.lower()
     if _WEB.match(entry) or "*" in entry or suffix not in LIST_SUFFIXES:
         return False
@@ -86,6 +94,7 @@ def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
         if suffix == ".xlsx":
             return _is_list_workbook(found[0][1], options)
         with found[0][1].open("rb") as file:
+            # Dropping NULs and other bytes beyond ASCII makes addresses readable in UTF-16 too.
             head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
     except (OSError, zipfile.BadZipFile, zlib.error):
         return False  # the visit reports what is wrong with it
@@ -118,12 +127,15 @@ def _is_list_workbook(path: Path, options: SourceFile) -> bool:
         xml = b"".join(heads).decode(errors="ignore")
     # The cells' texts (<t> elements) and the targets of hyperlinks.
     texts = re.findall(r'(?:<(?:\w+:)?t(?: [^>]*)?>|Target=")([^<"]+)', xml)
+    # Any cell may be a heading. Spell each as a field's name: "Unit price (EUR)" is unit_price.
     headings = {re.sub(r"\W+", "_", text.lower().partition("(")[0].strip()) for text in texts}
     asks_for_columns = (
         options.records == "many" and options.fields and headings >= set(options.fields)
     )
+    # The cells are not read by row, so all the short texts stand in for the headings.
     short = " ".join(text for text in texts if len(text) < 30 and not _WEB.match(text))
     has_pages = any(map(_has_page_url, texts)) and not _heads_only_pictures(short)
+    # `path` names a sheet to read as data.
     return has_pages and not (options.path or asks_for_columns)
 
 

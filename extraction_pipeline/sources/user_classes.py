@@ -108,6 +108,7 @@ def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> 
     bounds = NUMERIC_BOUNDS if FIELD_TYPES[declared["type"]].is_numeric else ()
     declared |= _bounds(metadata, TEXT_BOUNDS if declared["type"] == "text" else bounds)
     extra = info.json_schema_extra if isinstance(info.json_schema_extra, dict) else {}
+    # `json_schema_extra` can set any key of a source file's field, such as `css`.
     declared |= {key: value for key, value in extra.items() if key in Field.model_fields}
     required = info.is_required() and not nullable
     general = {"many": many, "required": required, "description": info.description or ""}
@@ -157,6 +158,7 @@ def _choice(values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _bounds(metadata: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    """Return the constraints of these names in the metadata. A compiled pattern becomes text."""
     return {
         name: getattr(value, "pattern", value)
         for item in _flattened(metadata)
@@ -193,9 +195,11 @@ def layer_of(annotation: Any) -> Layer:
         return Layer("wrapper", (kind.model_fields["root"].rebuild_annotation(),))
     if issubclass(kind, BaseModel):
         return Layer("record", members=kind.model_fields)
+    # `_fields` marks a NamedTuple.
     if is_typeddict(kind) or dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
         return Layer("record", members=_members(kind))
     if issubclass(kind, Mapping):
+        # The types of the key and the value, which are Any for a bare `dict`.
         return Layer("map", (*parts, Any, Any)[:2])
     if kind is tuple and parts and ... not in parts:
         return Layer("tuple", parts)
@@ -210,10 +214,12 @@ def _is_scalar(kind: type) -> bool:
 
 
 def _members(kind: Any) -> dict[str, FieldInfo]:
+    """Return the members of a TypedDict, a dataclass or a NamedTuple as Pydantic fields."""
     optional = {*getattr(kind, "__optional_keys__", ()), *getattr(kind, "_field_defaults", ())}
     for each in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         if each.default is not MISSING or each.default_factory is not MISSING:
             optional.add(each.name)
+    # To Pydantic, a default of `...` means that the member is required.
     return {
         name: FieldInfo.from_annotated_attribute(hint, None if name in optional else ...)
         for name, hint in get_type_hints(kind, include_extras=True).items()
@@ -256,6 +262,7 @@ class Encoding(NamedTuple):
 def record_encoding(model: type[BaseModel]) -> Encoding:
     """Encode a class as an object field, whose own fields are those of one record."""
     encoded = _encoding(FieldInfo.from_annotation(model), ()) or _object({})
+    # A RootModel may be a list or a single value, which needs an object around it to be a record.
     return encoded if encoded.field.fields and not encoded.field.many else _boxed(encoded)
 
 
@@ -264,11 +271,14 @@ def _encoding(info: FieldInfo, within: tuple[Any, ...]) -> Encoding | None:
     annotation: Any = info.annotation
     if within.count(annotation) >= RECURSION:
         return None
+    # A plain value, or a list of them, needs no converting back. An object is encoded by its
+    # members.
     if is_tabular(annotation) and not (plain := field_of(info)).fields:
         return Encoding(plain, lambda value: value)
     if encoded := _layer_encoding(layer_of(annotation), (*within, annotation)):
         description = info.description or encoded.field.description
         update = {"description": description, "required": False}
+        # `judgement` is the name under which a Field keeps `derived`.
         update["judgement"] = encoded.field.judgement or DERIVED in info.metadata
         return encoded._replace(field=encoded.field.model_copy(update=update))
     return None
@@ -282,6 +292,7 @@ def _layer_encoding(layer: Layer, within: tuple[Any, ...]) -> Encoding | None:
         return _object(named) if named else None
     infos = [FieldInfo.from_annotation(part) for part in parts if part is not type(None)]
     inner = [each for info in infos if (each := _encoding(info, within))]
+    # A part is missing if it lies too deep in a recursive class. Only a union can do without one.
     if not inner or (structure != "union" and len(inner) < len(infos)):
         return None
     if structure == "list":
@@ -291,6 +302,9 @@ def _layer_encoding(layer: Layer, within: tuple[Any, ...]) -> Encoding | None:
         return Encoding(
             field, lambda v: {e["key"]: e.get("value") for e in decode(v) if "key" in e}
         )
+    # A wrapper, or a union with one member left, is encoded as that member. A tuple becomes an
+    # object of item_1, item_2 and so on, and a union one of option_1, option_2, of which one is
+    # filled.
     if len(inner) == 1 and structure != "tuple":
         return inner[0]
     word = "item" if structure == "tuple" else "option"

@@ -31,11 +31,17 @@ Place = tuple[str | int, ...]
 
 MAX_SHOWN = 10
 
+# Text that looks like a CSS selector, such as ".price" or "h1", where a type was expected.
 _SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
 
 
 _ATTRIBUTE = r"\[[^\[\]\n]*\]"
-# For each group of keys, the starts of values that YAML would misread, such as `#price`.
+# For each group of keys, the starts of values that YAML would misread. Row by row, they match:
+# 1. `*/5 * * * *` and `@daily`;
+# 2. `#price` and `[itemprop=price]`;
+# 3. `main #price`, where one word after " #" ends the line, and so is an id and no comment;
+# 4. any other selector with brackets, such as `[hidden]` or `p[data-a='b, c']`;
+# 5. JMESPath such as `@`, `[0].items` or `data.items[*]`.
 _TEXT_STARTS = [
     ("schedule", r"\*[/ ]|@"),
     ("css|next|load_more|click|wait", r"#[A-Za-z_]|\[[\w:-]+[~|^$*]?="),
@@ -49,6 +55,7 @@ _IN_BLOCK = re.compile(r" +(.+?)(?= +#\s| *\r?$)", re.MULTILINE)
 _IN_FLOW = re.compile(
     rf" +((?:{_ATTRIBUTE}|\([^()\n]*\)|[^,\[\]{{}}\n])+?)(?= *(?:[,}}]|\r?$| #\s))", re.M
 )
+# A value such as `{page}`, which YAML would read as a mapping.
 _PLACEHOLDER = re.compile(r" +(\{(?:page|cursor|date)\})")
 # A URL inside [brackets] or {braces}, such as "https://a.example/?ids=1,2&p={page}". Plain YAML
 # would end it at the `?`, the `{` or the comma.
@@ -56,7 +63,9 @@ _ADDRESS = re.compile(
     r"(?=[^\s,\]}]*[?{])(?:https?://|\$(?=\{)|[\w.-]+(?::\d+)?/)"
     r"(?:\{\w+\}|\[\w*\]|,(?![\s\]}]|https?://|\w+: )|[^\s,\[\]{}])+(?=[ ]*[,\]}\r\n])"
 )
-# In double quotes, the `\n` of `pages\new.html` would be a line break.
+# A file's path in double quotes, where the `\n` of "pages\new.html" would be a line break. It must
+# have a backslash and end in a suffix. Text with a deliberate escape, such as \\, \" or \u00e9, is
+# left to YAML.
 _WINDOWS_PATH = re.compile(
     r'"((?![^"\n]*\\(?:[\\"/]|u[\da-fA-F]{4}|x[\da-fA-F]{2}))[^"\n]*\\[^"\n]*\.\w{2,5})"'
 )
@@ -145,7 +154,11 @@ class YamlFile:
 
 
 class LenientLoader(yaml.SafeLoader):
-    """Load YAML, accepting unquoted selectors, schedules and URLs, and Windows paths."""
+    """Load YAML, accepting unquoted selectors, schedules and URLs, and Windows paths.
+
+    The public methods override those of PyYAML's scanner. There, `pointer` is the place in the
+    text, and `flow_level` counts the [brackets] and {braces} that are open.
+    """
 
     buffer: str  # all the text, since it is given a string
 
@@ -161,6 +174,7 @@ class LenientLoader(yaml.SafeLoader):
         super().fetch_value()
         if isinstance(key, yaml.ScalarToken) and (found := self._unquoted_value(key)):
             self.tokens.append(self._take(found))
+            # As after any scalar, PyYAML must not take what follows on this line for a key.
             self.allow_simple_key = False
 
     def scan_plain(self) -> yaml.ScalarToken:
@@ -192,6 +206,7 @@ class LenientLoader(yaml.SafeLoader):
         """Consume the matched text, and return it as a quoted scalar."""
         start = self.get_mark()
         self.forward(len(found[0]))
+        # The value is the pattern's group, or the whole match if it has none.
         text = found[found.lastindex or 0]
         return yaml.ScalarToken(text, False, start, self.get_mark(), "'")
 
@@ -266,6 +281,7 @@ def _key_advice(key: str, block: type[BaseModel]) -> str:
         for name, declared in known.items()
         if name != "fields" and any(key in m.model_fields for m in _models_in(declared.annotation))
     ]
+    # Name a block only if exactly one has this key, and no key here is spelled nearly like it.
     if len(homes) == 1 and not difflib.get_close_matches(key, known, cutoff=0.8):
         return f"It belongs under `{homes[0]}`, indented."
     return suggestion("css" if key == "selector" and "css" in known else key, known)

@@ -20,8 +20,8 @@ from extraction_pipeline.outputs.files import replacing
 from extraction_pipeline.outputs.formatting import format_count
 from extraction_pipeline.settings import Settings
 
-STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
-STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
+FORMAT_BY_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+FORMAT_BY_SUFFIX |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 output_option = click.option(
@@ -73,6 +73,7 @@ def records(
         from extraction_pipeline.outputs.excel import write_records
         from extraction_pipeline.outputs.labels import read_layouts
 
+        # `keyed` adds each record's key to its row, as `record_key`.
         rows = warehouse.records_of(sources, as_of, keyed=True)
         layouts = read_layouts(warehouse, sources, as_of)
         _write_binary(partial(write_records, rows, layouts), output)
@@ -187,9 +188,16 @@ def _export_change_feed(
 
 
 def _output_format(output: Path | None, chosen: str | None, raw: bool) -> str:
-    style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
+    """Return the format to write, which the commands call `style`.
+
+    Parquet and Excel are refused without a file. So in a caller's `output and style == "parquet"`,
+    the test of `output` is only for the type checker.
+    """
+    style = chosen or (FORMAT_BY_SUFFIX.get(output.suffix.lower()) if output else "jsonl")
     if style is None:
-        raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
+        raise UsageError(
+            f"Give --format, or end the file's name in one of {', '.join(FORMAT_BY_SUFFIX)}."
+        )
     if style in ("parquet", "xlsx") and not output:
         raise UsageError(
             f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
@@ -215,6 +223,7 @@ def _write_changes(
 
 
 def _write_binary(write: Callable[[IO[bytes]], list[str]], output: Path | None) -> None:
+    """Call `write` on the file or on stdout, and print the notes that it returns."""
     if output is None:
         notes = write(sys.stdout.buffer)
     else:

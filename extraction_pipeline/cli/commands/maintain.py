@@ -35,6 +35,7 @@ def verify(settings: Settings, names: Sequence[str], mend: bool, style: str) -> 
     from extraction_pipeline.cli.maintenance.verifying import verify_data
 
     require_data(settings)
+    # If none of the named sources has data, stop here, since no names would mean all sources.
     if names and not (names := stored_names(settings, names)):
         return
     faults = verify_data(settings, names, mend=mend)

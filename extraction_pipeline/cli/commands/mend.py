@@ -55,6 +55,7 @@ def correct(
     from extraction_pipeline.sources import require_source
     from extraction_pipeline.visits.correcting import correct_record
 
+    # The values typed for each field. An empty list says that the page shows none.
     typed: dict[str, list[str]] = {}
     for assignment in assignments:
         field, equals, value = (part.strip() for part in assignment.partition("="))
@@ -85,6 +86,7 @@ def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
     """
     from extraction_pipeline.cli.maintenance import editing
 
+    # An interrupted undo must be finished even if it left the source with no data.
     if editing.is_interrupted(settings, name) or stored_names(settings, [name]):
         undone = editing.undo(settings, name, visits)
         say(f"{name}: took out {format_count(len(undone), 'visit')}: {', '.join(undone)}.")

@@ -86,11 +86,12 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
     plan: dict[str, list[tuple[date, Mode]]] = {}
     for source in sources:
         archived = set(archived_days(Archive(settings.archive), source.name))
-        known = [day for day in days if day in archived or day == today or source.dated_urls]
-        if empty := len(days) - len(known):
-            say(f"{source.name}: skipped {format_count(empty, 'day')} with no archived visit")
+        # A day can be read if it is archived, if it is today, or if an address has {date} in it.
+        readable = [day for day in days if day in archived or day == today or source.dated_urls]
+        if skipped := len(days) - len(readable):
+            say(f"{source.name}: skipped {format_count(skipped, 'day')} with no archived visit")
         plan[source.name] = [
-            (day, "visit" if day == today and day not in archived else "replay") for day in known
+            (day, "visit" if day == today and day not in archived else "replay") for day in readable
         ]
     _exit(materialize(settings, plan) and all_loaded)
 

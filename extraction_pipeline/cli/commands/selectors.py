@@ -1,4 +1,8 @@
-"""Define the `selectors` commands, which show and steer what a source has learned."""
+"""Define the `selectors` commands, which show and steer what a source has learned.
+
+Each change of a source's selectors is stored as a new, numbered version. A version's "selectors"
+has one part for each kind of page: "main" and, with `follow`, "detail".
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -41,6 +45,7 @@ def show(settings: Settings, names: Sequence[str], version: int | None, style: s
     from extraction_pipeline.extraction.selectors import describe
 
     warehouse = Warehouse(settings)
+    # A source that has learned nothing is skipped, unless --version is given, which then fails.
     rows = [
         {"source": name, "pages": part, **row}
         for name in stored_names(settings, names)
@@ -65,6 +70,7 @@ def history(settings: Settings, names: Sequence[str], style: str) -> None:
         for version in warehouse.selector_versions(name):
             head = {key: version[key] for key in ("source", "version", "created_at", "reason")}
             own = [each for each in repairs if each["selector_version"] == version["version"]]
+            # A version gets a row for each of its repairs, or one row with empty repair columns.
             rows += [head | {key: each.get(key) for key in REPAIR_COLUMNS} for each in own or [{}]]
     write_rows([rows], style)
 
@@ -104,7 +110,8 @@ def rollback(settings: Settings, name: str, version: int | None) -> None:
 
 
 def _current(settings: Settings, name: str) -> Row:
-    stored_names(settings, [name])
+    """Return the newest version of a source's selectors."""
+    stored_names(settings, [name])  # raises if the name is not a source
     return _version(Warehouse(settings), name, None)
 
 

@@ -151,6 +151,7 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
     print_preview_summary(name, outcome)
+    # The doubts are notes on what `add` had to guess. With --key, skip those about the key.
     for doubt in draft.plan.doubts:
         if not (options.key and "`key`" in doubt):
             say(f"  {doubt}")
@@ -166,7 +167,13 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
 
 
 def _choose_draft(builder: SourceBuilder, options: AddOptions, api: bool | None) -> Draft:
-    """Draft the source from the site's API if the user wants that, and else from its pages."""
+    """Draft the source from the site's API if the user wants that, and else from its pages.
+
+    A draft is a proposed source with its preview. `platform_draft` reads the public listing of
+    WordPress, WooCommerce or Shopify, and `api_draft` an API that the page calls. If `api` is None,
+    the user gave neither --api nor --no-api. The listing is then offered, unless the user has
+    already said what to read, by naming fields or with --describe or --follow.
+    """
     if api:
         if draft := builder.platform_draft() or builder.api_draft():
             return draft

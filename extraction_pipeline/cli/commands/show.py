@@ -110,6 +110,7 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     require_data(settings)
     rows = source_status(settings, names, since)
     held = Warehouse(settings).held([row["source"] for row in rows])
+    # This maps each source that has lost its file to its likely new name, or to None.
     renamed = likely_renamed(settings)
     by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
     for row in rows:
@@ -128,6 +129,7 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
         if note:
             say(f"{name}: {note}")
     for old, new in renamed.items():
+        # With no likely new name, the note belongs to no row. Show it only in a status of all.
         if not (new or names):
             say(_rename_note(old, "NEW"))
     for file in kept_files(settings.data):
@@ -222,13 +224,14 @@ def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str)
     sources = stored_names(settings, names)
     if not sources:
         return
+    # Suggestions need the offers that matched nothing too, which `unmatched` adds to `matches`.
     comparison = Warehouse(settings).compare(sources, unmatched=suggest)
     for warning in comparison.warnings:
         say(f"Warning: {warning}")
     if suggest:
         _suggest(settings, comparison, sources, style)
         return
-    shape = {"table": _for_people, "jsonl": _brief}.get(style, msgspec.to_builtins)
+    shape = {"table": _table_row, "jsonl": _jsonl_row}.get(style, msgspec.to_builtins)
     write_rows([map(shape, comparison.offers)], style)
     if len(sources) < 2 and not comparison.offers:
         say("It takes two sources to compare, or a list of links with `compare_by`.")
@@ -259,11 +262,11 @@ def _compact(row: Row, since: datetime | None) -> Row:
     return {headings.get(name, name): value for name, value in shown.items()}
 
 
-def _brief(offer: "ComparedOffer") -> Row:
+def _jsonl_row(offer: "ComparedOffer") -> Row:
     return {name: getattr(offer, name) for name in COMPARED_COLUMNS}
 
 
-def _for_people(offer: "ComparedOffer") -> Row:
+def _table_row(offer: "ComparedOffer") -> Row:
     is_converted = offer.compared_currency not in (None, offer.currency)
     converted = f"{offer.compared_price:.2f} {offer.compared_currency}" if is_converted else ""
     return {

@@ -20,16 +20,19 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
 
-# Lists of visits come before pages, so that every page that they name is there.
+# The archive's folders, in the order of copying. A file in "visits" lists a visit's pages. Those
+# come before "pages", so that every page that they name is there.
 ARCHIVED = ("snapshots", "visits", "pages", "replies")
-# These are copied separately, or can be recreated. Dagster's runs are no part of the data.
+# The paths in a data folder that are not copied as plain files. The archive and the warehouse are
+# copied separately, and the rest can be recreated. Dagster's runs are no part of the data.
 LEFT_OUT = (
     *("archive", "copies", "lost+found", "extractions.duckdb*"),
     *(".*.partial*", "*.lock", "*/__pycache__"),
     *("state/warehouse.*", "state/heads", "state/unpublished", "state/runs", "dagster/*"),
 )
-KEPT = "dagster/dagster.yaml"
-UNFINISHED = ".restoring"  # marks a data folder that a restore has not filled yet
+KEPT = "dagster/dagster.yaml"  # is copied, although LEFT_OUT matches it
+# This file marks a data folder that a restore has not filled yet. It holds the backup's path.
+UNFINISHED = ".restoring"
 LOST_AND_FOUND = "lost+found"  # a newly formatted disk has it
 
 
@@ -86,6 +89,8 @@ def prune_snapshots(
     if not sources:
         return 0
     with _backup_lock(settings):
+        # `compact` rewrites visits as differences, and `sweep` deletes the files that are not
+        # needed. A dry run rewrites nothing, so it adds the one file that each rewrite would free.
         rewritten = sum(warehouse.compact(each, first_kept, dry_run=dry_run) for each in sources)
         if dry_run:
             return rewritten + sum(
@@ -105,6 +110,7 @@ def _backup_lock(settings: Settings) -> AbstractContextManager[None]:
 def _was_interrupted(origin: Settings, settings: Settings) -> bool:
     """Return True if the folder holds a part of this backup, and has not been visited since."""
     mark = settings.data / UNFINISHED
+    # A visit makes the folder "heads", which caches each source's newest snapshot.
     if not mark.exists() or (settings.state / "heads").exists():
         return False
     return bytes(origin.data).startswith(mark.read_bytes())  # the mark may be cut short
@@ -129,7 +135,8 @@ def _copy(origin: Settings, target: Settings) -> None:
     archive, copy = Archive(origin.archive), Archive(target.archive)
     for folder in ARCHIVED:
         archive.copy_to(copy, {path: path for path in archive.walk(folder)})
-    # A visit may name pages that `prune` has set aside.
+    # A visit may name pages that `prune` has moved out of "pages" but not yet deleted. `walk`
+    # misses those, yet the archive still reads them by their usual path.
     absent = pages_listed_in(copy, copy.walk("visits")).difference(copy.page_digests())
     archive.copy_to(copy, {path: path for path in map(page_path, absent)})
 

@@ -23,6 +23,7 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.loading import NAME, load_sources, source_files
 from extraction_pipeline.visits.archived import day_folder, is_correction, time_of_visit
 
+# The archive's folders that have a subfolder for each source.
 FILED_BY_SOURCE = ("snapshots", "visits")
 NEWEST_DEFINITIONS = """
     SELECT source, arg_max(definition, observed_at) AS definition, min(observed_at) AS first,
@@ -70,14 +71,17 @@ def rename_source(settings: Settings, old: str, new: str) -> None:
     if outbox_path(settings, old).exists() and not outbox_path(settings, new).exists():
         outbox_path(settings, old).replace(outbox_path(settings, new))
     # On some disks, names that differ only in case are one folder.
-    for top in (*FILED_BY_SOURCE, "work") if old.casefold() != new.casefold() else ():
-        archive.delete_folder(f"{top}/{old}")
+    if old.casefold() != new.casefold():
+        for top in (*FILED_BY_SOURCE, "work"):  # "work" has the files of runs, and is not moved
+            archive.delete_folder(f"{top}/{old}")
 
 
 def likely_renamed(settings: Settings) -> dict[str, str | None]:
     """Map each source that has a history but no file to the newer source defined like it.
 
     The value is None unless exactly one is. A source is left out if no source is newer.
+
+    A source is newer if it has no history, or if its first visit came after the old one's last.
     """
     files = source_files(settings)
     stored = {row["source"]: row for row in Warehouse(settings).query(NEWEST_DEFINITIONS)}
@@ -107,33 +111,38 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
     If none is chosen, remove those dated in the future by a clock that was ahead.
     """
     warehouse = Warehouse(settings)
-    limit = datetime.now(UTC) + TOLERANCE
-    filed = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
+    # Only a time after this counts as in the future, since the clocks of two machines may differ.
+    future = datetime.now(UTC) + TOLERANCE
+    stored_at = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
     note = _note_path(settings, source)
     interrupted = _read_note(note)
-    if interrupted and not interrupted.visits & filed.keys():
+    # If an interrupted undo has taken its visits out of the warehouse, finish it. If it was this
+    # same request, and no visit has been made since, there is nothing more to take out.
+    if interrupted and not interrupted.visits & stored_at.keys():
         _finish(settings, source, interrupted.visits, note)
-        if interrupted.chosen == list(chosen) and interrupted.last_left == list(filed)[-1:]:
+        if interrupted.chosen == list(chosen) and interrupted.last_left == list(stored_at)[-1:]:
             return sorted(interrupted.visits)
-    # Once a visit is dated in the future, later ones are filed just after it, though their ids have
-    # their real times. `ahead` has the real time of each visit that is filed in the future.
-    ahead = {visit: time_of_visit(visit) for visit, moment in filed.items() if moment > limit}
-    visits = {list(filed)[-1] if each == LAST else each for each in chosen if filed}
-    visits = visits or {visit for visit, made in ahead.items() if made > limit}
-    if not visits or not visits <= filed.keys():
-        wanted = f"`{min(visits - filed.keys())}`" if visits else "that is dated in the future"
-        newest = ", ".join(reversed(list(filed)[-SHOWN_VISITS:])) or "none"
+    # Once a visit is dated in the future, later ones are stored just after it, though their ids
+    # have the time at which they were made. `ahead` has that time for each visit stored in the
+    # future.
+    ahead = {visit: time_of_visit(visit) for visit, moment in stored_at.items() if moment > future}
+    visits = {list(stored_at)[-1] if each == LAST else each for each in chosen if stored_at}
+    visits = visits or {visit for visit, made in ahead.items() if made > future}
+    if not visits or not visits <= stored_at.keys():
+        wanted = f"`{min(visits - stored_at.keys())}`" if visits else "that is dated in the future"
+        newest = ", ".join(reversed(list(stored_at)[-SHOWN_VISITS:])) or "none"
         raise UsageError(
             f"{source} has no visit {wanted}. Name one, or `{LAST}`. The newest: {newest}."
         )
     # A correction reuses the pages of the visit before it, so it is undone with that visit.
-    for earlier, visit in pairwise(filed):
+    for earlier, visit in pairwise(stored_at):
         if earlier in visits and is_correction(visit):
             visits.add(visit)
+    # The visits that stay, and were only pushed into the future, go back to when they were made.
     retimed = {visit: made for visit, made in ahead.items() if visit not in visits}
-    if any(made > limit for made in retimed.values()):
+    if any(made > future for made in retimed.values()):
         retimed = {}  # one is still in the future, so keep their times and their order
-    left = [visit for visit in filed if visit not in visits]
+    left = [visit for visit in stored_at if visit not in visits]
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_bytes(msgspec.json.encode(PendingUndo(list(chosen), visits, left[-1:])))
     sync_paths([note])

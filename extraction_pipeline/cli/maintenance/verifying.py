@@ -89,6 +89,7 @@ def _source_faults(
 
 def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Iterator[DataProblem]:
     """Yield the damaged files and missing pages. With `mend`, delete the damaged ones instead."""
+    # A visit's file lists its pages. "replies" has the model's replies, which all sources share.
     visits = [path for name in names or [""] for path in archive.walk(f"visits/{name}".rstrip("/"))]
     damaged = {
         path
@@ -97,12 +98,14 @@ def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Itera
     }
     listed = pages_listed_in(archive, set(visits) - damaged)
     lost = []
+    # For named sources, check the pages that their visits list. Otherwise check every page.
     for path in map(page_path, sorted(listed if names else listed.union(archive.page_digests()))):
         is_damaged = _is_damaged(archive, path)
+        is_missing = is_damaged is None
         if is_damaged:
             damaged.add(path)
         # A visit needs this page, and it is missing or is about to be deleted as damaged.
-        if digest_in(path) in listed and (is_damaged is None or (is_damaged and mend)):
+        if digest_in(path) in listed and (is_missing or (is_damaged and mend)):
             lost.append(path)
     for path in sorted(damaged):
         if mend:

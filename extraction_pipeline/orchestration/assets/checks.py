@@ -3,6 +3,10 @@
 Each check states the source's present health, as the command `status` sees it. So a result depends
 only on what is stored, and a step, a command and the sensor all give the same one. Text from pages
 goes only into metadata, since the UI renders a description as Markdown.
+
+A `verdict` is one source's `CheckResults`, and `verdicts` has them by the source's name. The checks
+appear on two assets: on each partition of `record_changes`, and on `latest/<source>`, which stands
+for the source's table.
 """
 
 import warnings
@@ -190,6 +194,7 @@ def _by_source(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def _file_loads(health: SourceHealth) -> dg.AssetCheckResult:
+    # `health.source` is None if the file does not load, and the first note then says why.
     mistake = "" if health.source else health.notes[0]
     return _result("file_loads", not mistake, {"mistake": mistake})
 
@@ -211,6 +216,7 @@ def _fresh(health: SourceHealth, now: datetime) -> dg.AssetCheckResult:
 
 def _complete(health: SourceHealth) -> dg.AssetCheckResult:
     passed = bool(health.source and health.visits) and health.visits[-1]["status"] == "complete"
+    # With a broken file or no visit yet, the first note says so.
     why = health.visits[-1]["message"] if health.source and health.visits else health.notes[0]
     facts = {"status": health.state, "why": "" if passed else why}
     return _result("complete", passed, facts, WARN if health.state == "not run" else ERROR)

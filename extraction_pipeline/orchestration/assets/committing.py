@@ -56,7 +56,11 @@ class RunSummary(Struct):
 def commit(
     context: dg.AssetExecutionContext, job: SourceJob, manifest: Manifest | None
 ) -> Iterator[Any]:
-    """Store the waiting work now, if there is any, and return its Dagster events."""
+    """Store the waiting work now, if there is any, and return its Dagster events.
+
+    `manifest` describes the work of the earlier steps, and is None if none is waiting. In this
+    module, `facts` are what Dagster shows as metadata. They are None if this call stored nothing.
+    """
     source = job.source.name
     # A cluster hands a step out again if its worker dies, even just after the commit.
     if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{SUMMARY_FILE}"):
@@ -66,6 +70,8 @@ def commit(
     else:
         facts = _visit_facts(source, _store(context, job, manifest)[-1])
     verdict = read_check_results(job.settings, [source])[source]
+    # A replay's facts have no counts, so a replay never counts as unchanged. The run of an
+    # unchanged, healthy visit is tagged, so that its log can be shortened later.
     is_unchanged = facts and all(facts.get(kind) == 0 for kind in KINDS)
     if is_unchanged and all(each.passed for each in verdict.results.values()):
         note_unchanged_visit(context.instance, pipeline_of(context).names, context.run)
@@ -73,7 +79,10 @@ def commit(
 
 
 def fail_if_unfetched(context: StepContext, job: SourceJob, manifest: Manifest) -> Manifest:
-    """Fail a visit that got no page at `pages`, so that re-executing it fetches again."""
+    """Fail a visit that got no page at `pages`, so that re-executing it fetches again.
+
+    `_store` logs the failed visit, and then raises the error.
+    """
     if failed := judge_unfetched(job, manifest):
         _store(context, job, failed)
     return manifest
@@ -113,6 +122,8 @@ def _events(
     yield from (verdict.results[name] for name in CHECKS)
     pipeline = pipeline_of(context)
     source = verdict.health.name
+    # Report the table here, unless someone else will: a command does so after its last run, and so
+    # does the table's own step, if this run has one.
     if pipeline.publishes and source not in tables_in_run(context):
         tables = {source: context.run.run_id} if has_stored else {}
         yield from table_reports(

@@ -5,6 +5,9 @@ when the user materializes a later asset alone. Only `pages` then begins a new v
 do nothing.
 
 On a cluster, `pages` and `selector_records` run as one step for each shard of the source.
+
+A manifest is a small message that says where in the archive a step left its results. A shard is one
+worker's share of a visit's pages.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -202,7 +205,8 @@ def _fan_out(stage: Stage, sharding: Sharding, names: DefinitionNames) -> Callab
         is_sharded = manifest and (sharding.in_replays or manifest.mode == "visit")
         return job.source.options.shards if is_sharded else 1
 
-    # Beginning anew and reviewing both need the warehouse.
+    # In the first stage, `split` may begin a visit, and `join` runs the `review`, which may log a
+    # failed one. Both need the warehouse.
     tags = WAREHOUSE_QUEUE if stage.is_first else None
 
     @step("split", dg.DynamicOut, tags=tags)
@@ -228,7 +232,8 @@ def _fan_out(stage: Stage, sharding: Sharding, names: DefinitionNames) -> Callab
         # If this step alone is retried, the shards' results may be gone or be of different visits.
         # It then does the whole stage itself.
         parts = [each for each in shards if each and shards[0] and each.run == shards[0].run]
-        first = parts[0] if len(parts) == len(shards) else None
+        has_all_parts = len(parts) == len(shards)
+        first = parts[0] if has_all_parts else None
 
         def work(job: SourceJob) -> Manifest | None:
             if not first:

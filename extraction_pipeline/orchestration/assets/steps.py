@@ -2,6 +2,9 @@
 
 Every asset in `graph.py` does its work through `run_step`, which gives it the `SourceJob` of its
 partition.
+
+The hand-over is a manifest: a small message that says where in the archive a step left its results.
+It is "waiting" if its run ended before the work was committed, and a later run can then take it up.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -87,10 +90,16 @@ class ManifestStore(dg.IOManager):
         """Return this run's manifest, or else one that an earlier run left waiting, or None."""
         archive = self._pipeline.archive
         (day, source) = split_key(context.partition_key)
-        step = None if context.has_asset_key else context.upstream_output
-        name = _manifest_name(step) if step else context.asset_key.to_python_identifier()
+        # On a cluster, the steps within a sharded asset have no asset key, and go by their own.
+        inner_output = None if context.has_asset_key else context.upstream_output
+        name = (
+            _manifest_name(inner_output)
+            if inner_output
+            else context.asset_key.to_python_identifier()
+        )
         own = manifest_of_run(archive, source, context.step_context.run_id, name)
-        # An earlier run's context may describe a snapshot that is no longer the last.
+        # Never take up an earlier run's `extraction_context`: the snapshot that it describes may no
+        # longer be the last.
         if own or name == self._pipeline.names.context_step:
             return own
         return waiting_manifest(archive, source, day, name)
@@ -195,10 +204,13 @@ def _reports_after_failure(context: StepContext) -> Iterator[Any]:
     settings = pipeline.settings
     names = pipeline.names
     (_, source) = split_key(partition)
+    # On a cluster, only a step with the warehouse queue's tag is sure to run beside the warehouse.
     if settings.broker and not WAREHOUSE_QUEUE.items() <= context.op_def.tags.items():
         return  # This worker has no warehouse, so the sensor reports instead.
     # The warehouse may be the fault, and the step's own error says more.
     with suppress(PipelineError, OSError):
+        # The steps of other sources' tables in this run are skipped too, so report those as well.
+        # With no names, `read_check_results` reads all sources.
         others = set(tables_in_run(context)) - {source}
         verdicts = read_check_results(settings, () if others else [source])
         verdicts = {name: each for name, each in verdicts.items() if name in {source, *others}}
@@ -207,7 +219,7 @@ def _reports_after_failure(context: StepContext) -> Iterator[Any]:
             yield from check_evaluations(context.instance, verdicts[source], asset, partition)
         if pipeline.publishes:
             Warehouse(settings).publish()
-            tables = dict.fromkeys(others, "")
+            tables = dict.fromkeys(others, "")  # "" says that no run wrote the table
             yield from table_reports(settings, context.instance, names, verdicts, tables)
 
 

@@ -19,8 +19,10 @@ from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertRule
 from extraction_pipeline.sources.schedules import is_stale
 
-# `baseline` marks the first visit and the first complete one. Their added records raise no alert,
-# since there was no complete table to compare with.
+# A source's visits in a period, and always the newest up to its end. `unread` maps each field that
+# was not extracted to the reason, and `eventful` says that the visit had a change or a repair.
+# `baseline` marks the first good visit and the first complete one. Their added records raise no
+# alert, since there was no complete table to compare with.
 VISITS = """
     SELECT visit, observed_at, status, message, live, unread,
         added + changed + removed > 0 OR visit IN (SELECT visit FROM repairs) AS eventful,
@@ -31,6 +33,8 @@ VISITS = """
     QUALIFY observed_at >= ? OR observed_at = max(observed_at) OVER ()
     ORDER BY observed_at, visit
 """
+# When any source last had a good visit, and when such a visit was last stored. The first parameter
+# is true in a trial, which counts backfills and imports too.
 NEWEST_OF_ALL = """
     SELECT max(observed_at) AS observed_at, max(committed_at) AS committed_at FROM snapshots
     WHERE status <> 'failed' AND (live OR ?) AND observed_at BETWEEN ? AND ?
@@ -41,7 +45,7 @@ class RivalCursor(Struct):
     """Track which cheaper offers were reported, so that each alerts once."""
 
     rule: str  # the rule's text
-    as_of: datetime
+    as_of: datetime  # the time of the prices that were last compared
     cheaper: list[Pair]  # the offers that need no further alert while they stay cheaper
     committed_at: datetime | None = None  # of the last visit, to any source, that was looked at
 
@@ -52,8 +56,8 @@ class AlertCursor(Struct):
     since: datetime  # when alerts were turned on
     good_visit: tuple[datetime, str]  # the time and id of the last good visit that was checked
     newest_visit: str = ""  # the id of the newest visit that was checked, good or failed
-    failing_since: datetime | None = None
-    stale: bool = False
+    failing_since: datetime | None = None  # the failure that was reported, until it is over
+    stale: bool = False  # the source was reported as stale, and still is
     unread: list[str] = []  # the watched fields that were already reported as not extracted
     rivals: RivalCursor | None = None
 
@@ -65,6 +69,7 @@ def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
     """
     since = _last_edit(source)
     earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
+    # The empty id sorts before every real one, so a visit at exactly that time still counts as new.
     return AlertCursor(since, (max([since, *earlier]), ""))
 
 
@@ -124,6 +129,8 @@ class DigestBuilder:
         """Build the digest of a successful visit: its changes, any recovery and unread fields."""
         cursor = self._cursor
         sections = []
+        # A trial goes through many visits, so it skips the queries for those in which nothing
+        # happened.
         if visit["eventful"] or not self._is_trial:
             alerted = AlertedVisit(self._warehouse, self._source, visit, self._is_trial)
             sections = change_sections(alerted, self._rules, self._writer) + self._topics(alerted)
@@ -131,6 +138,8 @@ class DigestBuilder:
         has_recovered = (
             cursor.failing_since is not None and visit["observed_at"] >= cursor.failing_since
         )
+        # The source works again if this visit ends a reported failure, or if it was reported as
+        # stale, no longer is, and has no reported failure.
         if has_recovered or (cursor.stale and not stale and cursor.failing_since is None):
             sections.append(Section("working again", []))
             cursor.failing_since = None
@@ -183,6 +192,10 @@ class DigestBuilder:
         """Report the watched fields that this visit newly failed to extract.
 
         A rule on such a field would otherwise stay silent for ever.
+
+        A field is watched if a rule names it. If every field that only the detail pages give is
+        missing, all of those are reported, under the heading "failing". Both need the rule
+        `failing`.
         """
         watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
         main, title = self._source.schemas["main"], "not extracted"

@@ -67,6 +67,7 @@ def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
 
     service = open_service(address)
     _attach_data(service, digest, alert_id)
+    # UPSTREAM, the default, sends a long body as it is and leaves it to the service.
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # Escaping can lengthen a body, and one that is refused would hold up those behind it.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
@@ -101,6 +102,8 @@ def _fits(service: NotifyBase, title: str, text: str) -> bool:
     wanted = service.resolve_format(NotifyFormat.TEXT)
     sent = convert(NotifyFormat.TEXT, wanted, _disable_markup(service, text))
     sent = service.dialect_convert(sent, wanted)
+    # If the service has no title, or counts it with the body, measure it in the body, with the
+    # markup that Apprise puts around it in an HTML message.
     if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
         sent = f"<b>{convert(NotifyFormat.TEXT, wanted, title)}</b><br />\r\n{sent}"
     size = len(sent.encode()) if service.maxlen_in_bytes else len(sent)

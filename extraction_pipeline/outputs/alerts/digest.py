@@ -96,6 +96,8 @@ class MessageWriter:
             return usual
         columns = self._source.table.columns
         record = {name: self._plain(name, label.values.get(name)) for name in columns}
+        # `facts["field"]` names the changed field, whose type says whether `old` and `new` are
+        # numbers.
         variables = {name: self._plain(facts.get("field"), value) for name, value in facts.items()}
         if facts.get("percent") is not None:
             variables["percent"] = Decimal(f"{facts['percent']:.1f}")

@@ -16,8 +16,10 @@ from extraction_pipeline.outputs.labels import RecordLabel, label_records
 from extraction_pipeline.sources import Source, currency_column
 from extraction_pipeline.sources.alert_rules import AlertRule
 
-# One visit's changes. An alert reads them as the visit first wrote them to the change feed, and a
-# trial as the change log has them today. Before format 3 there was no column `parts`.
+# One visit's changes, without those that an edit of the source file caused. An alert reads them
+# from `feed`, which keeps every change as it was first written; `live` leaves out what a replay
+# wrote. A trial (`alerts try`) reads them from `changes`, as they stand today. The UNION adds no
+# row, only the column `parts`, which a warehouse from before format 3 lacks.
 VISIT_CHANGES = """(
     FROM {table} WHERE source = ? AND visit = ? AND {condition} AND cause <> 'definition'
     UNION ALL BY NAME SELECT NULL::JSON AS parts WHERE false
@@ -25,6 +27,8 @@ VISIT_CHANGES = """(
 AS_FIRST_WRITTEN = VISIT_CHANGES.format(table="feed", condition="live")
 AS_OF_TODAY = VISIT_CHANGES.format(table="changes", condition="true")
 # The records whose value fell below all its earlier ones in the period, in its current currency.
+# `internal.states` has each version of a record's values as JSON in `text`, where `aspect` is
+# 'record'. A version lasts from `since` to `until`, two texts that start with a time.
 LOWS = """
     WITH own AS (
         SELECT key, observed_at, TRY_CAST(new ->> '$' AS DOUBLE) AS after
@@ -51,7 +55,8 @@ FOLLOWS_PRICE = "(ends_with(field, '_currency') AND (old IS NULL OR new IS NULL)
 SIZE = "round(abs(after - before), 6)"
 PERCENT = "round(100 * abs(after - before) / nullif(abs(before), 0), 6)"
 # `known` is the field's last non-null value before the change. `before` is that value as a number,
-# or null if the currency changed too, since the two amounts then cannot be compared.
+# or null if the currency changed too, since the two amounts then cannot be compared. `cause` says
+# who made the change, such as 'site' or 'repair'.
 MATCHES = """
     WITH own AS (
         SELECT {columns}, parts FROM {changes}
@@ -116,6 +121,7 @@ def matching_changes(visit: AlertedVisit, rules: Sequence[AlertRule], most: int)
     """Find at most this many changes for each rule. A change counts for its first rule only."""
     matches = RuleMatches([], {}, [])
     conditions: list[str] = []
+    # These fill the two `?` of `vanished` in MATCHES. Each rule's own follow, in order.
     parameters = [visit.source.name, visit.row["observed_at"]]
     for number, rule in enumerate(rules):
         keys: list[str] = []
@@ -128,8 +134,9 @@ def matching_changes(visit: AlertedVisit, rules: Sequence[AlertRule], most: int)
             except TimeoutError:
                 matches.too_slow.append(rule)
         if found := _condition(rule, keys):
-            conditions.append(f"WHEN {found[0]} THEN {number}")
-            parameters += found[1:]
+            sql, *own_parameters = found
+            conditions.append(f"WHEN {sql} THEN {number}")
+            parameters += own_parameters
     if conditions:
         cases = " ".join(conditions)
         matches.rows.extend(

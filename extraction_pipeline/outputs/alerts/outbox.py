@@ -3,6 +3,8 @@
 The file says what has been reported, which changes wait for the next scheduled digest, and which
 digests wait for each address. Addresses are filed under a hash, so the file holds no secret even if
 the source file does.
+
+Where a field has `name=`, that is its key in the file, and must stay so that stored files load.
 """
 
 import hashlib
@@ -23,8 +25,8 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import next_tick
 
 FORMAT_VERSION = 1
-FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
-MAX_AGE = timedelta(days=7)
+FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)  # between tries to deliver
+MAX_AGE = timedelta(days=7)  # an older digest is given up at the next failure
 MAX_WAITING = 200  # for one address
 
 
@@ -121,6 +123,8 @@ class Outbox(Struct):
 
 
 class _Stamp(Struct):
+    """Read only the file's version, since the rest of a newer file may not decode."""
+
     format_version: int
 
 
@@ -189,10 +193,8 @@ def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
     with FileLock(path.with_suffix(".lock")):
         if outbox := load_outbox(path):
             cursor = outbox.cursor
-            cursor.since, cursor.good_visit = (
-                min(cursor.since, now),
-                min(cursor.good_visit, (now, "")),
-            )
+            cursor.since = min(cursor.since, now)
+            cursor.good_visit = min(cursor.good_visit, (now, ""))  # a visit's time and id
             cursor.failing_since = cursor.failing_since and min(cursor.failing_since, now)
             if cursor.rivals:
                 cursor.rivals.as_of = min(cursor.rivals.as_of, now)

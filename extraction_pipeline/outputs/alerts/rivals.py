@@ -73,10 +73,12 @@ def find_undercuts(
     A pair that was reported is still counted as cheaper while either shop cannot be read, so that
     it does not alert a second time when the shop is back.
     """
+    # No names means all sources. The offers come grouped by product, the cheapest first.
     offers, found = warehouse.compare((), as_of).offers, {}
     for _, group in groupby(offers, lambda offer: offer.product):
         for each in _offer_pairs([offer for offer in group if offer.can_be_bought], source):
             gap = each.own_price - each.rival_price
+            # `rule.value` is the least gap that counts, as a percentage or else as an amount.
             if gap > 0 and (each.percent if rule.percent else gap) >= Decimal(rule.value):
                 found[each.own.key, each.rival.source, each.rival.key] = each
     unread = {(offer.source, offer.key) for offer in offers if not offer.is_current}
@@ -119,7 +121,10 @@ def rival_sections(
 
 
 def _offer_pairs(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
-    """Pair the source's cheapest offer with each rival offer whose price is comparable."""
+    """Pair the source's cheapest offer with each rival offer whose price is comparable.
+
+    Prices in one currency are compared as they are, and others as `compare` has converted them.
+    """
     own = next((offer for offer in offers if offer.source == source), None)  # its cheapest
     for rival in (offer for offer in offers if offer.source != source):
         if own and own.price and rival.price and own.currency == rival.currency:

@@ -41,14 +41,21 @@ REPAIRS = """
 def change_sections(
     visit: AlertedVisit, rules: Sequence[AlertRule], writer: MessageWriter
 ) -> list[Section]:
-    """Return a section for each rule that matched, then the repairs and their changes."""
+    """Return a section for each rule that matched, then the repairs and their changes.
+
+    A change that the site made goes under its rule. One that came with a repair may be a
+    misreading, so it goes under the heading DOUBTED, and only if the source has the rule
+    `repaired`.
+    """
+    # The first visit, and the first complete one, have no whole table to compare with, so their
+    # added records are not news.
     if visit.row["baseline"]:
         rules = [rule for rule in rules if rule.event != "added"]
     alerts = visit.source.options.alerts
     has_webhook = bool(alerts and any(map(may_take_data, alerts.to)))
     rows, lows, too_slow = matching_changes(visit, rules, MAX_CHANGES if has_webhook else MAX_ITEMS)
     labels = visit.labels(row["key"] for row in rows)
-    found: dict[tuple[str, int], Section] = {}  # by cause and rule
+    found: dict[tuple[str, int], Section] = {}  # by cause and by the rule's index
     for row in rows:
         rule, label = rules[row["rule"]], labels[row["key"]]
         section = found.setdefault(
@@ -106,6 +113,7 @@ def _summary(row: Row, rule: AlertRule, label: RecordLabel, fields: Fields) -> s
 
 def _old_value(row: Row, rule: AlertRule) -> object:
     """Return the value before a change. A rule on numbers looks past a null to the last number."""
+    # `known` is the field's last value that was not null.
     return row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
 
 
@@ -114,6 +122,7 @@ def _earlier_low(low: Row, rule: AlertRule, label: RecordLabel) -> str:
 
     If the record is younger than the rule's period, say how long it was watched.
     """
+    # `rule.value` is the period in days, and is empty for "lowest ever".
     days = low["watched"].days
     span = (
         ""

@@ -37,6 +37,8 @@ from extraction_pipeline.sources.schedules import next_tick
 
 PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
 
+# The times at which `past_digests` checks the rules: the source's own visits and, if it has a rule
+# about rivals, every visit to any source that changed something.
 TIMES = """
     SELECT DISTINCT observed_at FROM snapshots
     WHERE observed_at >= ? AND (source = ? OR ? AND added + changed + removed > 0) ORDER BY 1
@@ -129,12 +131,15 @@ def past_digests(
     times = [row["observed_at"] for row in warehouse.query(TIMES, [since, source.name, has_rivals])]
     if not times:
         return
+    # Begin with a cursor just before the first time, so that nothing counts as reported yet.
     start = times[0] - timedelta(microseconds=1)
     digest_builder = DigestBuilder(
         warehouse, source, rules, AlertCursor(start, (start, "")), options.message, is_trial=True
     )
     collected = PendingSections(start)
     for moment in times:
+        # `options.digest` is the schedule on which collected changes are sent. If it came due since
+        # the last time, send what was collected, and begin the next period at this time.
         if options.digest and (due := next_tick(options.digest, collected.since)) <= moment:
             yield from due_digests(collected, source.name, options.digest, [], due)
             collected.since = moment
@@ -142,11 +147,13 @@ def past_digests(
             collected, source.name, options.digest, digest_builder.read(moment), moment
         )
     if options.digest:
+        # Show what is still collected at the end. With None for the schedule, all of it is due.
         end = min(next_tick(options.digest, collected.since), datetime.now(UTC))
         yield from due_digests(collected, source.name, None, [], end)
 
 
 def _mentions_rivals(path: Path) -> bool:
+    """Return True if a source file may have a rule about rivals. Each such rule says "cheaper"."""
     try:
         return b"cheaper" in path.read_bytes().replace(b"\0", b"").lower()  # also in UTF-16
     except OSError:

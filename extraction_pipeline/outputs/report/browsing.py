@@ -3,6 +3,9 @@
 The data goes into the HTML file as blocks of compressed JSON, which the scripts in `templates/`
 read. The pages come in packs of a few hundred, so that the browser unpacks only the index and the
 one pack that it needs.
+
+The scripts read an `IndexRow` and a logged change by position, so `readIndex` in basics.js and
+`readLog` in record.js must list the same items in the same order.
 """
 
 import base64
@@ -38,14 +41,15 @@ PACK_SIZE = 250  # records
 MOST_PARTS = 50  # of one change
 SEARCHED_LENGTH = 120  # a longer text is prose, and would swell the index
 DIGITS = re.compile(r"\d+")
-# The codes that a preset reads for `compare`, though they are not columns.
+# A record's traits are facts that a preset reads for `compare`, though they are not columns. These
+# two are codes, which a search should find. TRAITS selects each record's current traits.
 CODE_TRAITS = ("mpn", "gtin")
 TRAITS = """
     SELECT source, key, CAST(text AS JSON) AS text FROM internal.states
     WHERE source IN (SELECT unnest(?::VARCHAR[])) AND aspect = 'traits' AND until IS NULL
         AND text IS NOT NULL
 """
-NO_NEWS = NetRecordChange()
+NO_NEWS = NetRecordChange()  # for a record that did not change in the report's period
 
 _encode = msgspec.json.Encoder().encode
 
@@ -57,13 +61,13 @@ class IndexRow(msgspec.Struct, array_like=True, gc=False):
     source: str
     key: str
     name: str
-    code: str
-    summary: str
-    amount: float | None
-    ratio: float | None
-    percent: str
-    tags: list[str]
-    changed_at: int
+    code: str  # shown under the name, to tell records of one name apart
+    summary: str  # its price, or else a few short values
+    amount: float | None  # its price, to sort by
+    ratio: float | None  # its largest change in the period, such as -0.2
+    percent: str  # that change as text, such as "−20%"
+    tags: list[str]  # what the filters select by, such as "new" or "sold out"
+    changed_at: int  # its last change as a Unix time, or 0 if it has none
     words: str  # further text that a search matches
 
 
@@ -77,7 +81,9 @@ class RecordLog(msgspec.Struct, gc=False):
 def packed_blocks(settings: Settings, contents: ReportContents) -> Iterator[tuple[str, str]]:
     """Yield the name and Base64 content of each pack, the index and the table library."""
     index: list[IndexRow] = []
-    labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)  # of those that may need a hint
+    # A hint is a few words that take the place of a code. A record may need one if it has no code,
+    # or if its source is a watch list of many shops' pages, where the hint is the shop.
+    labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
     records = _read_records(settings, contents)
     for number in count():
         pages = []
@@ -174,6 +180,7 @@ def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
     if field := change["field"]:
         own = record.evidence.get(field) or record.evidence.get(field.removesuffix("_currency"))
         return record.url, {field: _shown(own)} if own else {}
+    # For an added record, keep the evidence only of the values that were stored as they were read.
     stored = (
         name for name in record.evidence if record.values.get(name) == change["new"].get(name)
     )
@@ -194,6 +201,8 @@ def _index_row(
     """Build a record's index row, with its filter tags, largest move and search words."""
     values, moves = label.values, net.moves(columns)
     tags: list[str] = ["gone"] if row["is_removed"] else []
+    # `news` is "new", "back", "gone" or None. "gone" is tagged above, even if it was before the
+    # period.
     if net.news and net.news != "gone":
         tags.append(net.news)
     if net.stock(columns) == "back in stock":

@@ -3,6 +3,9 @@
 The lists of movers have the numbers that changed most, and the lists of turnover have the records
 that came, went or changed their stock. Both cover all sources. Each source then has a list of its
 other changed values.
+
+A net change is the difference between a value at the period's start and now. `nets` has them by
+source and key, and a `pick` is one that competes for a place in a list.
 """
 
 import heapq
@@ -45,7 +48,7 @@ class RankedChange(NamedTuple):
     source: str
     key: str
     field: str  # empty for a whole record
-    size: float
+    size: float  # the relative change without its sign, or 0 if it is not of a number
     at: datetime
 
     @property
@@ -69,8 +72,8 @@ class ChangeLine:
     field: str = ""
     old: str = ""
     percent: str = ""
-    extremes: str = ""
-    times: int = 1
+    extremes: str = ""  # such as "low 20", if the value went beyond both `old` and `new`
+    times: int = 1  # how often it changed in the period
     chart: Chart | None = None
     parts: Sequence[ShownPart] = ()  # what differs inside a list, an object or a long text
     is_number: bool = False
@@ -112,6 +115,8 @@ def read_period_changes(
             for heading, pick in _headings(source, key, record, columns[source]):
                 found[heading].append(pick)
                 tallies[source][heading] += 1
+    # The changes that were not read still count in the totals. `direction` is 1 for a rise, -1 for
+    # a fall and otherwise 0.
     unlisted: Counter[str] = Counter()
     for source, name, direction, count in outranked:
         unlisted[source] += count
@@ -158,6 +163,7 @@ def _headings(
     for name, ratio in record.moves(columns).items():
         heading = _mover_heading(name, ratio, columns)
         yield heading, RankedChange(source, key, name, abs(ratio), record.fields[name].at)
+    # `news` is "new", "gone" or "back", which are also the headings.
     if record.news:
         yield record.news, RankedChange(source, key, "", 0, record.at)
     if columns.stock and (stock := record.stock(columns)):
@@ -165,20 +171,26 @@ def _headings(
 
 
 def _mover_heading(name: str, ratio: float, columns: SourceColumns) -> str:
-    return MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
+    drops, rises, other_numbers = MOVERS
+    if name != columns.price:
+        return other_numbers
+    return rises if ratio > 0 else drops
 
 
 def _other_values(
     source: str, nets: Nets, columns: SourceColumns, shown: Container[Place]
 ) -> Iterator[RankedChange]:
     """Yield a source's changed values that are not in the lists of all sources."""
-    prices = {currency: price for price, currency in columns.currencies.items()}
+    price_of_currency = {currency: price for price, currency in columns.currencies.items()}
     for key, record in nets[source].items():
         for name, net in record.fields.items():
             if (source, key, name) in shown or net.cause not in SHOWN_CAUSES:
                 continue
-            # A currency is shown with its price, unless it alone has changed.
-            has_own_line = name not in prices or (net.mixed and prices[name] not in record.fields)
+            # A currency is shown with its price. It gets a line only if it went from one currency
+            # to another (`mixed`), and the amount did not change.
+            has_own_line = name not in price_of_currency or (
+                net.mixed and price_of_currency[name] not in record.fields
+            )
             if has_own_line and (net.old, net.new) != (None, None):
                 yield RankedChange(source, key, name, abs(record.ratio(name, columns) or 0), net.at)
 
@@ -245,8 +257,10 @@ class _LineWriter:
         )
         line.times, line.is_number = net.times, name in columns.numbers
         line.after_repair = net.cause == "repair" or net.has_repair
+        # A repair changed the value after the site did. The tuple holds what it is now.
         if net.repaired_to:
             line.remarks.append(f"now {columns.show(name, net.repaired_to[0], currency)}")
+        # Amounts in two currencies have no percentage, low or high.
         if line.is_number and not record.currency_net(name, columns):
             line.percent = percent
             line.extremes = ", ".join(
@@ -264,6 +278,7 @@ class _LineWriter:
         """Format a record that came, went, sold out or came back in stock."""
         columns, record = self._columns[pick.source], self._nets[pick.source][pick.key]
         line = self._line(pick, is_price=True)
+        # A pick with no field is a record that came or went. One with a field is a change of stock.
         if not pick.field and record.presence == "back" and record.left:
             line.remarks.append(f"left {record.left.day} {record.left:%b}")
         elif record.presence == "gone" and record.was_new:

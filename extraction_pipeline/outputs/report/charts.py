@@ -165,9 +165,13 @@ def _short_time(moment: datetime, span: timedelta) -> str:
 
 
 def _points(series: list[Row], name: str) -> list[Point]:
-    """Return the field's values since its currency last changed, as older ones do not compare."""
+    """Return the field's values since its currency last changed, as older ones do not compare.
+
+    A row changes the field, or its currency, or has no field and adds or removes the whole record.
+    """
     points: list[Point] = []
     currency = None
+    # At one time, the field's own change comes last, so that it follows that of its currency.
     for row in sorted(series, key=lambda row: (row["observed_at"], row["field"] == name)):
         time, old, new = row["observed_at"], row["old"], row["new"]
         if row["field"] == name:
@@ -176,6 +180,8 @@ def _points(series: list[Row], name: str) -> list[Point]:
         if row["field"] is None:
             points.append(Point(time, (new or {}).get(name)))
             old, new = ((side or {}).get(currency_column(name)) for side in (old, new))
+        # From here on, `old` and `new` are currencies. If another takes over, start again from the
+        # latest value, at this time.
         currency = old or currency
         if currency and new not in (None, currency):
             points = [Point(time, each.value) for each in points[-1:]]

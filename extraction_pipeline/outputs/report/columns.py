@@ -29,6 +29,7 @@ from extraction_pipeline.outputs.formatting import (
 from extraction_pipeline.outputs.labels import RecordLabel, label_record, read_layouts
 
 KEY_LENGTH, FACT_LENGTH, MOST_FACTS = 60, 40, 2
+# The current records that have one of these names, in the form that `label_record` takes.
 SAME_NAME = """
     SELECT key, CAST(text AS JSON) AS record, '' AS page FROM internal.states
     WHERE source = ? AND aspect = 'record' AND until IS NULL
@@ -94,23 +95,29 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
     """Work out the column roles of each source from its latest stored layout."""
     found = {source: SourceColumns() for source in sources}
     for source, layout in read_layouts(warehouse, sources).items():
+        # A currency column's `field` is its price, and any other column's `field` is its own name.
         fields = {name: each for name, each in layout.declared.items() if name == each.field}
-        read = {name: each for name, each in fields.items() if not (each.many or each.listed)}
-        numbers = [name for name, each in read.items() if each.datatype.is_numeric]
-        meanings = OfferColumns(list(read), "", None, None).by_meaning
+        # Only a single value from a page can have a role. `listed` ones come from a list of
+        # addresses.
+        scalars = {name: each for name, each in fields.items() if not (each.many or each.listed)}
+        numbers = [name for name, each in scalars.items() if each.datatype.is_numeric]
+        # Only the sorting of names by meaning is used, as of "inStock" under "in_stock".
+        meanings = OfferColumns(list(scalars), price="", name=None, link=None).by_meaning
         stocks = [(name, meaning) for meaning in STOCK_MEANINGS for name in meanings[meaning]]
         # Prefer a boolean stock column to one with words or a count.
-        stocks.sort(key=lambda each: not read[each[0]].datatype.is_flag)
+        stocks.sort(key=lambda each: not scalars[each[0]].datatype.is_flag)
         stock, meaning = stocks[0] if stocks else (None, "in_stock")
         found[source] = SourceColumns(
-            fields,
-            {each.field: name for name, each in layout.declared.items() if name != each.field},
-            numbers,
-            layout.offer_price if layout.offer_price in numbers else None,
-            stock,
-            layout.code_columns,
-            meaning,
-            layout.name_column,
+            fields=fields,
+            currencies={
+                each.field: name for name, each in layout.declared.items() if name != each.field
+            },
+            numbers=numbers,
+            price=layout.offer_price if layout.offer_price in numbers else None,
+            stock=stock,
+            codes=layout.code_columns,
+            stock_meaning=meaning,
+            name=layout.name_column,
             is_list=any(each.listed for each in fields.values()),
         )
     return found

@@ -57,14 +57,14 @@ class OfferLine(NamedTuple):
     as_of: str  # set if its price may be out of date
     style: str  # the CSS class of its line in the chart
     rate: float | None  # turns its prices into those of the chart; None if it is not in it
-    last_read: float
+    last_read: float  # a Unix time, or 0 if it is not known
 
 
 class ProductLine(NamedTuple):
     """Hold one product with its offers and its price chart."""
 
     name: str
-    match: str
+    match: str  # how its offers were matched, such as "GTIN 9521000000117"
     offers: list[OfferLine]  # the cheapest first
     gap: Decimal  # how much more the dearest buyable offer costs, as a share of the cheapest
     chart: Chart | None = None
@@ -97,6 +97,7 @@ def read_price_comparison(
     lines = sorted((_product([*own], shops) for _, own in grouping), key=lambda each: -each.gap)
     lines[:MOST_PRODUCTS] = _with_charts(warehouse, lines[:MOST_PRODUCTS], columns)
     likely = len(suggest_matches(comparison.matches, names)) if is_small else None
+    # None makes the report advise `compare --suggest`, which it does only for several sources.
     return PriceComparison(lines, comparison.warnings, likely if len(names) > 1 else likely or 0)
 
 
@@ -109,9 +110,12 @@ def cheapest_counts(products: Iterable[ProductLine]) -> list[tuple[str, int]]:
 def _product(offers: list[ComparedOffer], shops: list[str]) -> ProductLine:
     first = offers[0]
     lowest = next((offer.compared_price for offer in offers if offer.cheapest), None)
+    # An offer has a `note` if it cannot be the cheapest, as when it is sold out.
     amounts = [each.compared_price for each in offers if each.compared_price and not each.note]
+    # Name the user's own declaration if any offer has one, and else the first offer's match.
     matched_by = min((offer.matched_by for offer in offers), key=lambda by: by != "declared")
-    # A shop keeps its colour throughout the page, where there are colours enough.
+    # A shop keeps its colour throughout the page, if there are colours enough and no shop has two
+    # offers of this product. Otherwise the offers are coloured in their order.
     has_own_colours = len(shops) <= SHOP_STYLES and len({o.shop for o in offers}) == len(offers)
     styles = [shops.index(o.shop) if has_own_colours else n for n, o in enumerate(offers)]
     return ProductLine(

@@ -114,7 +114,7 @@ class ReportContents:
     silences: dict[str, str]  # a notice for each source with no successful visit in the period
     held: list[Row]
     held_lines: dict[str, list[HeldLine]]
-    nets: Nets  # by source and key
+    nets: Nets  # each record's values at the period's start and now, by source and key
     news: PeriodChanges  # the lists of changes that are shown
     products: PriceComparison
     repairs: dict[str, list[RepairedVisit]]
@@ -196,6 +196,7 @@ def read_contents(
     names = [each.name for each in sources]
     columns = read_columns(warehouse, names)
     held = warehouse.held(names)
+    # `outranked` only counts the changes that were too small for any list, and so were not read.
     nets, outranked = read_net_changes(warehouse, columns, since, None if browse else MOST_RANKED)
     freshness = Freshness(warehouse, sources)
     repaired = {each.name: columns[each.name] for each in sources if each.repairs}
@@ -222,6 +223,7 @@ def held_arguments(row: Row) -> str:
     source = row["source"]
     key = row["key"]
     option = ["--field", row["field"]]
+    # `clip` alters a key that is too long, or has control characters or unusual whitespace.
     if clip(key, KEY_LENGTH) != key:
         return ""
     words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]

@@ -37,7 +37,8 @@ ADVICE = {
         "try a longer `delay` or `render: always`, then `preview {name}`."
     ),
 }
-# The recent visits, and the last good one however long ago it was.
+# The recent visits, and the last good one however long ago it was. `version` numbers the good
+# visits of a source, and is null for a failed one.
 VISITS = """
     SELECT * FROM snapshots WHERE source IN (SELECT unnest(?::VARCHAR[]))
     QUALIFY row_number() OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) <= ?
@@ -54,13 +55,14 @@ TOTALS = """
         FROM llm_calls WHERE called_at >= $1 AND NOT cached GROUP BY source
     ) USING (source)
 """
+# The first of the failed visits that no good visit has followed.
 FAILING_SINCE = """
     SELECT source, min(observed_at) AS since FROM (
         FROM snapshots WHERE source IN (SELECT unnest(?::VARCHAR[]))
         QUALIFY count(version) OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) = 0
     ) GROUP BY source
 """
-# Readers migrate nothing, and the table `unread_links` came with format 3.
+# The table `unread_links` came with format 3, and a command that only reads upgrades no warehouse.
 HAS_LINKS = "SELECT version >= 3 AS has_links FROM internal.format"
 UNREAD_LINKS = "FROM unread_links WHERE source IN (SELECT unnest(?::VARCHAR[])) ORDER BY url"
 REJECTIONS = """
@@ -134,6 +136,7 @@ def read_health(
 ) -> list[SourceHealth]:
     """Judge the named sources or all, and those in `removed`, which have data but no file."""
     with_files = [name for name in names if name not in removed]
+    # No names means all sources. So load nothing if names were given and all of them are removed.
     sources, broken = load_sources(settings, with_files) if with_files or not names else ([], [])
     files: dict[str, Source | None] = {each.name: each for each in sources}
     files |= dict.fromkeys([*removed, *(each.name for each in broken)])
@@ -177,6 +180,7 @@ def _judge(health: SourceHealth, now: datetime) -> tuple[State, str]:
         if schedule:
             return "stale", "Two scheduled visits are missing. Schedules fire only while `ui` runs."
         return "stale", f"No visit for two days. Use `run {health.name}`, or add a `schedule`."
+    # `_link_notes` explains this state, so it needs no note here.
     if health.unread_links:
         return "partial", ""
     if good["status"] == "incomplete":
@@ -234,12 +238,16 @@ class Freshness:
     def __init__(self, warehouse: Warehouse, sources: Sequence[SourceHealth]) -> None:
         self._sources = {each.name: each for each in sources}
         rows = warehouse.query(MARKED, [list(self._sources)])
+        # A record is marked "unseen" while visits do not read it, and "unpriced" while they do not
+        # confirm its price. Each mark has the time of the last visit before it was set.
         self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}
 
     def last_read(self, source: str, key: str, *, price: bool) -> datetime | None:
         """Return when the record, or its price, was last read. None means that it is current."""
         marked = self._marks.get((source, key, "unpriced")) if price else None
         marked = marked or self._marks.get((source, key, "unseen"))
+        # A record with no mark was read by the last good visit. That is current unless the source
+        # is in trouble, as when it is failing or stale.
         if marked or self._sources[source].state in ("ok", "partial"):
             return marked
         return self.last_visit(source)

@@ -26,7 +26,10 @@ SCRIPTS = ("basics.js", "chart.js", "record.js", "records.js", "router.js")
 def render_report(
     contents: ReportContents, blocks: Iterable[tuple[str, str]] | None
 ) -> Iterator[str]:
-    """Render the report's template in pieces. With `blocks`, render its browsable form."""
+    """Render the report's template in pieces. With `blocks`, render its browsable form.
+
+    Each block is the name and Base64 content of some data that the page's scripts unpack.
+    """
     import jinja2
 
     environment = jinja2.Environment(
@@ -67,4 +70,5 @@ def _joined(names: Iterable[str]) -> str:
 
 
 def _digest(text: str) -> str:
+    """Return the hash by which the page's Content-Security-Policy allows a style or a script."""
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -3,6 +3,8 @@
 A price that went from 30 to 20 to 25 in the period is one net change, from 30 to 25, with a low of
 20. A record that was removed and added again is "back". `changes.py` chooses which net changes the
 report lists.
+
+A change's `cause` says who made it: "site", "repair", or another act of the pipeline or the user.
 """
 
 import math
@@ -22,6 +24,8 @@ from extraction_pipeline.outputs.report.columns import SourceColumns
 SHOWN_CAUSES = ("site", "repair")
 # The period's changes, except those of a source's first visit. For each record that the period
 # adds, its last earlier removal is included too, which shows that it is back and not new.
+# The records in OUTRANKED are left out. In their place comes one row with a `count` for each
+# source, field and direction. $1 is the sources, and $2 the period's start.
 NEWS = """
     WITH news AS (
         FROM ({period}) ANTI JOIN (FROM snapshots WHERE version = 1) USING (source, visit)
@@ -39,7 +43,8 @@ NEWS = """
 # The changed fields of the records that no list has room for. Such a record's only changes are the
 # site's, from one non-null value to another. In each changed field, at least $6 other records rank
 # higher: they moved further in the same direction, or as far but later. $3, $4 and $5 list the
-# source and name of each field that may be left out like this, and whether it is a number.
+# source and name of each field that may be left out like this, and whether it is a number. A
+# record is also kept if a field has two changes at one time, since their order is then not known.
 OUTRANKED = """
     WITH nets AS (
         SELECT source, key, field, max(observed_at) AS newest,
@@ -68,7 +73,10 @@ OUTRANKED = """
     ) USING (source, key)
 """
 # Until a visit is complete, a record on a page that was never read before may have been there all
-# along. A source that never has a complete visit gets three visits to settle.
+# along, so it is not reported as new. `early` has the visits in which that can happen: from the
+# second up to the first complete one, but of incomplete ones only the second and third. The rows of
+# `internal.states` with the aspect 'page' say, in `text`, which page a record is on `since` which
+# visit. So this selects the records of the pages that such a visit was the first to read.
 FOUND_LATE = """
     WITH early AS (
         SELECT source, position, observed_at FROM (
@@ -108,13 +116,16 @@ class NetFieldChange(Struct, gc=False):
     times: int = 0
     at: datetime = datetime.min
     mixed: bool = False  # it has had two different non-null values
-    said_in_stock: bool = False  # these two are only for the stock column
+    # For the stock column: whether any of its values in the period meant the one, or the other.
+    said_in_stock: bool = False
     said_sold_out: bool = False
     has_repair: bool = False  # a repair changed the value after the site had
-    repaired_to: tuple[Any] | None = None  # the value now, if a repair gave it
+    # The value now, if a repair gave it. It is in a tuple, because the value can itself be None.
+    repaired_to: tuple[Any] | None = None
 
     def add(self, old: Any, new: Any, at: datetime, *, is_ordered: bool) -> None:
         """Add one change. With `is_ordered`, also track the lowest and highest values."""
+        # `old` is the first value that is not null, so that a price that appears can still move.
         if self.old is None:
             self.old = old
         self.new, self.at, self.repaired_to = new, at, None
@@ -141,7 +152,7 @@ class NetRecordChange(Struct, gc=False):
     at: datetime = datetime.min  # when it came or went
     left: datetime | None = None  # when it was last removed
     last_values: Values = {}  # its values when it was last removed
-    was_new: bool = False
+    was_new: bool = False  # it first appeared in this period, even if it is gone again
 
     def currency_net(self, name: str, columns: SourceColumns) -> NetFieldChange | None:
         """Return the net change of a price's currency, if it went from one currency to another."""
@@ -167,7 +178,11 @@ class NetRecordChange(Struct, gc=False):
         return {name: ratio for name in own if (ratio := self.ratio(name, columns))}
 
     def stock(self, columns: SourceColumns) -> Stock | None:
-        """Return "back in stock" or "sold out" if the site changed the record's availability."""
+        """Return "back in stock" or "sold out" if the site changed the record's availability.
+
+        It must have been both in stock and sold out in the period, and its last value decides. A
+        record that is gone or back is reported as that instead.
+        """
         net = self.fields.get(columns.stock or "")
         if not (net and net.cause == "site" and net.said_in_stock and net.said_sold_out):
             return None
@@ -230,6 +245,7 @@ def read_net_changes(
         for name in own.fields
         if name != own.stock
     ]
+    # OUTRANKED's $3 to $6: the three columns of `plain`, each as a list, and then `most`.
     ranking = [*([each[part] for each in plain] for part in range(3)), most]
     query = Query(NEWS.format(period=period, outranked=OUTRANKED), [*parameters, *ranking])
     outranked = []
@@ -248,6 +264,7 @@ def read_net_changes(
             record.presence, record.presence_cause, record.at = "gone", cause, at
             record.left, record.last_values, changes = at, row["old"], []
         else:
+            # The record was added. If it is back, what differs from when it left counts as changed.
             record.presence = "back" if record.left else "new"
             record.presence_cause, record.at = cause, at
             record.was_new = record.was_new or not record.left

@@ -24,6 +24,8 @@ function webLink(text, address) {
   return isWebLink(address) ? html("a", {href: address, rel: "noopener noreferrer"}, label) : label;
 }
 
+// Return a Response with the content of a data block, which browsing.py compressed and wrote in
+// Base64.
 function unpack(name) {
   const text = atob(byId(`data-${name}`).textContent);
   const bytes = new Uint8Array(text.length);
@@ -44,6 +46,8 @@ function folded(text) {
 // People type "levis" for "Levi's", and "k100" for "K-100".
 const withoutMarks = text => text.replace(/[^\p{L}\p{N} ]/gu, "");
 
+// Each row arrives as a list, in the order of IndexRow in browsing.py. `place` is its rank by name.
+// `text` and `bare` are caches that the search in records.js fills.
 async function readIndex() {
   const index = await unpack("index").json();
   index.rows = index.rows.map(
@@ -73,7 +77,8 @@ function when(seconds) {
 
 const isNumber = value => typeof value !== "object" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value);
 
-// On the text, since a price may have more digits than a float. A whole number of four could be a year.
+// Add thousands separators. This works on the text, since a price may have more digits than a
+// float. A whole number of four digits gets none, as it could be a year.
 function grouped(value) {
   if (!isNumber(value) || (Number.isInteger(value) && Math.abs(value) < 10000)) return spelled(value);
   return String(value).replace(/\d+/, digits => digits.replace(/\B(?=(\d{3})+$)/g, ","));
@@ -87,6 +92,7 @@ function spelled(value) {
   return String(value);
 }
 
+// The CSS class that colours each tag. A tag that is not listed here gets no pill.
 const TAG_TONES = {
   "new": "ok", "back": "ok", "back in stock": "ok", "cheapest": "ok",
   "held": "held", "gone": "broken", "sold out": "level", "cheaper elsewhere": "level",

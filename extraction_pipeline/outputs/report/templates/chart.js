@@ -3,6 +3,8 @@
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// In pixels: `top` and `bottom` are margins, `letter` is the width of a label's character, and
+// `tail` is the room for the latest value. A line with over `mostDots` points gets no dots.
 const CHART = {height: 220, top: 12, bottom: 26, letter: 7.5, tail: 14, mostDots: 80};
 
 // A series has `points`, each with a `time` and a `value` that is null while there was none. Its last
@@ -23,6 +25,8 @@ function extremes(points) {
 function drawSteps(series, width, description) {
   const [low, high] = extremes(series.flatMap(each => each.points)), floor = CHART.height - CHART.bottom;
   const y = value => floor - 16 - (high - low ? (value - low) / (high - low) : 0.5) * (floor - 16 - CHART.top);
+  // The values that get a grid line and a label, the most important first. One is skipped if its
+  // label would come within 16 pixels of another.
   const levels = [];
   for (const value of [high, low, ...series.map(each => each.points.at(-1).value), series[0].points[0].value]) {
     if (value !== null && levels.every(other => Math.abs(y(other) - y(value)) > 16)) levels.push(value);
@@ -40,6 +44,9 @@ function drawSteps(series, width, description) {
     timeLabels(start, span, x, width - left));
 }
 
+// `x` and `y` turn a time and a value into pixels. `last` is the x at which the line ends, and
+// `floor` the y of the chart's base. A null value leaves a gap. Only a series with no `style`,
+// which is alone in its chart, has the area below it filled.
 function drawSeries({points, style = ""}, x, y, last, floor) {
   let line = "", area = "";
   points.forEach(({time, value}, at) => {
@@ -57,6 +64,8 @@ function drawSeries({points, style = ""}, x, y, last, floor) {
       svg("title", {}, `${grouped(value)} from ${when(time).textContent}`))));
 }
 
+// Spread up to six labels along the time axis, about 170 pixels or more apart. Times are in
+// seconds.
 function timeLabels(start, span, x, room) {
   const DAY = 86400, steps = span ? Math.max(1, Math.min(5, Math.floor(room / 170))) : 0, labels = [];
   for (let step = 0; step <= steps; step++) {

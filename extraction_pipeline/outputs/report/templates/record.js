@@ -1,10 +1,13 @@
 // One record's page: its charts, offers, values and changes.
+// browsing.py writes the data. `row` is the record's entry in the index, `page` has its values,
+// changes and offers, and `source` describes its source's columns. A pack is one block of pages.
+// `html`, `when`, `unpack` and other helpers come from basics.js, and `stepChart` from chart.js.
 
 const CAUSES = {
   repair: "after a repair", correction: "a correction", definition: "from editing the source", upgrade: "from an upgrade",
 };
 const METHODS = {model: "by the model", context: "from the source's file"};
-const LOG_STEP = 200;
+const LOG_STEP = 200;  // how many more changes each click shows
 
 // A whole number too large for a float keeps its digits.
 const exactly = (name, value, context) =>
@@ -67,6 +70,8 @@ function readLog(changes) {
     .map(([time, kind, field, old, value, cause, url, evidence, parts]) => ({time, kind, field, old, value, cause, url, evidence, parts}))
     .sort((a, b) => a.time - b.time);
   let before = {}, after = {};
+  // The changes of one time share one `after`, so each of them sees what all of them did. Adding or
+  // removing the record first clears it.
   log.forEach((change, at) => {
     if (change.time !== log[at - 1]?.time) [before, after] = [after, Object.assign(Object.create(null), after)];
     if (change.kind === "changed") after[change.field] = change.value;
@@ -77,8 +82,11 @@ function readLog(changes) {
   return log;
 }
 
+// The change that gave a field its present value.
 const lastWord = (log, name) => log.findLast(change => change.field === name || change.kind === "added");
 
+// Format a field's value. `record` has the values of that time, from which a price takes its
+// currency.
 function shown(value, name, record, source) {
   if (!source.numbers.includes(name)) return typeof value === "string" ? webLink(value, value) : html("bdi", spelled(value));
   const currency = value !== null && own(record, own(source.currencies, name));
@@ -105,6 +113,8 @@ function valueList(values, source, changeOf, classes = "") {
     html("div", html("dt", name), html("dd", shown(values[name], name, values, source)), evidenceOf(changeOf(name), name, "dd"))));
 }
 
+// A chart for the price, and for each other number that has changed. If `shops` has the series of
+// the product's offers, the price's chart shows them all.
 function charts(log, source, page, shops) {
   const cards = source.numbers.map(name => {
     const {points, currency} = seriesOf(log, name, source);
@@ -132,7 +142,7 @@ function describeRange(series, unit) {
   return `${range} since ${timeParts(Math.min(...series.map(each => each.points[0].time))).date}`;
 }
 
-// Since the currency last changed, as amounts in two do not compare.
+// A field's values over time, since its currency last changed, as amounts in two do not compare.
 function seriesOf(log, name, source) {
   let points = [], currency = null;
   for (const {time, after} of log) {

@@ -1,6 +1,11 @@
 // The table of all records. DataTables sorts, filters and pages it.
+// A `row` is one of the index, from readIndex in basics.js. A `query` is the parameters in the
+// address: `q` for the search, `source`, `show` for the filter, and `sort`, as in "-price".
+
+// The name by which `sort` knows each column, in the columns' order. A "-" before it means descending.
 
 const SORTS = ["name", "source", "price", "move", "changed"];
+// Any other value of `show` selects the rows that have that tag.
 const FILTERS = {
   "": () => true,
   current: row => !row.tags.includes("gone"),
@@ -59,6 +64,7 @@ async function makeTable(onSort) {
   return {table, rows: index.rows};
 }
 
+// Return a test for the rows that contain every word of the search, with or without punctuation.
 function matcher(query, rows) {
   const having = words => {
     const bare = words.map(withoutMarks);
@@ -70,7 +76,8 @@ function matcher(query, rows) {
   };
   const words = folded(query).split(/\s+/).filter(Boolean);
   if (words.length === 1 && isWebLink(words[0])) {
-    // A pasted address may carry tracking parts, or differ in how it starts and ends.
+    // A pasted address may carry tracking parts, or differ in how it starts and ends. Take the
+    // first form that some row has: the whole of it, with only its first parameter, or with none.
     const whole = words[0].replace(/^https?:\/\/(www\.)?|#.*/g, "");
     const forms = [whole, whole.replace(/&.*/, ""), whole.replace(/\/?(\?.*)?$/, "")];
     return having([forms.find(form => rows.some(having([form]))) ?? whole]);
@@ -78,12 +85,15 @@ function matcher(query, rows) {
   return words.length ? having(words) : () => true;
 }
 
+// `tableMade` is the promise of the table, which is built on first use. `shownQuery` is the query
+// that it shows, as JSON, or null while showRecords is applying one.
 let tableMade, shownQuery;
 
 async function showRecords(query) {
   const {q = "", source = "", show = ""} = query;
   tableMade ??= makeTable(order => {
     const sort = order && (order[1] === "desc" ? "-" : "") + SORTS[order[0]];
+    // Put the order into the address only if the user changed it, and not if showRecords did.
     if (!sort || !shownQuery || sort === sortOf(currentQuery())) return;
     history.replaceState(null, "", route("records", {...currentQuery(), sort}));
     shownQuery = JSON.stringify(currentQuery());

@@ -4,12 +4,14 @@ const VIEWS = {overview: byId("overview"), records: byId("records-view"), record
 const TITLE = document.title, TYPING_PAUSE = 120;
 const search = byId("search");
 const lastLinks = {};  // by view: the link that it was left by
-let shownView = null, typing;
+let shownView = null, typing;  // `typing` is the timer of a search that waits for a pause
 
 const fragment = () => location.hash.slice(1).split("?");
 const currentView = () => (["records", "record"].includes(fragment()[0]) ? fragment()[0] : "overview");
 const currentQuery = () => Object.fromEntries(new URLSearchParams(fragment()[1]));
 
+// Show the view that the address names, such as "#records?q=kettle". After each wait, stop if the
+// address has changed meanwhile, since a later call then takes over.
 async function show() {
   const address = location.hash, view = currentView(), query = currentQuery();
   if (view === "record") {
@@ -26,8 +28,12 @@ async function show() {
   }
   document.title = view === "overview" ? TITLE : `${heading.textContent} · extraction-pipeline`;
   const isTyping = document.activeElement === search;
+  // Copy the address's search into the box, unless that would overwrite what is being typed.
   if (view !== "record" && !(isTyping && typing)) search.value = query.q ?? "";
   if (view === "records") await showRecords(query);
+  // Move the focus only on a change of view, and not when the page first loads. After a record, it
+  // goes back to the link that led there. Otherwise it goes to the heading, but stays in the search
+  // box while the user types.
   if (!isNew || isOpening || address !== location.hash) return;
   if (isReturn && lastLinks[view]?.isConnected) {
     lastLinks[view].focus();
@@ -38,6 +44,7 @@ async function show() {
   }
 }
 
+// Go to the table of records with these parameters changed. Within that view, add no step to Back.
 function refine(changes) {
   clearTimeout(typing);
   typing = null;
