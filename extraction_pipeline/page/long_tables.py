@@ -3,6 +3,9 @@
 Finding a page's list, its kind and its pager takes time for every element, and row 20,000 of a
 table tells no more than row 20. So those look at the abridged page, and the plain rows that were
 taken out are read straight from the markup.
+
+A row is *plain* if it has the table's usual cells, and each is one line of text with nothing
+hidden, struck out or spanned. Other rows stay in the page.
 """
 
 from collections import Counter
@@ -77,17 +80,19 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
     rows = [row for row in body.iter() if row.tag == "tr"]
     if len(rows) < MIN_ROWS:
         return
+    # The `mem_id` of each node that keeps its row from being plain.
     special = hidden_in(body) | {cell.mem_id for cell in body.css("[colspan]")}
     shapes = Counter(tuple(cell.tag for cell in row.iter()) for row in rows[:KEPT_FIRST])
-    tags = list(shapes.most_common(1)[0][0])
+    tags = list(shapes.most_common(1)[0][0])  # of a usual row's cells, such as ["th", "td", "td"]
     kept: LexborNode | None = None  # the last plain row that stays, which gets the MARK
     run: list[PlainRow] = []
     for row in rows[KEPT_FIRST:-KEPT_LAST]:
+        # The first of a run of plain rows stays, to mark the place of the others.
         plain = _plain_row(row, tags, special, joins=len(rows) >= MIN_ROWS_UNSPLIT)
         if plain and kept is not None:
             if not run:
                 kept.attrs[MARK] = mark = str(len(omitted))
-                omitted[mark] = run
+                omitted[mark] = run  # the same list, so it gets the rows that are appended below
             run.append(plain)
             row.decompose()
         else:
@@ -97,6 +102,10 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
 def _plain_row(
     row: LexborNode, tags: list[str | None], special: set[int], *, joins: bool
 ) -> PlainRow | None:
+    """Read a row, or return None if it is empty or not plain.
+
+    `joins` allows a cell to have several texts, which are joined.
+    """
     cells = list(row.iter())
     if row.mem_id in special or [cell.tag for cell in cells] != tags:
         return None
@@ -104,6 +113,7 @@ def _plain_row(
     links: dict[int, str] = {}
     for place, cell in enumerate(cells):
         child = cell.first_child
+        # The usual cell holds nothing but one text.
         if child and child.is_text_node and child.next is None and cell.mem_id not in special:
             texts.append(clean_text(child.text_content or ""))
             continue
@@ -117,7 +127,7 @@ def _plain_row(
 
 
 def _inline_content(cell: LexborNode, special: set[int]) -> tuple[list[str], str] | None:
-    """Return a cell's texts and its first link, or None if it needs the full outline to read."""
+    """Return a cell's texts and its first link, or None unless it is one plain line of text."""
     parts: list[str] = []
     link, has_blocks = "", False
     for node in cell.traverse(include_text=True):

@@ -50,9 +50,8 @@ def script_api_plans(page: Page, calls: Sequence[ApiCall], options: AddOptions) 
                 continue
             rows = rows_at_path(reply, plan.path or "@") or []
             values = {fold(value) for value in _texts_in(rows[:MAX_ROWS_COMPARED])}
-            if len(values & shown) >= MIN_VALUES_SHOWN and _set_request(
-                plan, call, reply, len(rows)
-            ):
+            is_shown = len(values & shown) >= MIN_VALUES_SHOWN
+            if is_shown and _set_request(plan, call, reply, len(rows)):
                 scored.append((len(values & shown), plan))
     scored.sort(key=lambda pair: -pair[0])
     return [plan for _, plan in scored[:MAX_APIS_TRIED]]
@@ -79,7 +78,9 @@ def _set_request(plan: SourcePlan, call: ApiCall, reply: Page, rows: int) -> boo
         return False
     parts = urlsplit(call.address)
     address = parts._replace(
-        netloc=parts.netloc.rpartition("@")[2], query=_query_without_tokens(parts.query)
+        # Drop any "user:password@" before the host.
+        netloc=parts.netloc.rpartition("@")[2],
+        query=_query_without_tokens(parts.query),
     )
     plan.url, plan.found = address.geturl(), f"the API that the page calls, {parts.path}"
     if call.body:
@@ -87,6 +88,7 @@ def _set_request(plan: SourcePlan, call: ApiCall, reply: Page, rows: int) -> boo
             body = _without_tokens(json.loads(call.body))
         except ValueError:
             body = _query_without_tokens(call.body)
+        # For a list, put {page} or {cursor} into the body, so that a visit reads every page.
         plan.body, plan.paginate = paged_body(body, reply, rows) if plan.many else (body, {})
     return True
 

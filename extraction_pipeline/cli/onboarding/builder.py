@@ -54,7 +54,7 @@ MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole sit
 # Only a valid source can fetch, so these plans stand in until the pages have been seen.
 PLACEHOLDER = SourcePlan(fields={"name": {"type": "text"}})
 PRODUCTS = SourcePlan(preset="product")
-STOPPED = ("Stopped at `max_pages", "max_loads")
+STOPPED = ("Stopped at `max_pages", "max_loads")  # how the notes about a reached limit start
 # The part of a visit's message that says "Stopped at `max_pages…`", with its advice.
 STOP_NOTE = re.compile(
     r"(?:^|; )[^;]*?[Ss]topped (?:loading more )?at `max_(?:pages|loads)[^`]*`(?:; raise it[^;]*)?"
@@ -130,7 +130,7 @@ class SourceBuilder:
         # A column that selectors cannot tell from the others would fail on every visit.
         needed = {*draft.source.table.key, *self._options.types}
         unreadable = draft.outcome.unread.keys() - needed
-        if plan.infer and unreadable:
+        if plan.infer and unreadable:  # `infer` says that the fields are an HTML list's columns
             plan.fields = {
                 name: spec for name, spec in plan.fields.items() if name not in unreadable
             }
@@ -166,6 +166,7 @@ class SourceBuilder:
         """Choose another key if the trial shows that the guessed one changes or repeats."""
         if self._options.key:
             return plan, draft
+        # An inferred table keeps its first values, to compare with those that the trial fetched.
         if plan.first_rows:
             reread = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
             key = more_stable_key(plan.key, plan.first_rows, reread, draft.source.table.fields)
@@ -173,6 +174,7 @@ class SourceBuilder:
                 plan = replace(plan, key=key)
                 draft = self._try(plan)
         has_rejected_keys = bool(draft.outcome.held_keys)  # as when two records share a key
+        # `filled` names the fields that no row of an inferred table leaves empty.
         if has_rejected_keys and plan.filled:
             plan = self._with_longer_key(plan)
             draft = self._try(plan)
@@ -209,6 +211,7 @@ class SourceBuilder:
         options = self._options
         if options.compare_by or "://" in options.address:
             return bool(options.compare_by)
+        # It is a local file. Loading it as a source tells whether it is a list of links or a page.
         return bool(self._load(PLACEHOLDER, AddOptions(options.url)).options.url_lists)
 
     def _list_draft(self, links: WatchList) -> Draft:
@@ -293,6 +296,8 @@ class SourceBuilder:
                 f"{mask_credentials(options.address)}. {first_problem}"
                 "Give the address of a list instead, without --whole-site."
             )
+        # `patterns` has each pattern of the items' addresses, with how many such addresses were
+        # seen.
         seen = sum(site.patterns.values())
         where = sorted(site.patterns, key=site.patterns.__getitem__, reverse=True)[:3]
         plan = plan or SourcePlan(preset=site.kind)
@@ -305,13 +310,16 @@ class SourceBuilder:
         pages = PageSet([page.url for page in site.items], by_url.get)
         readings = Reader(source.table, "main", Learned()).read_pages(pages).values()
         records = [record for reading in readings for record in reading.records]
-        problem = next((each.problem for each in readings if not records), "")
+        problem = "" if records else next((each.problem for each in readings), "")
         outcome = VisitOutcome("complete" if records else "failed", problem, records)
         outcome.pages = {"all": site.fetched}
         return Draft(plan, source, outcome, not site.complete)
 
     def _sample_site(self, wanted: str | None, *, may_be_documents: bool) -> SiteSurvey:
-        """Survey the site, and take it for documentation if its pages are mostly prose."""
+        """Survey the site, and take it for documentation if its pages are mostly prose.
+
+        `wanted` is the preset whose pages count as items, or None to count any kind.
+        """
         is_prose: list[bool] = []  # for each page that was seen
 
         def kind_of(page: Page) -> str:
@@ -373,6 +381,7 @@ def _link_field(draft: Draft) -> str:
 
 
 def _lacks_details(record: Record) -> bool:
+    """Return True if no value is from a detail page. Only such a value's evidence has a `url`."""
     return not any(evidence.url for evidence in record.evidence.values())
 
 

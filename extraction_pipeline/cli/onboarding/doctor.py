@@ -50,6 +50,7 @@ def examine(settings: Settings) -> list[Diagnostic]:
         for source in sources
     ]
     always_renders = any(source.options.fetch.render == "always" for source in sources)
+    # A missing browser is a fault only if a source always needs one, or if the user named one.
     failing: State = "fault" if always_renders or settings.browser else "note"
     results.append(_run_check("browser", partial(check_browser, settings), failing))
     models = [settings, *(source.options.llm.applied_to(settings) for source in sources)]
@@ -88,8 +89,10 @@ def _check_data(settings: Settings) -> str:
 def _check_source(settings: Settings, source: Source) -> str:
     """Check that a source's variables and files exist, and that its fields can be read."""
     options = source.options
+    # This raises if a `${NAME}` in these keys is not set.
     expand_secrets(options.model_dump_json(include={"urls", "sitemaps", "fetch"}))
     for entry in (*options.urls, *options.url_lists):
+        # Check local files, except those whose name changes with the visit's date.
         if "://" not in entry and "{date}" not in entry and not find_files(source, entry):
             raise PipelineError(f"No file matches `{entry}`. Paths start at {source.path.parent}.")
     learned = Learned(Warehouse(settings).previous(source.name).selectors or {})

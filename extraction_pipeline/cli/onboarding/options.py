@@ -45,6 +45,8 @@ _PAGE_KEYS = (*PAGES, "paged")
 # The start of "query Items { … }" or "{ items … }". In JSON, a quote follows the brace.
 _GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
 _CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")  # "after: $next"
+# CURSORS maps a reply's key to the parameter that sends it back, as "endcursor" to "after". An
+# empty name means the same key. An offset is a number, so it is paged with {page} instead.
 _CURSOR_PARAMETERS = {normalize_key(name or key) for key, name in CURSORS.items()}
 _CURSOR_KEYS = (_CURSOR_PARAMETERS - {"offset"}) | {"startcursor"}
 
@@ -58,7 +60,7 @@ class AddOptions:
     preset: str | None = None
     fields: Sequence[str] = ()  # "name,price:price"
     examples: Sequence[str] = ()  # "price=24.90"
-    sentence: str | None = None
+    sentence: str | None = None  # the text of --describe
     many: bool | None = None
     schedule: str = "daily"
     alerts: Sequence[str] = ()
@@ -158,6 +160,7 @@ class AddOptions:
 
     def declaration(self) -> tuple[str | None, dict[str, dict[str, Any]]]:
         """Return the preset to use, if any, and the user's fields that the preset lacks."""
+        # With no preset or examples, use a preset that has all of the named fields.
         preset = self.preset or (None if self.examples else _preset_with(set(self.types)))
         ready = PRESET_FIELDS[preset] if preset else {}
         return preset, {n: spec for n, spec in self.guessed_fields().items() if n not in ready}
@@ -205,7 +208,13 @@ def parse_body(typed: str) -> Any:
 
 
 def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
-    """Return the body with {page} or {cursor} in it, and the keys that `paginate` then needs."""
+    """Return the body with {page} or {cursor} in it, and the keys that `paginate` then needs.
+
+    `reply` is the answer to this body, and `rows` its number of records. The placeholder goes into
+    the first of these: a GraphQL query's cursor variable, a key for a cursor that is empty or for a
+    page or offset that is 0 or 1, or a new key for a cursor that the reply offers. If there is
+    none, the body is returned as it is.
+    """
     if re.search(r"\{(?:page|cursor)\}", str(body)):
         return body, {}
     if isinstance(body, str):

@@ -1,9 +1,13 @@
 """Work out what a page holds, and plan the source that reads it, for `add`.
 
 `plan_page` looks at one fetched page and at the user's flags. A product's page gives a plan with
-`preset: product`, a CSV file gives one with a field for each column, and a page of a manual gives
+`preset: product`, a CSV file gives one with a field for each column, and a documentation page gives
 one with `preset: document`. `WatchList` adds the columns of a sheet of links to a plan.
 `SourceBuilder` then tries the plan.
+
+A plan's `found` says what the page is, in words for the user, and its `doubts` are notes that `add`
+prints. `options.types` has the fields of `--fields`, and `options.records` the records of
+`--example`.
 """
 
 import re
@@ -44,7 +48,7 @@ _NUMBERED_PAGE = re.compile(r"(?:[=/]|page\W?)\d+(?:[/&.]|$)", re.IGNORECASE)
 # The share of a list's rows that a preset must read, to be preferred to the list's own columns.
 PRESET_SHARE = 0.7
 MIN_EMBEDDED_KEYS = 3
-PRESET_KEYS = ["url", "sku", "name", "title"]
+PRESET_KEYS = ["url", "sku", "name", "title"]  # the fields that may be a preset's key, best first
 # These columns are named only by their position, which may hold something else in each row.
 _POSITIONAL_NAME = re.compile(r"(?:text|description|number)_\d+")
 # These keys identify a reply of WooCommerce's Store API.
@@ -57,7 +61,8 @@ FORMAT_NAMES = {
     "pdf": "a PDF",
 }
 
-# Other columns stay text. A whole number is often a code, and a later row may have letters in it.
+# The types that a column of a list of links may get. Other columns stay text. A whole number is
+# often a code, and a later row may have letters in it.
 KEPT_TYPES = ("price", "decimal", "number", "date")
 
 
@@ -161,7 +166,11 @@ def _is_window(page: Page, table: InferredTable) -> bool | None:
 
 
 def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
-    """Plan a source for the fields that the user named, finding out if the page is a list."""
+    """Plan a source for the fields that the user named, finding out if the page is a list.
+
+    Examples settle that by their number. Otherwise try the preset on the page as one item, then as
+    a list, and last the columns of the page's own list, if it has all the named fields.
+    """
     plan = plan_declared(options, many=options.many or len(options.records) > 1)
     if options.records:
         return plan
@@ -199,6 +208,7 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
         plan = plan_declared(options, many=table.many)
         plan.found, plan.path = found, table.path
         if options.preset and table.many:
+            # The key is the first of the preset's possible keys that the table has a column for.
             keys = [name for name in PRESET_KEYS if name in PRESET_FIELDS[options.preset]]
             shown = (k for k in keys for name in table.fields if name == k or is_called(k, name))
             plan.key = list(islice(shown, 1))
@@ -218,12 +228,13 @@ def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
         spec = plan.fields.get(name) or guessed.get(name, {"type": "text"})
         chosen[name] = spec | {"type": options.types.get(name) or spec["type"]}
     plan.fields = chosen
+    # Keep only the notes that mention a field that stays, the key, or the choice of table.
     subjects = (*chosen, "key", "csv.table")
     plan.doubts = [each for each in plan.doubts if any(f"`{name}`" in each for name in subjects)]
 
 
 def _preset_key(records: list[Record]) -> list[str]:
-    """Return a key that all records have, or [] if they have `url`, which is the default key."""
+    """Return a key that all records have, or [] if any has `url`, which is the default key."""
     if any(record.values.get("url") for record in records):
         return []
     return [name for name in PRESET_KEYS if all(each.values.get(name) for each in records)][:1]
@@ -275,7 +286,7 @@ def is_document(page: Page, kind: PageKind) -> bool:
 
 
 def _has_byline(page: Page) -> bool:
-    """Return True if the page has an author, or a date and a publisher. A manual has neither."""
+    """Return True if a page has an author, or a date and publisher. Documentation has neither."""
     return any(
         record.values.get("authors") or all(map(record.values.get, ("published", "publisher")))
         for record in read_preset(schema_of("article"), page).records
@@ -300,10 +311,11 @@ class WatchList:
         self._path = Path(options.address)
         if not self._path.is_file():
             raise UsageError(f"--compare-by needs a CSV or Excel file, and {options.url} is none.")
+        # A `wide` list may have a column of links for each shop.
         self._table: LinkTable = read_link_table(
             self._path, wide=bool(options.compare_by), encoding=options.csv_options.encoding
         )
-        self._headings = column_headings(self._table)
+        self._headings = column_headings(self._table)  # each heading by the name of its field
         self._compare_by = options.compare_by and self._column_named(options.compare_by)
 
     @property

@@ -2,6 +2,9 @@
 
 `add` offers such an API in place of the page, because it has every item and survives a redesign.
 A Shopify page at /collections/tea, for example, has its products at /collections/tea/products.json.
+
+A field's path is a JMESPath expression. In it, `a && b || c` gives b if a holds and otherwise c,
+`text` strips HTML, and `minor_units` turns the amount 350 with 2 digits into 3.50.
 """
 
 import re
@@ -50,6 +53,7 @@ WOOCOMMERCE = {
 
 _FEED_LINK = 'link[rel="alternate"][type*="rss"], link[rel="alternate"][type*="atom"]'
 _SHOPIFY = re.compile(r"\bShopify\.(?:shop|theme)\s*=|cdn\.shopify\.com/s/files|/cdn/shop/t/")
+# A page's script has `Shopify.currency = {"active":"EUR","rate":"0.92"}`.
 _SHOPIFY_CURRENCY = re.compile(
     r'Shopify\.currency\s*=\s*\{"active":"([A-Z]{3})"(?:,"rate":"([\d.]+))?'
 )
@@ -66,6 +70,7 @@ def platform_plans(page: Page) -> list[SourcePlan]:
     plans = []
     if _SHOPIFY.search(page.text):
         plans.append(_shopify_plan(page, own))
+    # WordPress gives the address of its API in this link, as "/wp-json/" or "/?rest_route=/".
     if root := _own_link(page, 'link[rel="https://api.w.org/"]'):
         query = f"{'&' if '?' in root else '?'}per_page=100"
         if "woocommerce" in page.text:

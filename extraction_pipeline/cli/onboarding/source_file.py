@@ -22,14 +22,14 @@ class SourcePlan:
     preset: str | None = None
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     key: list[str] = field(default_factory=list)
-    path: str | None = None
-    infer: bool = False
+    path: str | None = None  # to the records, as JMESPath
+    infer: bool = False  # the fields are the columns of an HTML page's main list
     url: str | None = None  # the address to use instead of the one that the user gave
     context: dict[str, str] = field(default_factory=dict)
     max_pages: int | None = None
     format: str = "html"
     filled: list[str] = field(default_factory=list)  # the fields that no row leaves empty
-    window: bool | None = None
+    window: bool | None = None  # True if the page shows only the newest records; None omits the key
     body: Any = None  # the POST body, with {page} or {cursor} put into it
     paginate: dict[str, int] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # notes that `add` prints for the user
@@ -59,8 +59,8 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     is_paged = plan.many and plan.format not in ("csv", "excel", "pdf") and url.startswith("http")
     paginate = is_paged and options.paginate and not whole_site
     fetch = options.fetch | ({"body": plan.body} if plan.body else {})
-    listed = URL(expand_secrets(options.address)) if plan.url else URL()
-    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(listed):
+    typed_url = URL(expand_secrets(options.address)) if plan.url else URL()
+    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(typed_url):
         # The address redirected to another host, and the headers were not given for that one.
         fetch.pop("headers", None)
     return templates.get_template("source.yaml.jinja").render(
@@ -82,4 +82,5 @@ def _shortest_form(spec: dict[str, Any]) -> Any:
 def _inline(value: object) -> str:
     """Return a value as YAML on one line."""
     options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
+    # Dump it inside a list and cut off the brackets, since a bare scalar would get a "..." line.
     return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]

@@ -88,6 +88,7 @@ def infer_type(cells: Sequence[object], parser: ColumnParser, hints: HeadingHint
         return ColumnType("text")
     column = _Column(texts, parser, hints)
     try:
+        # Under a heading about stock, yes and no are tried first, since 1 and 0 are numbers too.
         name = (hints.stock and column.flags()) or column.amounts() or column.dates()
         return ColumnType(name or column.flags() or "text")
     except _Ambiguous as doubt:
@@ -114,13 +115,16 @@ class _Column:
         figures = [text for text in self._texts if any(map(str.isdigit, text))]
         # Over half of a money column must have digits, and all of any other column.
         least = len(self._texts) / 2 if self._hints.money else len(self._texts) - 1
+        # Numbers that are all in brackets, such as "(12)", are not read as negative amounts.
         if len(figures) <= least or all(text.startswith("(") for text in figures):
             return None
         try:
+            # `bare_text` drops the marks of footnotes, and turns "(5)" into "-5".
             bare = [self._parser.bare_text(_NUMBER_TYPE, text) for text in figures]
         except InvalidValue:
             return None
         plain = [text for text in bare if _NUMBER.fullmatch(text)]
+        # With no hint from the heading, it may be money if most values are more than a bare number.
         is_money = self._hints.money or 2 * len(plain) < len(bare)
         if is_money and all(_NUMBER.fullmatch(text) or self._is_money(text) for text in bare):
             return "price" if self._parsed("price", figures) else None
@@ -146,6 +150,7 @@ class _Column:
         kind = "datetime" if any(map(_TIME.search, dated)) else "date"
         if not dated:
             return kind if any(self._parses("date", text) for text in texts) else None
+        # A single word that starts with a letter, such as "INV-2026-02-13", is a code.
         if not all(text[0].isdigit() or " " in text for text in dated):
             return None
         if not self._parsed(kind, dated):
@@ -171,6 +176,7 @@ class _Column:
         concepts = ("yes", "no", "in_stock", "sold_out")
         is_plain = all(any(lexicon[each].fullmatch(text) for each in concepts) for text in texts)
         is_short = max(map(len, texts)) < 20
+        # Phrases that only contain such a word count if the column has both a yes and a no.
         return "boolean" if is_short and (is_plain or len(set(flags)) > 1) else None
 
     def _parsed(self, kind: str, texts: list[str]) -> list[float] | None:
@@ -182,6 +188,7 @@ class _Column:
             except InvalidValue as error:
                 if "is ambiguous" not in str(error):
                     return None
+                # A message that starts with "is" does not name its value, so put the text first.
                 doubt = doubt or (f"{text} {error}" if str(error).startswith("is") else str(error))
         if doubt:
             raise _Ambiguous(doubt)
@@ -203,6 +210,7 @@ class _Column:
         return True
 
     def _is_money(self, text: str) -> bool:
+        """Return True for one amount with a currency, and at most a very short word beside it."""
         # Replace the digits by 1, because `find` skips ambiguous amounts such as "1.234 €".
         probe = re.sub(NUMERAL_PATTERN, "1", text)
         found = next(PRICE.find(probe, self._locale), None)

@@ -3,6 +3,8 @@
 "1.299" alone may be just over one, or over a thousand. If "24,90" is in the same column, then the
 comma is the decimal mark, and "1.299" is 1299. `notation_of` finds such facts in a column's cells,
 and a `ColumnParser` reads each cell by them. Tables and the selectors of listings both use this.
+
+A part of a notation is DISPUTED if some cells prove one way of writing and others prove another.
 """
 
 import re
@@ -56,9 +58,9 @@ class StoredNumber(str):
 class Notation(NamedTuple):
     """Describe how a column is written. A part is empty if no cell gives evidence for it."""
 
-    decimal_mark: str = ""
-    date_order: str = ""
-    unit: str = ""
+    decimal_mark: str = ""  # "." or ","
+    date_order: str = ""  # "d" if the day comes first, and "M" if the month does
+    unit: str = ""  # the commonest one, such as "kg"
 
     def otherwise(self, other: "Notation") -> "Notation":
         """Take from another notation the parts that this one lacks."""
@@ -86,6 +88,7 @@ def notation_of(cells: Collection[object]) -> Notation:
     """
     texts = short_texts(cells)
     shapes = digit_patterns(set(texts))
+    # Only a cell with exactly one number gives evidence of the decimal mark.
     numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
     stored = [cell for cell in cells if type(cell) is StoredNumber]
     # Searching every text is slow, so units and dates are looked for only if some shape has one.
@@ -116,6 +119,7 @@ def digit_patterns(texts: Collection[str]) -> set[str]:
 
     Even a long column has few shapes, so they are much quicker to examine than its cells.
     """
+    # All texts are translated at once. "\x01" separates them, and "\0" stands for a leading zero.
     joined = _LEADING_ZERO.sub("\0", to_ascii_forms("\x01".join(texts)))
     return set(joined.translate(_ALL_DIGITS_TO_ONES).replace("\0", "0").split("\x01")) - {""}
 
@@ -171,6 +175,7 @@ class ColumnParser:
             locale, machine = replace(locale, decimal_mark="."), True
         elif isinstance(raw, str):
             raw = raw if _PLAIN.fullmatch(raw) else self.bare_text(datatype, raw)
+            # A column that is known to use decimal commas was not written for programs after all.
             machine = machine and not (datatype.is_numeric and locale.decimal_mark == ",")
         if datatype.name != "integer":
             return datatype.parse(raw, locale, machine=machine)
@@ -195,6 +200,7 @@ class ColumnParser:
         return text
 
     def _raises_cents(self, text: str) -> bool:
+        """Return True if raised digits are cents: most cells have two, or this has a currency."""
         return self._mostly_raises_cents or bool(
             re.search(SIGN_PATTERN, text.translate(_FROM_RAISED))
         )
@@ -219,7 +225,7 @@ def _decimal_mark_in(numeral: str) -> str:
     """Return the decimal mark that a numeral proves: 24,90 and 1.200.000 both prove the comma."""
     marks = re.findall("[.,]", numeral)
     try:
-        read_numeral(numeral, lambda _: None)
+        read_numeral(numeral, lambda _: None)  # raises if it is invalid, or ambiguous as 1.234 is
     except InvalidValue:
         return ""
     if not marks:

@@ -19,10 +19,10 @@ from extraction_pipeline.common.values.text import to_ascii_forms
 
 # Japanese and Taiwanese eras. Adding the year of the era gives the Gregorian year.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
-_WORD = r"(?P<name>[^\W\d_][^\s\d,/()-]{1,14})"
+_WORD = r"(?P<name>[^\W\d_][^\s\d,/()-]{1,14})"  # a word that may name a month
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th|er|º|°)?"
 _YEAR = r"(?P<year>[12][0-9]{3})(?![0-9])"
-_START = r"(?<![0-9])(?<![0-9][.,/:])"
+_START = r"(?<![0-9])(?<![0-9][.,/:])"  # not in the middle of a number, a date or a time
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
@@ -46,11 +46,15 @@ _FORMS = [
 ]
 # "14:30", "2 pm", "14.30 Uhr", "午後2時30分" or "14:30:05 UTC+1"
 _TIME = (
+    # The Chinese, Japanese or Korean for a.m. or p.m., and the hour.
     r"(?P<half>上午|下午|午前|午後|오전|오후)? ?(?<![0-9])(?P<hour>[0-2]?[0-9])"
+    # The minutes and seconds. Only an hour before "am" or "pm" may lack them.
     r"(?:(?:[:h時时]|시 ?|\.(?=[0-9]{2} ?(?:Uhr|uur|[ap]m|$)))(?P<minute>[0-5][0-9])[分분]?"
     r"(?::(?P<second>[0-5][0-9])(?:[.,][0-9]+)?)?|(?= ?[ap]\.?m\b))"
     r"(?: ?(?P<meridiem>[ap])\.? ?m\b\.?)?(?: Uhr)?"
+    # A zone's name, in capitals.
     r"(?: ?\(?(?P<zone>(?-i:Z|[A-Z]{1,3}[TZ]|UTC|WIB|MSK))(?![a-z]))?"
+    # An offset. It may be negative only after a zone or seconds, so "9:00-17:00" has none.
     r"(?: ?(?P<offset>(?(zone)[+-][0-9]{1,2}(?::?[0-9]{2})?|"
     r"(?(second)[+-][0-9]{2}(?::?[0-9]{2})?|\+[0-9]{2}:?[0-9]{2}))))?"
 )
@@ -104,6 +108,7 @@ class DateMatch(NamedTuple):
 
 def parse_date(text: str, locale: Locale, *, with_time: bool) -> datetime:
     """Return the one date in a text. It has a zone only if the text or the context names one."""
+    # Try the ISO form first, as in "2026-07-01T09:30".
     if text[4:5] == "-" and text[7:8] == "-":
         try:
             moment = datetime.fromisoformat(text)
@@ -133,6 +138,7 @@ def find_dates(text: str, locale: Locale, *, with_time: bool) -> Iterator[DateMa
         start, end = match.span()
         name = match.groupdict().get("name")
         month = month_number(name, locale.primary_language) if name else None
+        # Skip a match that overlaps the last date, or whose word is no month.
         if start < position or (name and not month):
             continue
         value: datetime | InvalidValue
@@ -150,6 +156,7 @@ def find_dates(text: str, locale: Locale, *, with_time: bool) -> Iterator[DateMa
 
 
 def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datetime:
+    """Build the day from the groups of one of _FORMS. `month` is set if a word named it."""
     year = int(parts["year"] or _ERAS[parts["era"]] + int(parts["era_year"]))
     # A Thai page or month name (Thai script starts at U+0E00) implies the Buddhist calendar.
     if year > 2400 and (locale.primary_language == "th" or parts.get("name", "") > "\u0e00"):
@@ -159,7 +166,7 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
     first, second = int(parts["first"]), int(parts["second"])
     order = _usual_date_order(locale.primary_language, locale.region)
     if year < 100:
-        if order == "y":
+        if order == "y":  # where the year comes first, "26/02/13" is 13 February 2026
             return datetime(_full_year(first), second, year)
         if len(parts["year"]) == 1:
             raise InvalidValue("is a version number, not a date")
@@ -179,6 +186,7 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
 
 
 def _full_year(year: int) -> int:
+    """Expand a year of two digits to one from 1969 to 2068."""
     return year + (2000 if year < 69 else 1900)
 
 
@@ -188,6 +196,7 @@ def _usual_date_order(language: str, region: str) -> str:
     if language in ("", "en") and region in ("", "CA"):
         return ""
     reader = cldr_locale(language, region)
+    # If the language is unknown, or is English where that is not spoken, use the country's own.
     if region and (not reader or (language == "en" and not reader.territory)):
         reader = cldr_locale((likely_subtag(f"und_{region}") or ["en"])[0], region)
     first = re.search("[dMy]", reader.date_formats["short"].pattern) if reader else None
@@ -195,6 +204,7 @@ def _usual_date_order(language: str, region: str) -> str:
 
 
 def _time_beside(text: str, floor: int, start: int, end: int) -> re.Match[str] | None:
+    """Find a time just after or before the date at `text[start:end]`, but not before `floor`."""
     return _TIME_AFTER.match(text, end) or _TIME_BEFORE.search(text, max(floor, start - 40), start)
 
 

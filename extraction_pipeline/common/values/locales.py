@@ -111,6 +111,7 @@ _SIGNS = {
 # Codes that are more often something else: "TOP 10", "1 CUP".
 _ALSO_WORDS = frozenset({"ALL", "AMD", "BOB", "CUP", "MOP", "SOS", "TOP", "XXX"})
 
+# What SIGN_PATTERN finds in any case. Other codes must be in capitals.
 _SPELLINGS = {*" ".join(_SIGNS_BY_CODE.values()).split(), *_SHARED_SIGNS, "usd", "chf", "pln"}
 
 
@@ -151,6 +152,7 @@ class Locale:
     def in_local_zone(self, moment: datetime) -> datetime:
         """Give a time the zone that the context names, or the only one that its country has."""
         names = [self.timezone] if self.timezone else _zones_in(self.country.strip().upper())
+        # Zones that agree at this moment give equal times, so they count as one.
         local = {moment.replace(tzinfo=ZoneInfo(name)) for name in names}
         return local.pop() if len(local) == 1 else moment
 
@@ -189,6 +191,7 @@ def decimal_marks(language: str, region: str) -> frozenset[str]:
         return frozenset(".")  # the commonest case, without loading any data
     own = cldr_locale(language, region)
     readers = [own]
+    # If the language is not one of the country's, the page may follow the country's instead.
     if region and not (own and own.territory):
         local_language = (likely_subtag(f"und_{region}") or ["en"])[0]
         readers.append(cldr_locale(local_language, region))
@@ -271,6 +274,7 @@ def read_currency(sign: str, locale: Locale) -> str | None:
     """
     name = sign.replace(" ", "").rstrip(".").lower()
     if name not in _SIGNS and "$" in name and not any(map(str.isdigit, name)):
+        # Try "$CA" as "ca$", and "CAD$" as "cad". Unknown letters leave a plain "$".
         letters = name.strip("$")
         name = next((form for form in (f"{letters}$", letters) if form in _SIGNS), "$")
     if name not in _SIGNS:
@@ -298,6 +302,7 @@ def same_currency(first: str | None, second: str | None) -> bool:
 
 @cache
 def _all_codes() -> frozenset[str]:
+    """Return the codes of all currencies that are legal tender today."""
     periods = (
         entry for entries in get_global("territory_currencies").values() for entry in entries
     )

@@ -53,7 +53,7 @@ _POWERS = {
 _SCALES = {word: power for power, words in _POWERS.items() for word in words.split()}
 _SCALE_LETTERS = {"k": 3, "K": 3, "M": 6}
 # A multiplier after a number. The groups are a CJK character, a word ("million") and a letter
-# ("k"). The lookahead skips Chinese units such as the kilogram.
+# ("k"). The lookahead skips Chinese units such as the kilogram. CJK scripts start at U+2E80.
 _SCALE = re.compile(
     r" ?(百万|千万|천만|[万萬億亿만억천]|千(?![克米瓦卡]))"
     r"| ?((?i:{}))(?![^\W\d])\.?".format("|".join(word for word in _SCALES if word[0] < "\u2e80"))
@@ -67,6 +67,7 @@ _WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")  # "12" or "1.299"
 _FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
 _MINUS = re.compile(r"(?<![\w%€.,)-])-")  # a minus sign, but not the hyphen of "10-14" or "A-4"
 _CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")  # the "€99" of "12€99"
+# The number after a sign. The groups are the space before it, and its cents.
 _NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
 _CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")  # the ending of "50¢" or "99p"
 # Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
@@ -122,6 +123,7 @@ def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
     while numeral := _NUMERAL.search(text, position):
         amount = _read_amount(text, numeral, position, kind, locale)
         position = amount.end
+        # Skip digits that follow a letter, as in "A4", and a percentage where a price is wanted.
         before = text[amount.start - 1 : amount.start]
         in_a_code = not amount.currency and before.isascii() and before.isalpha()
         percentage = text[position : position + 2].lstrip().startswith("%")
@@ -141,6 +143,7 @@ def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) ->
     position = max(numeral.rfind("."), numeral.rfind(","))
     whole, mark, fraction = numeral[:position], numeral[position], numeral[position + 1 :]
     if _GROUPED.fullmatch(numeral):
+        # It is all groups of digits. Only a single dot or comma may be a decimal mark instead.
         decimal = is_decimal_mark(mark) if position > 0 and whole.isdigit() else False
         if decimal is None:
             raise InvalidValue(
@@ -191,6 +194,7 @@ def _read_amount(
 ) -> Quantity:
     """Read the amount around a numeral. `floor` is where the amount before it ends."""
     start, sign, negative = _read_prefix(text, numeral.start(), floor, locale)
+    # The value is the sum of `parts`, each a numeral and a power of ten. Cents have the power -2.
     parts, end = _scaled_parts(text, numeral)
     sign_leads = bool(sign)
     is_whole = _WHOLE.fullmatch(numeral[0])
@@ -209,6 +213,7 @@ def _read_amount(
         if trailing and same_currency(sign, trailing):  # "$12 CAD" says more than its "$"
             sign, end = after[1], after.end()
     currency = read_currency(sign, locale) if sign else None
+    # A numeral with a scale, as in "1.234 million", may have decimals whatever the field's type.
     decide = partial(
         _is_decimal_mark, "number" if parts[0][1] else kind, locale, currency, sign_leads
     )
@@ -244,6 +249,7 @@ def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, in
         power = _SCALE_LETTERS[letter] if letter else _SCALES.get((character or word).lower(), 0)
         parts.append((numeral[0], power))
         end = scale.end()
+        # Only a CJK scale may have a further numeral after it. Korean puts a space after "억".
         rest = _NUMERAL.match(text, end + text.startswith("억 ", end - 1)) if character else None
         if not rest:
             return parts, end
@@ -252,7 +258,12 @@ def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, in
 
 
 def _sign_belongs_to_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
-    """Return True if a sign between two numbers belongs to the second, as in "2 $5"."""
+    """Return True if a sign between two numbers belongs to the second, as in "2 $5".
+
+    It does if the first number has a sign before it already, or if the sign touches only the
+    second. In "2 $ 5.99" it does too: the first is whole, and the second has cents and no sign
+    after it.
+    """
     following = _NEXT_NUMERAL.match(sign.string, sign.end())
     if not following:
         return False
@@ -280,6 +291,7 @@ def _is_decimal_mark(
         return None
     if currency in _THREE_DECIMALS:
         return mark == "."
+    # These are the decimal marks that the page's language and country allow: one, or both.
     marks = decimal_marks(locale.primary_language, locale.region)
     if mark not in marks:
         return False
@@ -287,7 +299,7 @@ def _is_decimal_mark(
         return True if len(marks) == 1 else None
     # Prices seldom have three decimals, so the way that the currency is written must agree.
     comma_style = currency in _DECIMAL_COMMA or (currency == "EUR" and not sign_leads)
-    groups = mark == ("." if comma_style else ",")
+    groups = mark == ("." if comma_style else ",")  # the currency groups thousands with this mark
     if len(marks) > 1:
         return False if groups else None
     # The locale says "decimal". Give up if this currency usually groups thousands with the mark,

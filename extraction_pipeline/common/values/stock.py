@@ -18,8 +18,9 @@ _SCHEMA_ORG = {
     **dict.fromkeys(("instock", "limitedavailability", "onlineonly", "instoreonly"), True),
     **dict.fromkeys(("outofstock", "soldout", "discontinued", "oos"), False),
 }
+# Punctuation that ends a clause, but not the mark in "1,200" or the hyphen in a word.
 _CLAUSE_END = re.compile(r"[.,](?![0-9])|[!;|(•·。]|\s[-–—]\s")
-_NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")
+_NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")  # the "0" of "0 in stock"
 
 NEW = "new"
 
@@ -33,6 +34,7 @@ def read_stock(text: str, locale: Locale) -> bool | None:
 
 @lru_cache(maxsize=4096)
 def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
+    # `lower` would turn the Turkish "İ" into two characters.
     text = clean_text(text).replace("İ", "i").lower().replace("’", "'").replace("_", " ")
     # Phrases from the source file win, even if they contain a negation or another stock word.
     for concept, verdict in (("sold_out", False), ("in_stock", True)):
@@ -54,13 +56,17 @@ def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
 def _read_clause(clause: str, lexicon: Lexicon) -> bool | None:
     """Read one clause of a phrase. A null character marks where it said "in stock"."""
     rest, sold_out = lexicon["sold_out"].subn(" ", clause)
+    # A hedge makes it a wish, a question or a promise, and not a statement about today.
     if lexicon["stock_hedge"].search(rest):
         return None
     rest, in_stock = lexicon["in_stock"].subn("\0", rest)
     if sold_out:
+        # It may be negated, or be said of a service, as in "delivery unavailable".
         doubt = in_stock or lexicon["negation"].search(rest) or lexicon["service"].search(rest)
         return None if doubt else False
     if not in_stock:
+        # "Available" counts only among negations and filler words, as in "currently not available".
+        # "Available in three colours" says nothing about stock.
         rest, available = lexicon["available"].subn("\0", rest)
         others = lexicon["stock_filler"].sub("", lexicon["negation"].sub("", rest))
         if not available or any(map(str.isalpha, others)):
@@ -72,6 +78,8 @@ def _read_clause(clause: str, lexicon: Lexicon) -> bool | None:
 def _read_around(before: str, after: str, negation: re.Pattern[str]) -> bool | None:
     """Decide whether the words around "in stock" confirm it, negate it or leave it open."""
     answer = after.strip(" :")
+    # A negation counts within four words before it, or as the answer in "In stock: no". One that is
+    # further off leaves it open.
     near = " ".join(before.split()[-4:])
     if negation.search(near) or negation.fullmatch(answer) or _NONE_LEFT.search(f"{near} {answer}"):
         return False

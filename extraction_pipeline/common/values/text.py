@@ -13,6 +13,7 @@ _PLAIN_FORMS = {
     **dict.fromkeys("\t\n\r\xa0\u2007\u2009\u200a\u202f\u3000\u200b\u200e\u200f\u061c", " "),
     **dict.fromkeys("\u2010\u2011\u2212", "-"),
     **{chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # full-width ASCII
+    # The Arabic, Persian, Devanagari, Bengali and Thai digits, each set by the code of its zero.
     **{chr(zero + n): str(n) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for n in range(10)},
     "’": "'",
     "٫": ".",
@@ -24,6 +25,7 @@ _PLAIN_FORMS = {
 # Printable ASCII with a digit, or with mixed case as in "aB" or "ABc".
 _OPAQUE_CODE = re.compile(r"(?=.*(?:[0-9]|[a-z][A-Z]|[A-Z]{2}[a-z]))[!-~]+")
 _TO_PLAIN = str.maketrans(_PLAIN_FORMS)
+# Turns curly quotes and dashes into ASCII ones, and deletes the two joiners.
 _TO_PLAIN_MARKS = str.maketrans("‘’“”\u2010\u2011–—", "''\"\"----", "\u200c\u200d")
 
 

@@ -20,10 +20,13 @@ from extraction_pipeline.common.values.stock import read_stock
 from extraction_pipeline.common.values.text import clean_text, fold, to_ascii_forms
 from extraction_pipeline.common.values.urls import clean_url, resolve_url, unescape_url
 
+# A price with two decimals, such as "$24.90" or "24,90 €". It reads the same in any language.
 _SIMPLE_PRICE = re.compile(r"([$€£]?) ?(0|[1-9][0-9]{0,14})[.,]([0-9]{2})(?: ?(€))?")
+# A number as programs write it: "-12.5" or "1e-3".
 _MACHINE_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_TIMESTAMP = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")
-# What stands in for a missing address would otherwise resolve as a relative one.
+_TIMESTAMP = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")  # Unix time, in seconds or milliseconds
+# What stands in for a missing address, such as "n/a" or "coming soon", would otherwise resolve as a
+# relative one.
 _NOT_AN_ADDRESS = re.compile(r"n/?a|none|null|undefined|unknown|[-–—#]|[^/.?]* [^/.?]*", re.I)
 
 
@@ -132,6 +135,7 @@ class NumberType(FieldType):
                     continue
 
     def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
+        # Bare digits and forms such as "1.5e3" are read in this way whoever wrote them.
         if (machine or text.isdigit() or "e" in text.lower()) and _MACHINE_NUMBER.fullmatch(text):
             return self._canonical(Decimal(text), None, locale)
         return self._canonical(*parse_quantity(text, self.name, locale), locale)
@@ -269,6 +273,7 @@ class UrlType(FieldType):
     is_address = True
 
     def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
+        # A model copies a link out of Markdown, perhaps with its escapes and brackets.
         href = text if machine else unescape_url(text)
         if not href.startswith(("http://", "https://", "/")):
             if not href or _NOT_AN_ADDRESS.fullmatch(href):

@@ -26,10 +26,12 @@ _TRACKING_NAMES = """
 """
 _TRACKING = frozenset(_TRACKING_NAMES.split())
 _TRACKING_PREFIXES = ("utm_", "pd_rd_", "pf_rd_", "mtm_", "pk_c", "hsa_", "aspsessionid")
-# Beside a `/ref=` path segment, these describe the search that led to the item.
+# Beside a `/ref=` path segment, these describe the search that led to the item. They are dropped
+# only from Amazon's product addresses, which have "/dp/" in their path.
 _REFERRAL = frozenset("ref qid sr keywords crid sprefix dib dib_tag content-id _encoding".split())
 # "/ref=sr_1_3", perhaps followed by a session number.
 _REFERRAL_SEGMENT = re.compile(r"/ref=[^/]*(?:/[0-9]{3}-[0-9]{7}-[0-9]{7})?$")
+# A session inside the path: ";jsessionid=1A2B", or ASP.NET's "/(S(a1b2))".
 _PATH_SESSION = re.compile(
     r";(?:jsessionid|phpsessid|sid)=[^/;]*|/\(S\([a-z0-9]+\)\)", re.IGNORECASE
 )
@@ -48,8 +50,9 @@ _ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")
 _VARIANT = re.compile(
     r"sku|variant\w*|variation\w*|size|colou?r|option\w*|attribute_\w+", re.IGNORECASE
 )
+# "[text](address)", "![alt](address)" or "<address>".
 _MARKDOWN_LINK = re.compile(r"!?\[.*\]\(<?([^\s<>]*)>?(?: \"[^\"]*\")?\)|<([^\s<>]*)>")
-_MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+_MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")  # a backslash before ASCII punctuation
 
 
 def resolve_url(href: str, base: str) -> str | None:
@@ -67,10 +70,12 @@ def resolve_url(href: str, base: str) -> str | None:
 def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
     """Remove an address's tracking and session parts. All else keeps its order and spelling."""
     if "=" not in url and "(" not in url:
-        return url
+        return url  # it has neither a parameter nor a session in its path
     address, hash_sign, fragment = url.partition("#")
     path, _, query = address.partition("?")
     path, referred = _PATH_SESSION.sub("", path), 0
+    # Drop a last segment "/ref=...", unless it looks like the item's own reference, which on Amazon
+    # it never is. The source's own lists of parameters overrule this both ways.
     if "/ref=" in path and not _is_listed("ref", lexicon, KEPT):
         names_item = _ITEM_SEGMENT.search(path) and "/dp/" not in path
         if not names_item or _is_listed("ref", lexicon, DROPPED):
@@ -80,6 +85,7 @@ def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
     ]
     if referred and "/dp/" in path:
         kept = [pair for pair in kept if pair.partition("=")[0] not in _REFERRAL]
+    # ":~:" starts a browser's link to a highlighted text. The other two name campaigns.
     if fragment.startswith((":~:", "utm_", "xtor=")):
         hash_sign = fragment = ""
     return path + ("?" + "&".join(kept) if kept else "") + hash_sign + fragment

@@ -3,6 +3,10 @@
 Each card gives its title, prices, link and image. Its other texts are lined up by their markup,
 and named by their label, their values or their class. `<span class="company">Acme</span>` in
 each card gives the column "company".
+
+A group's `pieces` are the cells of each card. Cells with the same `column` line up across the
+cards, and a card's look-alike cells share a `path`. `is_named` tests an element's classes and id
+against a list of words in the lexicon.
 """
 
 from collections import Counter
@@ -39,6 +43,7 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
     is_job_list = _shows_pay(page, group)
     is_shop = len(prices[0].texts) >= MIN_SHARE * len(titles) and not is_job_list
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
+    # If the list has a row of column names (`head`), only a shop's gets a column for the title.
     is_titled = is_titled and (is_shop or group.head is None)
     if is_titled:
         texts = {number: title.text for number, title in titles.items()}
@@ -61,6 +66,7 @@ def _other_cells(
     page: Page, group: RepeatedGroup, is_titled: bool, is_shop: bool
 ) -> list[list[RowCell]]:
     """Return the values of each row besides its title and its prices."""
+    # `usual` has the texts that most rows show, and `varied` the columns whose texts differ.
     shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
     usual = {text for text, count in shown.items() if count > max(1, len(group.rows) / 2)}
     varied = {
@@ -73,10 +79,12 @@ def _other_cells(
         """Return True for fixed words beside a value, such as "Posted by" or "reviews"."""
         if cell.text not in usual or _is_value(page, cell):
             return False
+        # A lead-in's element holds the value after it. A unit's lies inside the value before it.
         is_lead_in = after is not None and cell.element.holds(after.element)
         is_unit = before and before.text not in usual and cell.element.parent is before.element
         if is_lead_in or is_unit or cell.element.is_named("label_markup"):
             return True
+        # Otherwise it is a caption if its column never varies and its markup gives it no name.
         return cell.column not in varied and not _name_in_markup(cell)
 
     def is_title(cell: RowCell, title: Title) -> bool:
@@ -132,6 +140,7 @@ def _name_in_markup(cell: RowCell) -> str:
         for name in _USUAL_NAMES:
             if element.is_named(f"{name}_column"):
                 return name
+    # An element's only class is a name if it has no digits: "card__size" gives "size".
     for element in around[:2]:
         classes = element.attribute("class").split()
         own = spell_out(classes[0].rpartition("__")[2]) if len(classes) == 1 else ""
@@ -203,6 +212,7 @@ def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
     is_pressed = repeats and any(
         each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
     )
+    # Text for screen readers is kept if it starts with a digit, as "4.5 out of 5" does.
     is_unseen = cell.element.is_named("unseen_markup") and not any(map(str.isdigit, cell.text[:1]))
     return is_pressed or is_unseen or bool(page.lexicon["row_action"].fullmatch(cell.text.lower()))
 

@@ -20,7 +20,7 @@ _REFERENCE = (
     r"(?:(?i:n[or]s?\.|n[°º]|№|#) ?)?(?!\d{1,4}[-./]\d\d?[-./]\d{2,4}\b|(?:19|20)\d\d(?![-/\w]))"
     r"(?P<number>(?=(?:[-/.:A-Z]*\d){3})[A-Z\d]+(?:[-/.:,][A-Za-z\d]+)*)"
 )
-_NAME = r"(?P<text>[^\W\d]\S* .+?)"
+_NAME = r"(?P<text>[^\W\d]\S* .+?)"  # two or more words, starting with a letter
 # Match "2024/117: Road works" and "Road works (2024/117)".
 _WITH_REFERENCE = (
     re.compile(rf"{_REFERENCE}(?:[,:]| [-–—|])? {_NAME}"),
@@ -50,11 +50,12 @@ def by_column(rows: list[list[RowCell]]) -> dict[str, dict[int, RowCell]]:
 
 
 def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColumn]:
-    """Return the columns of the price and the former price, from each row's amounts."""
+    """Return the columns of the price and the former price, from each row's sums of money."""
     columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
     for number, own in amounts.items():
         prices = card_prices(page, own, [])
         for column, found in zip(columns, (prices.price, prices.list_price), strict=True):
+            # Only a `Finding` has a value. `StoredNumber` marks its point as a decimal point.
             if isinstance(found, Finding):
                 text = f"{found.value} {found.currency or ''}"
                 column.texts[number] = StoredNumber(text.strip())
@@ -62,7 +63,12 @@ def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColu
 
 
 def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColumn]:
-    """Split texts that are a reference and a name, as those of notices and cases often are."""
+    """Split texts that are a reference and a name, as those of notices and cases often are.
+
+    The column "Case" gives "Case number" and "Case text". They become fields by default only if
+    `is_usual` allows it and the references mostly differ. Otherwise only a table's own column is
+    split, so that a source can still ask for its parts.
+    """
     first = list(islice(column.texts.values(), _SAMPLE_ROWS))
     if column.type == "url" or any(len(text) > 3 * SUMMARY_LENGTH for text in first):
         return

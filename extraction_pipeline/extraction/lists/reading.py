@@ -4,6 +4,10 @@
 cards, into named columns of texts. `read_list` infers fields from them, for `add`, `inspect_page`
 and `infer: true`. `TableReader` reads a source's declared fields from a table with headings, so
 that such a source needs no selectors.
+
+A *path* here is a column's heading, quoted for JMESPath by `joined_path`. A column `is_usual` if it
+becomes a field by default, and `is_headed` if it is one of a table's own columns. A group's `share`
+is its part of the main content's text.
 """
 
 import re
@@ -85,7 +89,8 @@ def list_rows(
 ) -> tuple[PageRows, dict[str, ListColumn]]:
     """Return a list's rows, and its columns by path.
 
-    `group` must be from the page as `shorten_long_tables` returns it.
+    `group` must be from the page as `shorten_long_tables` returns it. `notations` says, by path,
+    how each column wrote its numbers and dates before.
     """
     short, omitted = shorten_long_tables(page)
     listed = table_columns(short, group, omitted) if group.headers else card_columns(short, group)
@@ -97,6 +102,7 @@ def list_rows(
     numbers = sorted({number for column in columns for number in column.texts})
     cells = []
     for column in columns:
+        # A gap in a table's own column is an empty cell, as in a CSV file. Elsewhere it is no cell.
         missing = "" if column.is_headed else None
         cells.append([column.texts.get(number, missing) for number in numbers])
     headed = [own for own, column in zip(cells, columns, strict=True) if column.is_headed]
@@ -136,14 +142,19 @@ class TableReader(PathReader):
         usual = self._usual_table(short)
         if group := usual or short.groups.main:
             rows, _ = list_rows(page, group, self._store.notations())
+            # Once paths are learned, a list with other headings must have the known records.
             if usual or not self.has_learned or self._has_known_records(rows, known):
                 return rows
-        if short.health.is_empty:
+        if short.health.is_empty:  # the page itself says that its list has nothing
             return PageRows(page, [])
         raise PipelineError("has no table with the usual headings, and no list with their values")
 
     def _usual_table(self, page: Page) -> RepeatedGroup | None:
-        """Return the table whose headings are the known ones, though another may be longer."""
+        """Return the table whose headings are the known ones, though another may be longer.
+
+        Over half of its headings must be known, as a field's path or as a *landmark*, which is any
+        path that the first visit saw.
+        """
         known = set(self._store.template.landmarks)
         known.update(path for name in self._schema.fields for path in self._store.paths(name))
 
@@ -169,6 +180,7 @@ def page_kind(page: Page) -> PageKind:
     """Classify a page as a product, a job, an article, a listing or something else."""
     page = shorten_long_tables(page).page
     group = page.groups.main
+    # `subject_name` is set if the page's schema.org data describes exactly one product.
     if group and _is_price_list(page, group) and not page.schema_org.subject_name:
         return "listing"
     if _reads_as(page, "product"):
@@ -176,7 +188,8 @@ def page_kind(page: Page) -> PageKind:
     if _reads_as(page, "job"):
         return "job"
     is_article = _reads_as(page, "article")
-    if is_article and group and not (group.rows[0].grid or _links_within_site(page, group)):
+    is_table = group and group.rows[0].grid
+    if is_article and group and not (is_table or _links_within_site(page, group)):
         return "article"  # the list is only the article's sections, ranking or comments
     if group and group.share >= _least_share(page, group, is_article):
         return "listing"

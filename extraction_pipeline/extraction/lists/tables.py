@@ -3,6 +3,10 @@
 Each column of the table gives one column of texts, and may give more. A cell with a link adds
 "<heading> url", one with a struck-out price adds `list_price`, and one with several values, such
 as a name above a code, adds "<heading> 1" and "<heading> 2".
+
+A long table's middle rows were cut from the page, and come as `PlainRow`s of texts and links. A
+cell of the other rows covers the page's texts from position `start` up to `end`. A column
+`is_usual` if it becomes a field by default.
 """
 
 import re
@@ -43,6 +47,7 @@ def table_columns(
     """
     row_numbers, cut_rows = _numbered(page, group, omitted)
     total = len(row_numbers) + len(cut_rows)
+    # A cut row has lost the borders between a cell's texts, so if it had several, none is split.
     can_split = not any(row.is_joined for row in cut_rows.values())
     has_url = False
     for key, group_cells in by_column(group.cells).items():
@@ -73,6 +78,8 @@ def table_columns(
         links = {n: row.links[0].attribute("href") for n, row in contents.items() if row.links}
         links |= {n: row.links[place] for n, row in cut_rows.items() if place in row.links}
         if links:
+            # The first column of distinct links is the field `url`. Another is named after its
+            # heading, or is `link_url` if it has none.
             is_own = not has_url and len(set(links.values())) > _OWN_LINKS * total
             has_url |= is_own
             name = "url" if is_own else "" if label else "link_url"
@@ -91,6 +98,7 @@ def _numbered(
     for element in (each for part in sections if part for each in page.outline.children(part)):
         if element in own:
             row_numbers.append(len(row_numbers) + len(cut_rows))
+        # The attribute MARK names the run of rows that was cut after this one.
         following = omitted.get(element.attribute(MARK), []) if omitted else []
         records = [each for each in following if each.texts != group.headers]
         cut_rows.update(enumerate(records, len(row_numbers) + len(cut_rows)))
@@ -110,6 +118,8 @@ def _text(page: Page, cell: RowCell, heading: str) -> str:
     for is_raised, run in groupby(range(cell.start, cell.end), lambda at: _is_raised(page, at)):
         places = list(run)
         part = text_between(outline, places[0], places[-1] + 1)
+        # Two raised digits after a whole number stay raised, as in "12⁹⁹", so that the column's
+        # parser can decide if they are cents. A footnote's mark is dropped.
         if is_raised and may_be_cents(text, part):
             text += to_superscript(part)
         elif not (is_raised and _is_note(text, part)):
@@ -125,6 +135,7 @@ def _is_raised(page: Page, position: int) -> bool:
 
 
 def _is_note(before: str, raised: str) -> bool:
+    # When the page was parsed, the marks after numbers were respelt in raised digits, as "120¹".
     is_converted = raised[0] in RAISED_DIGITS and before[-1:].isdigit()
     return is_converted or is_note_mark(before, raised) or bool(_WORDED_NOTE.fullmatch(raised))
 
@@ -138,6 +149,7 @@ def _has_values(page: Page, cells: dict[int, RowCell], texts: dict[int, str]) ->
 
 
 def _has_only_actions(page: Page, cell: RowCell, text: str) -> bool:
+    """Return True if a cell is empty, or has only links and buttons such as "Edit" or an icon."""
     if not cell.text:
         return not text or bool(cell.element.node.css_first("a, button"))
     return all(
@@ -163,6 +175,7 @@ def _parts(
         if cells := {number: own[place] for number, own in parts.items() if len(own) > place}:
             label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
             texts = {number: cell.text for number, cell in cells.items()}
+            # An omitted row's one value is its first part.
             texts |= {} if place else unsplit
             is_usual = min(split, len(cells)) >= MIN_SHARE * (len(rows) + len(unsplit))
             yield ListColumn(label or f"{heading} {place + 1}", texts, is_usual=is_usual)

@@ -50,6 +50,7 @@ class CellReader(Cleaner):
         self._field = field.model_copy(update={"required": False})
         self._parser = parser
         self._reads_dash_as_null = not (field.datatype.is_text or field.choices)
+        # A plain field is one value with no constraints, so parsing is all that it needs.
         self._is_plain = not (field.many or field.fields or has_constraints(field))
         self._datatype = field.datatype
 
@@ -96,6 +97,7 @@ class CellReader(Cleaner):
             cell == {} and not self._field.fields
         ):
             return None, None
+        # A cell that is empty or starts with a space or "#", as "#N/A" does, needs the full checks.
         if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
             with suppress(InvalidValue):  # the usual case, at a third of the cost
                 return self._parser.parse(self._datatype, cell)
@@ -137,7 +139,11 @@ def common_value(values: Any) -> Any:
 
 
 def _shaped(field: Field, value: Any) -> Any:
-    """Shape a value as the cleaner takes it, so that an object has only its declared parts."""
+    """Shape a value as the cleaner takes it, so that an object has only its declared parts.
+
+    For a field of one value, a list whose items are all equal gives that item. Each part of an
+    object is read by its `path`, or else by its exact name, or else by a similar name.
+    """
     if isinstance(value, list):
         items = [_shaped(field, item) for item in value if item is not None]
         if field.many:
@@ -178,11 +184,14 @@ def table_notation(columns: Sequence[Sequence[object]]) -> Notation:
     """Return what all of a table's columns of amounts and dates agree on."""
     found = []
     for cells in columns:
+        # Use a column only if each of its cells that has digits is an amount or a date. In a digit
+        # pattern, every digit but a leading zero is 1.
         with_digits = (shape for shape in digit_patterns(short_texts(cells)) if "1" in shape)
         if all(map(_FIGURE.fullmatch, with_digits)):
             found.append(notation_of(cells))
     mark = unanimous_finding(each.decimal_mark for each in found)
     order = unanimous_finding(each.date_order for each in found)
+    # DISPUTED means that the columns disagree, and then the table settles nothing.
     return Notation(mark.strip(DISPUTED), order.strip(DISPUTED))
 
 
@@ -212,7 +221,11 @@ def column_parser(
 
 
 def _usual_mark(page: Page, cells: Sequence[object], machine: bool) -> str:
-    """Return the decimal mark to assume for 1,200 and 1.200 when the language is unknown."""
+    """Return the decimal mark to assume for 1,200 and 1.200 when the language is unknown.
+
+    It is "" if there is none to assume, and DISPUTED if such numbers must be refused as ambiguous.
+    """
+    # Each mark of such numbers maps to True if they all stand alone, with no currency or unit.
     marks = ambiguous_marks(cells)
     if page.format == "feed":
         return "."
@@ -220,4 +233,5 @@ def _usual_mark(page: Page, cells: Sequence[object], machine: bool) -> str:
         return DISPUTED  # "1.799 EUR" may be a program's number or a person's
     if "," in marks and page.format == "csv" and page.part(csv_delimiter) == ";":
         return DISPUTED  # spreadsheets write semicolons where the comma is the decimal mark
+    # Bare numbers such as 1,200 are thousands, unless the page's country may say otherwise.
     return "." if marks == {",": True} and not page.locale.region else ""

@@ -36,7 +36,7 @@ class InferredTable:
     """Describe the table that was inferred from a page."""
 
     path: str  # to the records
-    many: bool
+    many: bool  # the page has a list of records, and not just one
     fields: dict[str, Field]  # with a `path` only where the name would not find it
     key: list[str]
     filled: list[str]  # the fields that every row has one value for
@@ -53,6 +53,7 @@ def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
     if isinstance(found, ColumnTable):
         many = True
     else:
+        # It is one record if it is the whole document, or a single row that no path led to.
         many = found != [page.document] and (len(found) > 1 or bool(path))
     table = infer_columns(rows, names.field_names(_column_paths(rows, many)), path or WHOLE, many)
     if table and isinstance(found, ColumnTable):
@@ -81,6 +82,7 @@ def infer_columns(
         if field.datatype.is_numeric and (unit := rows.parser(field, path).unit):
             field = field.model_copy(update={"description": f"in {unit}"})
         path = rows.as_text(path) if field.datatype.is_text else path
+        # The source needs no `path` for a field whose name alone would find the same one.
         is_implied = path_by_name(rows.sample, name, field, nested=True) == path
         fields[name] = field if is_implied else field.model_copy(update={"path": path})
         columns[name] = rows.values(field, path)
@@ -118,6 +120,7 @@ def _main_records(page: Page) -> str | None:
     document = page.document
     if not isinstance(document, dict):
         return _ungrouped(document, path)
+    # An object with a name and an id, SKU or price is one item, whatever lists it has.
     is_named = any(names.is_called("name", key) for key in document)
     has_code = any(key_words(key) in ("id", "sku", "price") for key in document)
     return None if is_named and has_code else _ungrouped(document, path)
@@ -127,6 +130,10 @@ def _ungrouped(document: Any, path: str) -> str:
     """Return the path to the groups' items if each row is only a group, such as a category.
 
     For `[{"name": "Tea", "items": [...]}, ...]`, the records are the items and not the categories.
+
+    A group has one list and at most MAX_GROUP_KEYS other keys. The list's key must need no quotes
+    in a path. Its first item must have a name, and at least as many keys as the groups. A list such
+    as `variants` or `images` describes its record, and so never counts.
     """
     groups = [row for row in search(path, document) or () if isinstance(row, dict)]
     keys = {key: None for group in groups for key in group}
@@ -141,9 +148,14 @@ def _ungrouped(document: Any, path: str) -> str:
 
 
 def _column_paths(rows: PageRows, many: bool) -> list[str]:
-    """Return the paths to make columns of: the plain keys, and nested ones with values."""
+    """Return the paths to make columns of: the plain keys, and nested ones with values.
+
+    `rows.shows(path)` says that some row has a value there.
+    """
     plain = [path for path in rows.paths if len(names.steps_of(path)) < 2 and "[]" not in path]
     nested = [path for path in rows.paths if path not in plain and rows.sample.shows(path)]
+    # Leave out an API's own keys, such as `_links`, and the tables of a PDF. Prefer the paths that
+    # are in no list, and then the shortest.
     nested = [path for path in nested if not path.startswith(("_", "tables"))]
     nested.sort(key=lambda path: ("[]" in path, len(names.steps_of(path))))
     parents = {path.partition(".")[0].removesuffix("[]") for path in rows.paths if "." in path}

@@ -71,6 +71,8 @@ def more_stable_key(
     """Return another key if a second fetch shows most rows under new ids, or else this one.
 
     `first` has the columns of the first fetch, and `again` the records of the second.
+
+    The rows of the two fetches are matched by the best key among the other columns.
     """
     others = {name: first[name] for name in fields if name in first and name not in key}
     if not (set(key) <= first.keys() and (other := choose_key(others, fields))):
@@ -92,7 +94,10 @@ def more_stable_key(
 def _candidates(
     columns: Mapping[str, list[Any]], fields: Mapping[str, Field]
 ) -> Iterator[tuple[str, ...]]:
-    """Yield the possible keys, the best first."""
+    """Yield the possible keys, the best first.
+
+    A *label* is a column that says which row this is, such as a town, and does not measure it.
+    """
     usable = [name for name, values in columns.items() if not _is_position(name, values)]
 
     def called(concepts: tuple[str, ...]) -> list[str]:
@@ -105,17 +110,19 @@ def _candidates(
         (name,) for name in ids if any(_links_end_with_ids(columns[name], each) for each in links)
     )
     labels = [name for name in usable if _is_label(name, fields[name], columns[name])]
-    own_code = [name for name in labels[:1] if _is_code(name)]
+    own_code = [name for name in labels[:1] if _is_code(name)]  # the first label, if it is a code
     # Try consecutive numbers last, since they may have been assigned for this export alone.
     codes = [*called(CODES), *own_code, *called(ADDRESSES)]
     codes.sort(key=lambda name: _has_no_gaps(columns[name]))
     yield from ((name,) for name in (*codes, *called(LABELS)))
     # A date may differ in every row by chance, and say when the row was last changed.
+    # So dates come late, except one in the first usable column.
     is_dated = {name: fields[name].datatype.is_temporal and name != usable[0] for name in labels}
     yield from _combinations([name for name in labels if not is_dated[name]])
     # An id that counts the rows may be renumbered, but it is still a better key than a date.
     yield from ((name,) for name in ids)
     yield from _combinations(labels)
+    # Last come the keys of more than MAX_KEY_PARTS parts, made of the first labels.
     yield from (tuple(labels[:size]) for size in range(MAX_KEY_PARTS + 1, len(labels) + 1))
 
 

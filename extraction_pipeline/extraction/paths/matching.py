@@ -3,6 +3,9 @@
 `PathReader` calls this for a field that has no path yet, or whose path has stopped working. For
 the field `price`, `path_by_name` accepts "price", "unitPrice" or "Preis (EUR)". `path_by_values`
 accepts any path that gives the prices that are known. Both return None rather than guess.
+
+A path *fits* a field if most of its values are of the field's type. `mostly_fits` tries the first
+rows before all of them, and `shows` says that some row has a value at the path.
 """
 
 from collections.abc import Iterable, Sequence
@@ -31,10 +34,12 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
     `nested` also accepts a key of that name inside another key, which may belong to another thing.
     """
     if field.fields:
+        # A field with parts of its own reads an object, so it is matched among the outermost keys.
         tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
         return next((path for group in paths_named(name, list(tops)) for path in group), None)
     # Try the paths from the surest name to the loosest, and among equals the least nested.
     exact, *looser = paths_named(name, rows.paths)
+    # In a table, the column that `add` would give this name is the exact match.
     if heading := rows.field_paths.get(name):
         exact = [heading]
     if len(exact) == 1 and (rows.mostly_fits(field, exact[0]) or not rows.shows(exact[0])):
@@ -45,7 +50,7 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
         if path := _undisputed(rows, field, [p for p in fitting if len(steps_of(p)) == depth]):
             return _readable(rows, field, path)
         if fitting:
-            return None
+            return None  # equally good paths give different values
     # Return a key with the field's name even if its values don't fit, so the user sees why.
     return next(iter(exact or (looser[0] if len(looser[0]) == 1 else ())), None)
 
@@ -81,7 +86,11 @@ def path_by_values(
 
 
 def moved_path(rows: PageRows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
-    """Return the new path of a key that is now nested or spelt another way."""
+    """Return the new path of a key that is now nested or spelt another way.
+
+    It must end in the same key as the old path. One with a function, such as `text(title)`, is not
+    followed.
+    """
     same = paths_ending_in(last_step(old), candidates) if "(" not in old else []
     path = _undisputed(rows, field, [path for path in same if rows.fits(field, path)])
     return path and _readable(rows, field, path)
@@ -116,11 +125,16 @@ def _forms(rows: PageRows, field: Field, path: str) -> list[str]:
 
 
 def _readable(rows: PageRows, field: Field, path: str) -> str:
+    """Return the path, wrapped as `text(path)` if a text field would otherwise get HTML."""
     return rows.as_text(path) if field.datatype.is_text else path
 
 
 def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligned: bool) -> float:
-    """Return the share of the known values that the new values match."""
+    """Return the share of the known values that the new values match.
+
+    If `aligned`, they are compared row by row. Otherwise they are compared as sets, and the share
+    is of the distinct known values or of the filled rows, whichever are fewer.
+    """
 
     def identity(value: Any) -> str:
         return str(field.datatype.identity(value))

@@ -31,7 +31,10 @@ _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 
 @lru_cache(maxsize=8192)
 def steps_of(path: str) -> tuple[str, ...]:
-    """Return the keys that lead to a value. For a function, return its first argument's."""
+    """Return the keys that lead to a value. For a function, return its first argument's.
+
+    WRAPPERS are left out, unless the path has no other key.
+    """
     # Cut at the first comma that is outside quotes.
     argument = re.sub(r'^((?:"(?:[^"\\]|\\.)*"|[^",])*),.*', r"\1", path)
     steps = [step.strip('"') for step in _STEP.findall(argument)]
@@ -65,7 +68,10 @@ def field_name(path: str) -> str:
 
 
 def field_names(paths: Sequence[str]) -> dict[str, str]:
-    """Return each path by the name of its field."""
+    """Return each path by the name of its field.
+
+    A path with no words, such as "[2]", gives a name such as `value2`.
+    """
     names = (field_name(path) or "value" + "".join(re.findall(r"\d+", path)) for path in paths)
     return dict(zip(number_repeats(names), paths, strict=True))
 
@@ -83,6 +89,7 @@ def currency_of(path: str, locale: Locale) -> str | None:
     """Return the sign in a heading such as `Price (EUR)` or `Price in €`."""
     signs = [unit_of(path)]
     words = last_step(path).split()
+    # The last word counts only in capitals or as a symbol, since the word "try" is no currency.
     if len(words) > 1 and (words[-1].isupper() or not words[-1].isalpha()):
         signs.append(words[-1])
     return next((sign for sign in signs if sign and read_currency(sign, locale)), None)
@@ -125,7 +132,11 @@ def is_former_price(path: str) -> bool:
 
 
 def paths_named(name: str, paths: Sequence[str]) -> list[list[str]]:
-    """Return the paths that a field could mean, in groups from the surest to the loosest."""
+    """Return the paths that a field could mean, in groups from the surest to the loosest.
+
+    The three groups are: the very same key, the same words in any spelling (`unitPrice` for
+    `unit_price`), and the lexicon's other names for the field ("Preis" for `price`).
+    """
     words = key_words(name)
     return [
         [path for path in paths if steps_of(path) == (name,)],

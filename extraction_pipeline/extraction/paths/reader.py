@@ -6,6 +6,10 @@ last visit stored. The paths are kept in a `PathStore`.
 
 "Key" has two meanings here: a JSON key or column heading within a path, and `schema.key`, the
 fields that identify a record.
+
+`PageRows` holds one page's rows. It `shows` a path if some row has a value there, and the path
+`fits` a field if most of those values are of the field's type. A column's *notation* is how it
+writes its values, such as its decimal mark and the order of day and month.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -66,7 +70,7 @@ class PathReader:
         self._store = PathStore(schema, stored)
         # For each field whose JSON key or column has vanished, when a page last lacked it.
         self._vanished_before: dict[str, str] = dict(statistics or {})
-        self._vanished = dict(self._vanished_before)
+        self._vanished = dict(self._vanished_before)  # the same, as updated by this visit
 
     @property
     def repairs(self) -> list[Repair]:
@@ -109,6 +113,7 @@ class PathReader:
             if self._store.notation_edits != notation_edits:
                 before_notation = number
         # A later page may settle a path, or an order of dates, that an earlier one left in doubt.
+        # So read again all pages before a new notation, and those before a new path that had a gap.
         for number, url in enumerate(pages.urls[: max(before_path, before_notation)]):
             if number < before_notation or readings[url].unread or not readings[url].whole:
                 readings[url] = self._read_page(pages, url, known)
@@ -126,7 +131,12 @@ class PathReader:
         return self._store.edits != edits
 
     def correct(self, page: Page, record: Record, names: list[str]) -> dict[str, str]:
-        """Read fields from the columns that have the corrected values. Return the failures."""
+        """Read fields from the columns that have the corrected values. Return the failures.
+
+        `record` has the right values, and `names` lists the fields that were corrected. A field is
+        changed only if it has a learned path and none is declared, and exactly one column has its
+        value in the record's row.
+        """
         rows, problems = self._rows(page, []), {}
         number = self._row_of(rows, record, names)
         for name in names:
@@ -144,6 +154,7 @@ class PathReader:
         """Return the number of the one row that has a record's other values."""
         numbers = set(range(len(rows)))
         key = self._schema.key
+        # Match by the identifying fields, or by all other fields if one of those was corrected.
         for name in key if set(corrected).isdisjoint(key) else record.values:
             if name in self._schema.fields and name not in corrected and self._store.paths(name):
                 values = rows.values(self._schema.fields[name], self._store.paths(name)[0])
@@ -296,8 +307,10 @@ class PathReader:
     def _first_path(self, rows: PageRows, name: str) -> str | None:
         """Find a field's path for the first time, by the examples' values or by its name."""
         schema, field = self._schema, self._schema.fields[name]
-        if field.judgement:
+        if field.judgement:  # it is derived, as a summary is, and stands under no key
             raise InvalidValue("only a model can read this; set EXTRACTION_MODEL")
+        # The user did not name a preset's fields, so they may be absent unless they are required,
+        # and a key nested in another is not taken for them.
         is_ready_made = name in PRESET_FIELDS.get(schema.preset or "", ()) or name == "variant"
         path = self._by_values(rows, name, self._example_values(rows, name))
         path = path or matching.path_by_name(rows, name, field, nested=not is_ready_made)
@@ -333,14 +346,19 @@ class PathReader:
         return [by_key.get(str(list(values))) for values in zip(*parts, strict=True)]
 
     def _check_absence(self, rows: PageRows, name: str, suspects: list[str]) -> None:
-        """Raise InvalidValue unless a missing key can be trusted to mean null."""
+        """Raise InvalidValue unless a missing key can be trusted to mean null.
+
+        `suspects` are new paths whose values fit the field, so the key may have been renamed to
+        one.
+        """
         old = self._store.paths(name)[0]
         if suspects or self._schema.fields[name].required:
             keys = _listed(suspects or rows.paths)
             pinned = ", and it is pinned" if self._store.is_pinned(name) else ""
             raise InvalidValue(f"`{old}` is gone{pinned}; set its `path`, perhaps to: {keys}")
         now = rows.page.fetched_at.isoformat() if rows.page.fetched_at else ""
-        # A key that every record used to have must also be missing from a later fetch.
+        # A key that every record used to have must also be missing from a later fetch. So raise
+        # unless an earlier visit missed it too, on a page that was fetched before this one.
         if not self._store.is_sparse(name) and now <= self._vanished_before.get(name, now):
             self._vanished[name] = max(now, self._vanished.get(name, now))
             raise InvalidValue(VANISHED.format(old))
@@ -349,6 +367,7 @@ class PathReader:
         """Store a path that works, so that its field no longer counts as vanished."""
         if path:
             self._store.learn(rows, name, path)
+            # If it first vanished in this visit, on another page, then that note must stay.
             if name in self._vanished_before:
                 self._vanished.pop(name, None)
 

@@ -3,6 +3,9 @@
 `PageRows` wraps the rows, which are JSON objects or a table's columns. Its `column` method reads
 one field in all of them, and `records_of` joins such columns into records. The work goes by column
 so that a million rows stay cheap, and so that one clear value can settle a whole column's notation.
+
+A column's *notation* is how it writes its values: its decimal mark, the order of day and month, and
+its unit. A value that cannot be read is UNREAD in a column, and is left out of its record.
 """
 
 import re
@@ -96,6 +99,7 @@ class PageRows:
         self._known = notations or {}
         self._field_paths = field_paths
         self._whole = self  # the full table, if this is a sample of it
+        # These two are cached by the path, and by whether the field is an integer.
         self._parsers: dict[tuple[str, bool], ColumnParser] = {}
         self._notations: dict[tuple[str, bool], Notation] = {}
         self._raw: dict[str, list[Any]] = {}
@@ -159,13 +163,16 @@ class PageRows:
                 return True
         # The path has a function, pipe, filter or index outside quotes.
         is_computed = bool(re.search(r"[(|?]|\[\d", re.sub(r'"[^"]*"', "", path)))
+        # Such a path is never in `paths`, so it is enough that each of its keys occurs somewhere.
         return is_computed and set(wanted) <= {key for ours in keys for key in ours}
 
     def as_text(self, path: str) -> str:
         """Return the path that gives the text of a value, if that is HTML."""
         values = [value for value in self.sample.raw(path) if value is not None]
+        # The cells of an HTML list are plain text already.
         if self._is_html_list or not all(isinstance(value, str) for value in values):
             return path
+        # WordPress's API puts HTML under the key `rendered`.
         is_html = path.endswith(".rendered") or any(map(_MARKUP.search, values))
         return f"text({path})" if is_html else path
 
@@ -255,6 +262,8 @@ class PageRows:
         parent = path.rpartition(".")[0]
         siblings = (each for each in self.paths if each.rpartition(".")[0] == parent)
         unit = next((each for each in siblings if is_called("minor_unit", each)), None)
+        # A path with a function or an index is left as it is, and so is a cell with a decimal
+        # point.
         if not unit or "(" in path or "[" in path:
             return self.raw(path)
         scaled = self.raw(f"minor_units({path}, {unit})")
@@ -275,6 +284,7 @@ class PageRows:
         nearness = {each: _nearness(each, path) for each in named}
         nearest = [each for each in named if nearness[each] == max(nearness.values())]
         if nearest:
+            # A row has a currency only if all the equally near keys, and all their items, agree.
             columns = zip(*map(self.raw, nearest), strict=True)
             return [common_value([common_value(sign) for sign in signs]) for signs in columns]
         document = None if self.is_table else self.page.document
@@ -292,6 +302,7 @@ def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schem
     """Make a record of each row. A long table's records are packed to save memory."""
     if len(rows) <= batch_size(len(columns)):
         return records_in(rows, columns)
+    # Paths are stored and shown as a kind of selector, so their evidence names that method.
     evidence = _evidence(rows, columns, "selectors")
     return pack_finished(schema, rows.page.url, _cells(columns), evidence).as_list()
 
@@ -336,6 +347,7 @@ def _evidence(
         for name, values, texts, note in read:
             value, raw = values[number], texts[number]
             if is_filled(value):
+                # A text that equals its value is clean already, so it only needs to be cut short.
                 snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
                 evidence[name] = Evidence(method, snippet, note)
         yield evidence

@@ -3,6 +3,10 @@
 They are stored in the same form as learned CSS selectors, as one template whose locators are
 paths. So the `selectors` commands show, pin and roll back both alike. The template's `landmarks`
 hold all the paths that the data had on the first visit.
+
+Each field has a *rule*, whose `locators` are its paths. The rule's `profile` has sample values and
+flags, and is None until the path has had a value. A `Notation` is how a column writes its values:
+its decimal mark, the order of day and month, and its unit.
 """
 
 from typing import Any
@@ -95,6 +99,7 @@ class PathStore:
         """Return the paths that may be renamed keys: not there at first, and read by no field."""
         taken = {path for name in self._schema.fields for path in self.paths(name)}
         taken.update(self.template.landmarks)
+        # A field may read a path as `text(path)`, which strips its HTML.
         return [path for path in rows.paths if taken.isdisjoint((path, f"text({path})"))]
 
     def note_records(self, path: str) -> None:
@@ -135,7 +140,7 @@ class PathStore:
     def _note_notation(self, profile: FieldProfile, notation: Notation) -> None:
         if (flag := NOTATION + "|".join(notation)) not in profile.flags:
             profile.flags = [*(each for each in profile.flags if NOTATION not in each), flag]
-            self.notation_edits += any(notation)
+            self.notation_edits += any(notation)  # an empty notation settles nothing
 
     def repair(self, rows: PageRows, name: str, path: str, known: list[Any]) -> None:
         """Give a field a new path, and log the repair.

@@ -34,7 +34,9 @@ UNUSUAL_DELIMITERS = " :^~¦"  # these are asked about, and never guessed
 SAMPLE_CHARACTERS = 64_000
 MAX_HEADING_LENGTH = 60
 
-_ANY_BYTES = "l1"  # Latin-1, under a name that no stated encoding resolves to
+# Latin-1 decodes any bytes, so it is the last resort. No stated encoding resolves to this name for
+# it, so `decode_text` can tell the last resort from a file that is stated to be Latin-1.
+_ANY_BYTES = "l1"
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 _EMPTY_LINE = re.compile(r"\n\r?\n")
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's first line "sep=;"
@@ -92,6 +94,7 @@ def decode_text(content: bytes, encoding: str | None = None) -> DecodedText:
     from bs4.dammit import UnicodeDammit  # slow to import, and most sources have no such file
 
     stated = [resolve_encoding(encoding) or encoding] if encoding else []
+    # `json.detect_encoding` tells UTF-8, UTF-16 and UTF-32 apart by the first bytes of any text.
     tried = [json.detect_encoding(content), *stated, _ANY_BYTES]
     decoded = UnicodeDammit(content or b"\n", user_encodings=tried)
     return DecodedText(decoded.unicode_markup or "", decoded.original_encoding == _ANY_BYTES)
@@ -102,6 +105,7 @@ def delimited_rows(text: str, delimiter: str) -> Iterator[tuple[int, tuple[str, 
 
     Raises PipelineError at a quote that is never closed.
     """
+    # "\x1a" is the end-of-file mark of DOS programs, and "\ufeff" is a byte order mark.
     text = _without_preamble(text, delimiter).rstrip("\x1a").replace("\ufeff", "")
     has_single_quotes = re.match(rf"\s*'[^'\r\n]*'{re.escape(delimiter)}'", text)
     # Programs that write tabs seldom quote, so a cell may then start with a quotation mark.
@@ -139,9 +143,12 @@ def _is_table(sample: list[tuple[str, ...]]) -> bool:
     width = len(sample[-1]) if sample else 0
     rows = [cells for cells in sample if len(cells) == width]
     titles = len(sample) - len(rows)
-    # A table has two or more columns, and rows of another width only as titles at the top.
+    # A table has two or more columns, and rows of another width only as titles at the top. It needs
+    # two rows, and two more for each title.
     if width < 2 or len(rows) < 2 + 2 * titles or sample[titles:] != rows:
         return False
+    # Its first row must look like a heading: the first two cells are no sentence and no "Label:
+    # value", and the first does not start with a digit.
     is_prose = any(len(name) > MAX_HEADING_LENGTH or ": " in name for name in rows[0][:2])
     return not (is_prose or rows[0][0][:1].isdigit())
 
@@ -155,7 +162,7 @@ def delimiter_of(text: str) -> str:
     if stated := _STATED_DELIMITER.match(text):
         return stated[1]
     if _DECIMAL_COMMAS.fullmatch(text[:SAMPLE_CHARACTERS]):
-        return "\t"
+        return "\t"  # the file has no tab, so each line stays one cell
 
     def regularity(delimiter: str) -> tuple[int, int]:
         widths = Counter(len(cells) for cells in _sample(text, delimiter) if len(cells) > 1)
@@ -182,6 +189,7 @@ def _without_preamble(text: str, delimiter: str) -> str:
     # "# Exported by Kim, March" is a sentence, unless the row below it is plainly a record.
     is_prose = f"{delimiter} " in comment and not any(is_figure(cell.strip()) for cell in first_row)
     heading = comment if is_as_wide and not is_prose else ""
+    # Empty lines replace the comments, so that each row keeps the number of its line.
     return "\n" * len(earlier) + heading + text[len(preamble) :]
 
 
@@ -203,6 +211,7 @@ def _check_is_split(sample: Sequence[GridRow]) -> None:
         return
     for mark in sorted(set(texts[0]) & set(DELIMITERS + UNUSUAL_DELIMITERS)):
         counts = {text.count(mark) for text in texts}
+        # Each row has the mark equally often. One space is allowed, as in a column of full names.
         if len(counts) == 1 and (mark != " " or counts != {1}):
             raise PipelineError(
                 f"is one column, though each row has {mark!r} in it; set `csv.delimiter` to the "

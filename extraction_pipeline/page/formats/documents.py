@@ -41,6 +41,7 @@ _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))'
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(
     strict=False,
+    # Keep a number exact if a float would lose digits. One of up to 16 characters never does.
     parse_float=lambda text: (
         Decimal(text) if text[16:] and exceeds_float_precision(text) else float(text)
     ),
@@ -55,6 +56,7 @@ def detect_format(page: ParsedPage) -> Format:
         return "excel"
     if page.kind == "markdown":
         return "text"
+    # Dropping the null bytes lets these ASCII patterns match UTF-16 too.
     head = _PREAMBLE.sub(b"", page.body[:_HEAD_BYTES].replace(b"\0", b""), count=1)
     if FEED_START.match(head):
         return "feed"
@@ -83,7 +85,7 @@ def read_document(page: ParsedPage) -> Any:
             return read_workbook(page)
         case "html":
             return _embedded_data(page)
-    return list(page.part(csv_table))
+    return list(page.part(csv_table))  # `part` calls a function on the page once, and caches it
 
 
 def default_records_path(page: ParsedPage) -> str | None:
@@ -105,6 +107,7 @@ def records_at(page: ParsedPage, path: str) -> list[Any] | ColumnTable | None:
     if page.format in ("csv", "text") and path == WHOLE:
         return page.part(csv_table)
     if page.format == "excel":
+        # This runs once if the path's first key is a sheet's name, and otherwise not at all.
         for name in read_sheets(page.body).keys() & keys_of(path)[:1]:
             table = sheet_table(page, name)  # raises if the sheet can be read in two ways
             if path in (joined_path("", name), f'"{name}"'):
@@ -119,7 +122,10 @@ def csv_delimiter(page: ParsedPage) -> str:
 
 
 def is_machine_written(page: ParsedPage) -> bool:
-    """Return True if a program wrote the numbers, so that the point in "1.015" is decimal."""
+    """Return True if a program wrote the numbers, so that the point in "1.015" is decimal.
+
+    A CSV file counts only if commas separate its cells and no language is known for it.
+    """
     if page.format in ("csv", "text"):
         return not page.locale.language and page.part(csv_delimiter) == ","
     return page.format not in ("pdf", "excel")
@@ -142,6 +148,7 @@ def stated_error(page: ParsedPage) -> Any:
 def _read_json(text: str) -> Any:
     """Parse one JSON value or, for JSON Lines, the list of them."""
     values = []
+    # Start at the first bracket, which skips a prefix such as `)]}'`.
     position = min(at for at in (text.find("{"), text.find("["), len(text)) if at >= 0)
     try:
         while position < len(text):
@@ -159,7 +166,8 @@ def _read_json(text: str) -> Any:
 def _embedded_data(page: ParsedPage) -> dict[str, Any]:
     """Collect an HTML page's embedded JSON, microdata and meta tags as one document."""
     data = page.data
-    # Merge the objects by key, because the order of scripts changes more often than keys do.
+    # `app_state` has the JSON values of the page's scripts. Merge the objects by key, because the
+    # order of scripts changes more often than keys do. If two have a key, the first one wins.
     objects = [value for value in reversed(data.app_state) if isinstance(value, dict)]
     return {
         "state": {key: value for each in objects for key, value in each.items()},

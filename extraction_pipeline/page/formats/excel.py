@@ -54,8 +54,12 @@ def is_workbook(body: bytes) -> bool:
 
 
 def sheet_table(page: ParsedPage, name: str) -> ColumnTable:
-    """Return the table of one sheet. Raises PipelineError."""
+    """Return the table of one sheet. Raises PipelineError.
+
+    A column whose cells link to addresses that they do not show adds a column "<heading> url".
+    """
     sheet = read_sheets(page.body)[name]
+    # The source's `csv` block applies to sheets too.
     options = page.csv
     if sheet.has_bold_heading and options.heading is None:
         options = options.model_copy(update={"heading": True})
@@ -132,6 +136,7 @@ def _rows(sheet: Any) -> list[GridRow]:
             texts[row][column] = text
     columns = sorted({column for cells in texts.values() for column in cells})
     check_size(len(texts), len(columns))
+    # Repeat a merged cell's text in each of its rows, and put None in its further columns.
     for merged in sheet.merged_cells.ranges:
         shown = texts.get(merged.min_row, {}).get(merged.min_col)
         for row, column in merged.cells if shown else ():
@@ -159,8 +164,13 @@ def _cell_text(cell: Any) -> str:
 
 
 def _number_text(value: float, number_format: str) -> str:
+    """Write a number with the leading zeros, percent sign or currency that its format shows.
+
+    A `StoredNumber` is a text whose point is read as a decimal point in any language.
+    """
     if re.fullmatch("00+", number_format) and value == int(value):  # a code with leading zeros
         return f"{int(value):0{len(number_format)}}"
+    # A "%" in a format multiplies the number by 100, unless it is quoted or escaped.
     is_share = "%" in number_format and '"%"' not in number_format and "\\%" not in number_format
     exact = Decimal(value if isinstance(value, int) else f"{value:.{EXCEL_DIGITS}g}")
     digits = f"{exact.scaleb(2) if is_share else exact:f}"

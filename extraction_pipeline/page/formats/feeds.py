@@ -73,7 +73,7 @@ def without_cdata(xml: str) -> str:
 
 
 def _check_size(page: ParsedPage) -> None:
-    if len(_ENTRY.findall(page.body.replace(b"\0", b""))) > MAX_ENTRIES:
+    if len(_ENTRY.findall(page.body.replace(b"\0", b""))) > MAX_ENTRIES:  # nulls are UTF-16's
         raise PipelineError(f"is a feed of over {MAX_ENTRIES:,} entries; split it")
 
 
@@ -123,12 +123,14 @@ def _entry(parsed: Any, locale: Locale) -> dict[str, Any]:
 
 
 def _text(detail: Any) -> str | None:
+    """Return the plain text of one of feedparser's `*_detail` values, which may be HTML."""
     if not detail:
         return None
     return markup_text(detail["value"]) if "html" in detail["type"] else str(detail["value"])
 
 
 def _moment(entry: dict[str, Any], name: str, locale: Locale) -> str | None:
+    """Return an entry's `published` or `updated` time in ISO form, or None if it is unreadable."""
     if _OTHER_ZONE.search(text := str(entry.get(name) or "")):
         try:
             return str(FIELD_TYPES["datetime"].parse(text, locale).value)
@@ -136,5 +138,6 @@ def _moment(entry: dict[str, Any], name: str, locale: Locale) -> str | None:
             return None
     if not (parts := entry.get(f"{name}_parsed")):
         return None
+    # feedparser gives the time in UTC. It allows a leap second, which `datetime` does not.
     year, month, day, hour, minute, second = parts[:6]
     return datetime(year, month, day, hour, minute, min(second, 59), tzinfo=UTC).isoformat()

@@ -83,6 +83,7 @@ def read_table(grid: Sequence[GridRow], is_record: RecordTest) -> ColumnTable:
     head = sample[start:end]
     names = column_names(joined_headings(head) if head else [""] * len(sample[start]))
     check_size(len(grid) - end, len(names))
+    # A legend, such as "-----" or "1 | 2 | 3" under the heading, is skipped like the heading.
     records = _records(grid[end:], head + legend_rows(sample[end:]), len(names), line_spacing(grid))
     columns = [list(map(itemgetter(number), records)) for number in range(len(names))]
     drop_rows(columns, total_rows(columns))
@@ -107,10 +108,13 @@ def place_cells(rows: Iterable[Iterable[tuple[T, int, int]]]) -> Iterator[list[T
     """Lay out cells that are given with the number of columns and of rows that they span.
 
     A cell is repeated in each row that it spans. The further columns that it spans get None.
+
+    No cell spans beyond the first MAX_SPANNED_COLUMNS columns.
     """
     carried: dict[int, tuple[T | None, int]] = {}  # by column: a cell, and its last row
     for number, row in enumerate(rows):
         placed: list[T | None] = []
+        # The final None is one more turn, which places the cells from above that end the row.
         for own in chain(row, [None]):
             while (above := carried.get(len(placed))) and above[1] >= number:
                 placed.append(above[0])
@@ -148,7 +152,9 @@ def drop_rows(columns: list[list[Any]], numbers: list[int]) -> None:
 def total_rows(columns: Sequence[Column]) -> list[int]:
     """Return the indexes of the rows that are totals or subtotals.
 
-    "Total" is also a company and a kind of eclipse, so the word alone is not enough.
+    "Total" is also a company and a kind of eclipse, so the word alone is not enough. The row must
+    not be the first, and must either have a cell that is the sum of those above it, or have only
+    numbers and leave a usual cell empty.
     """
     label_columns: dict[int, int] = {}  # for each row that says "Total", the column that says it
     # "Total" may also stand in the second column, beside an empty first cell.
@@ -183,7 +189,10 @@ def _records(rows: Sequence[GridRow], head: list[Cells], width: int, spacing: in
 
     `head` has the heading's rows, which may be repeated further down. A row with only its first
     cell may be a title, a note, or a record with empty cells, and the rows after it decide which.
+
+    `spacing` is the table's `line_spacing`.
     """
+    # A record needs a cell for each column up to the last that has a heading.
     needed = max(map(used_width, head), default=width)
     records: list[Cells] = []
     undecided: list[GridRow] = []  # rows with only a first cell, since the last full row
@@ -202,6 +211,7 @@ def _records(rows: Sequence[GridRow], head: list[Cells], width: int, spacing: in
             last_line = line
             fits = len(cells) == width
             records.append(cells if fits else _fitted_to_width(line, cells, needed, width))
+    # The rows that are still undecided end the table. They are records until the notes start.
     for line, cells in undecided:
         text = cells[0] or ""
         # A sentence after an empty line starts the notes. A single word there is still a record.
@@ -222,7 +232,7 @@ def _fitted_to_width(line: int, cells: Cells, needed: int, width: int) -> Cells:
 
 
 def _has_only_sums(columns: Sequence[Column], number: int) -> bool:
-    """Return True if a row has only numbers, and leaves empty a column that the rows above fill."""
+    """Return True if a row has only numbers, and lacks a cell that the three rows above have."""
     cells = [column[number] for column in columns]
     if not all(any(map(str.isdigit, cell)) for cell in cells if cell):
         return False

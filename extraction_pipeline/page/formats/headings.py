@@ -55,6 +55,7 @@ def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
     wide = [number for number, row in enumerate(rows) if 2 * _filled_count(row) > widest]
     [(usual_length, _)] = Counter(len(rows[number]) for number in wide).most_common(1)
     start = next(number for number in wide if len(rows[number]) >= min(usual_length, widest))
+    # The row above may only look like a title, and really be the heading's first row.
     if start and (_groups_columns(rows[start - 1], rows[start]) or _is_one_short(rows, start - 1)):
         start -= 1
     if is_record(rows[start], rows[start + 1 :]):
@@ -87,8 +88,10 @@ def legend_rows(rows: list[Cells]) -> list[Cells]:
         return rows[:1]
     numbers = [_COLUMN_NUMBER.findall(cell or "") for cell in rows[0]]
     is_counting = len(numbers) > 3 and numbers == [[str(n + 1)] for n in range(len(numbers))]
+    # If the first column has figures further down, then "1, 2, 3, 4" may be a record.
     if not is_counting or 0 in figure_columns(rows[1:]):
         return []
+    # The legend takes in the next row too, if that row's first cell is empty.
     return [rows[0], *(row for row in rows[1:2] if not row[0])]
 
 
@@ -96,6 +99,7 @@ def may_be_record(row: Cells, below: list[Cells]) -> bool:
     """Return True unless something shows that a table's first row is its heading."""
     # Leave out repeats of the heading, and the titles of sections.
     below = [cells for cells in below if cells != row and (any(cells[1:]) or not any(row[1:]))]
+    # `tops` has this row's cells in the columns where the rows below have figures.
     tops = [row[number] for number in figure_columns(below) if number < len(row)]
     if not below or any(map(has_words, tops)) or heads_time_series(row, below):
         return False
@@ -105,6 +109,7 @@ def may_be_record(row: Cells, below: list[Cells]) -> bool:
         return True  # it may be a label and its value, above a wider table
     if any(map(is_heading_word, row)):
         return False
+    # Nothing else settles it, so multiply the chances that each cell is a value of its column.
     columns = zip(row, zip_longest(*below), strict=False)
     chance = math.prod(_chance_of_value(top, cells) for top, cells in columns if top)
     return chance > MAX_CHANCE_OF_RECORD
@@ -134,7 +139,7 @@ def heads_figures(row: Cells, below: list[Cells]) -> bool:
 
 def heads_time_series(row: Cells, below: list[Cells]) -> bool:
     """Return True if a row has several years, months or days, above columns of other values."""
-    count = 0
+    count = 0  # the columns that have a period on top, and in under half of their filled cells
     for top, cells in zip(row, zip_longest(*below), strict=False):
         count += _is_period(top) and 2 * sum(map(_is_period, cells)) < sum(map(bool, cells))
     return count > 1
@@ -204,7 +209,11 @@ def _shape(cell: str | None) -> str:
 
 
 def _groups_columns(upper: Cells, lower: Cells) -> bool:
-    """Return True if a sparse row names groups of the columns below it, and so is no title."""
+    """Return True if a sparse row names groups of the columns below it, and so is no title.
+
+    It must be as long as the row below, have no figure, and have a text beyond its first cell. One
+    more sign is needed: a gap in the row below, a cell that spans columns, or an empty first cell.
+    """
     if len(upper) != len(lower) or any(map(is_figure, upper)) or not any(upper[1:]):
         return False
     has_gap_below = not all(lower[: used_width(lower)])
@@ -226,8 +235,10 @@ def _continues_heading(rows: list[Cells], number: int) -> bool:
     """Return True if a row is a further row of the heading above it."""
     row, below = rows[number], rows[number + 1 :]
     pairs = list(zip(rows[number - 1], row, strict=False))
+    # A further row of a heading has no figures but years and months.
     if any(is_figure(cell) and not _PERIOD.fullmatch(cell or "") for cell in row):
         return False
+    # A text under a cell that spans columns is one of its parts, as "Gross" is under "Weight".
     if any(upper is None and lower for upper, lower in pairs):
         return True
     # In a column of text, words that differ from the heading above suggest a record. Equal words
@@ -236,6 +247,7 @@ def _continues_heading(rows: list[Cells], number: int) -> bool:
         is_text_column = 2 * sum(map(has_words, cells)) > len(cells)
         if is_text_column and upper and upper != lower and has_words(lower):
             return False
+    # Otherwise it needs words above figures, and an empty first cell or a text under an empty one.
     has_gap = not row[0] or any(lower and not upper for upper, lower in pairs[1:])
     return has_gap and heads_figures(row, below)
 
@@ -253,7 +265,7 @@ def _with_spans_filled(row: Cells, below: Cells) -> list[str]:
 
 
 def _filled_count(cells: Cells) -> int:
-    """Count the columns that have a text. One cell across the whole table counts as one."""
+    """Count the columns that have a text or are spanned. A row with only one text counts as one."""
     own = sum(map(bool, cells))
     return own + sum(cell is None for cell in cells) if own > 1 else own
 

@@ -48,7 +48,10 @@ class _Catalogue:
         self.products = list(map(self._product, _items(page.body)))
 
     def _product(self, item: dict[str, str]) -> dict[str, Any]:
-        """Return the preset's fields, and each element of another namespace, such as `g_color`."""
+        """Return the preset's fields, and each element of another namespace, such as `g_color`.
+
+        A feed's own `list_price` element is left out, so that it cannot replace the preset's.
+        """
 
         def attribute(name: str) -> str | None:
             return item.get(f"g_{name}") or item.get(name)
@@ -95,6 +98,7 @@ class _Catalogue:
         return start <= self._now < end
 
     def _moment(self, text: str) -> datetime:
+        """Parse a time. One with no zone is in the source's local zone, or else in UTC."""
         moment = datetime.fromisoformat(text)
         moment = moment if moment.tzinfo else self._locale.in_local_zone(moment)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -110,9 +114,9 @@ def _amount(text: str) -> float | None:
 # Each stage of a visit opens the page again, and a long feed is slow to parse.
 @lru_cache(maxsize=1)
 def _items(body: bytes) -> list[dict[str, str]]:
-    """Return the texts of each item's own elements.
+    """Return the texts of each item's own elements, by keys such as "title" and "g_price".
 
-    feedparser would take the price inside <g:shipping> for the product's.
+    feedparser is not used, as it would take the price inside <g:shipping> for the product's.
     """
     from lxml import etree
 

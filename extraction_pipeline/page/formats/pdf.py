@@ -72,7 +72,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF that is cut off")
     texts: list[str] = []
     tables: list[Grid] = []
-    lines: list[list[Line]] = []
+    lines: list[list[Line]] = []  # by page; needed only if no ruled table is found
     try:
         with pdfplumber.open(io.BytesIO(body)) as pdf:
             if len(pdf.pages) > MAX_PAGES:
@@ -127,7 +127,7 @@ def _lay_out(page: Any) -> None:
 
     device = LimitedDevice(page.pdf.rsrcmgr, pageno=page.page_number)
     PDFPageInterpreter(page.pdf.rsrcmgr, device).process_page(page.page_obj)
-    page._layout = device.get_result()
+    page._layout = device.get_result()  # pdfplumber's cache, so that it does not lay it out again
 
 
 def _without_overprints(page: Any) -> Any:
@@ -168,6 +168,8 @@ def _raised_runs(chars: list[Any]) -> list[tuple[Any, list[Any]]]:
     for char in chars:
         base, raised = runs[-1] if runs else (char, [])
         size, gap = base["size"], char["x0"] - [base, *raised][-1]["x1"]
+        # A raised character is higher by between a fifth of the font size and all of it. It is also
+        # smaller, and follows within half of the font size.
         is_above = size / 5 < base["bottom"] - char["bottom"] < size
         if is_above and char["size"] < RAISED_SIZE * size and abs(gap) < size / 2:
             raised += [char] if char["text"].strip() else []
@@ -212,10 +214,14 @@ def _labelled(text: str) -> dict[str, str]:
 
 
 def _grid(ruled: Any) -> Grid:
-    """Return a table's cells with their spans. Titles and notes, which span it, are left out."""
+    """Return a table's cells with their spans. Titles and notes, which span it, are left out.
+
+    A cell is repeated in each row that it spans, and the further columns that it spans get None.
+    """
     rows: Grid = []
     above: dict[int, tuple[str, float]] = {}  # by column: a cell's text, and where it ends
     for row, texts in zip(ruled.rows, ruled.extract(), strict=True):
+        # A box is (left, top, right, bottom). It is None where another cell covers the place.
         top = min(box[1] for box in row.cells if box)
         for column, (box, text) in enumerate(zip(row.cells, texts, strict=True)):
             if box:
@@ -228,7 +234,11 @@ def _grid(ruled: Any) -> Grid:
 
 
 def _add_table(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
-    """Add a table, joining it to an earlier one that it continues over a page break."""
+    """Add a table, joining it to an earlier one that it continues over a page break.
+
+    It continues any table that has the same first row. If `may_continue`, it also continues the
+    last table if its first row has figures, in the same columns as that table's last row.
+    """
     if same := next((earlier for earlier in tables if earlier[0] == table[0]), None):
         same += table[1:]
     elif (
@@ -250,6 +260,7 @@ def _unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
 
     A wrapped cell looks just like a subheading, so a table with either is not read.
     """
+    # The table is as wide as most lines that have several texts.
     lines = [line for page in pages for line in page if line[1:]]
     width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
     if count < MIN_LINES:
@@ -266,7 +277,10 @@ def _unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
 
 
 def _block(lines: list[Line], width: int) -> list[Line]:
-    """Return the lines from the first full row to the last, and the partial rows next to them."""
+    """Return the lines from the first full row to the last, and the partial rows next to them.
+
+    A full row has `width` texts. A partial one has at least two, and is close to its neighbour.
+    """
     full = [number for number, line in enumerate(lines) if len(line) == width]
     if not full:
         return []
@@ -292,4 +306,4 @@ def _cells(line: Line, columns: list[Span]) -> list[str]:
         if len(under) != 1 or cells[under[0]]:
             return []
         cells[under[0]] = run.text
-    return cells if line[1:] else []
+    return cells if line[1:] else []  # a single text is a wrapped cell or a subheading

@@ -53,7 +53,11 @@ def _keyed(objects: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class _Functions(functions.Functions):
-    """Add `keyed`, `text` and `minor_units` to JMESPath."""
+    """Add three functions to JMESPath.
+
+    `keyed` turns `{"a": {"x": 1}}` into `[{"key": "a", "x": 1}]`. `text` gives the plain text of
+    HTML. `minor_units` turns the amount 350 with 2 digits into 3.50.
+    """
 
     @functions.signature({"types": ["object"]})
     def _func_keyed(self, objects: dict[str, Any]) -> list[dict[str, Any]]:
@@ -133,7 +137,8 @@ def list_paths(document: Any) -> dict[str, list[Any]]:
 def main_list(document: Any) -> str | None:
     """Return the path to the list of records that holds the most values.
 
-    An empty list is chosen only if the data has no other.
+    A side list, such as `facets` or `links`, is chosen only if there is no other kind. An empty
+    list is chosen only if it is the one candidate.
     """
     lists = list_paths(document)
     sizes = {
@@ -173,6 +178,11 @@ def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
+    """Yield the path to each plain value inside a value.
+
+    A row that is itself a list gives "[0]", "[1]" and so on. An inner list of objects gives paths
+    such as "offers[].price", by the keys of its first object.
+    """
     if depth > MAX_DEPTH:
         return
     if isinstance(value, dict) and value:
@@ -195,11 +205,16 @@ def joined_path(path: str, key: str) -> str:
 
 
 def _is_plain(path: str) -> bool:
+    """Return True for a path of bare keys, such as "data.items"."""
     return all(map(_IDENTIFIER.fullmatch, path.split(".")))
 
 
 def _is_really_empty(path: str, document: Any) -> bool:
-    """Return True if an empty result means an empty list, and not a renamed key."""
+    """Return True if an empty result means an empty list, and not a renamed key.
+
+    A path such as "data[].items[]" gives [] in both cases. It is trusted if the list before its
+    first bracket is empty, or if each of its keys occurs somewhere in the document.
+    """
     outer = path.partition("[")[0] or WHOLE
     if outer == path or ((outer == WHOLE or _is_plain(outer)) and search(outer, document) == []):
         return True

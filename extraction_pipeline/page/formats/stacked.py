@@ -10,6 +10,9 @@ People put tables below one another, with or without an empty line between them:
 Reading them as one would store "Bath" as an item that costs 4. So where a row may start another
 table, or the first row may be no heading, the page fails with a message that names the key of the
 source's `csv` block that settles it.
+
+A *figure* is a cell with a number, an amount of money or a date. A *title* is a row with only one
+filled cell. The grid has no empty rows, so an empty line shows as a gap in the rows' line numbers.
 """
 
 import re
@@ -68,6 +71,7 @@ def chosen_table(
         if not (chosen := next(islice(tables, options.table - 1, None), None)):
             raise PipelineError(f"has no table {options.table}; mend `csv.table`")
         return read_table(chosen, is_record)
+    # Three are enough to find notes, the table and a second table.
     found = list(islice(tables, 3))
     notes = found.pop(0) if len(found) > 1 and _are_notes(found[0], found[1], names) else None
     if len(found) > 1:
@@ -92,6 +96,7 @@ def _is_record(options: CsvOptions, names: set[str], first: Cells, below: list[C
     is_named = any(key_words(cell) in names for cell in first if cell and not is_figure(cell))
     if is_named or not may_be_record(first, below):
         return False
+    # With no heading, the first column is named "column 1". A source with that field expects none.
     if "column 1" in names:
         return True
     raise PipelineError(
@@ -104,6 +109,9 @@ def _are_notes(block: Sequence[GridRow], table: Sequence[GridRow], names: set[st
     """Return True for a few lines such as "Account, Main" and "Date, 3 March" above a wider table.
 
     They are a table of their own if their first row names two columns, or heads numbers.
+
+    Notes are fewer than WINDOW_ROWS rows of at most two cells. A single such row is always a note,
+    and so are rows whose labels end in colons.
     """
     pairs = _without_titles(block)
     wider = _without_titles(table[: MAX_TITLE_ROWS + 1])[0]
@@ -135,6 +143,7 @@ def _next_table(grid: Sequence[GridRow], start: int) -> int | None:
     for index, is_apart in _possible_starts(grid, top):
         ahead = [cells for _, cells in grid[index : index + WINDOW_ROWS]]
         titles = len(list(takewhile(_is_title, ahead[:MAX_TITLE_ROWS])))
+        # A table needs a row of several cells, after at most MAX_TITLE_ROWS titles.
         if titles == len(ahead) or _is_title(ahead[titles]):
             continue
         first = _without_titles(grid[top : min(index, top + WINDOW_ROWS)])
@@ -153,7 +162,7 @@ def _possible_starts(grid: Sequence[GridRow], top: int) -> Iterator[tuple[int, b
     last_line, heading = grid[top]
     names = set(filter(None, heading))
     figures = figure_columns(_without_titles(grid[top + 1 : top + WINDOW_ROWS]))
-    column = max(figures, default=0)
+    column = max(figures, default=0)  # the last column of figures
     for index in range(top + 1, len(grid)):
         line, cells = grid[index]
         gap, last_line = line - last_line, line
@@ -161,7 +170,7 @@ def _possible_starts(grid: Sequence[GridRow], top: int) -> Iterator[tuple[int, b
         if gap > spacing and gap > 1 + sum(cell.count("\n") for cell in cells if cell):
             yield index, True
         elif index < top + WINDOW_ROWS or cells[0] == heading[0] != "":
-            yield index, False
+            yield index, False  # it is near the top, or starts as the heading does
         elif 0 < column < len(cells) and (cells[column] or "")[-1:].isdigit():
             continue  # the usual record, with a number where the others have one
         elif (
@@ -169,6 +178,8 @@ def _possible_starts(grid: Sequence[GridRow], top: int) -> Iterator[tuple[int, b
             or not any(cells[1:])
             or (not _has_digits(cells) if figures else is_heading_word(cells[0]))
         ):
+            # It repeats a cell of the heading, or is a title, or has no digits in a table of
+            # figures, or starts with a word such as "Name" in a table with no figures.
             yield index, False
 
 
@@ -180,14 +191,18 @@ def _starts_table(
     `first` has the first rows of the table so far, heading included, and `above` has its last
     records. `below` has the rows after this one. `is_apart` says that an empty line precedes it.
     """
+    # The first of these tests that applies decides.
     if row in first[:MAX_HEADING_ROWS]:
         return row == first[0] and _lists_the_same_items(first[1:], below)
     if is_apart and _has_other_width(row, first, above, below):
         return True
+    # A row such as "Town, 2024, 2025" is a heading although it has figures.
     if heads_time_series(row, below):
         return is_apart or row[0] == first[0][0] or is_heading_word(row[0])
+    # A wider row under rows of two cells needs an empty line before it, or must be a clear heading.
     if _are_pairs_above(first + above, row):
         return is_apart or (_is_full(row) and bool(below) and not may_be_record(row, below))
+    # A row with a figure, or with a value that its column has elsewhere too, is a record.
     if any(map(is_figure, row)) or recurs_in(row, above + below):
         return False
     has_figures = bool(figure_columns(first[1:]))
@@ -199,6 +214,8 @@ def _starts_table(
         return True
     if not is_apart:
         return has_figures and _interrupts_figures(row, first[0], above, below)
+    # After an empty line, words where other rows have figures are a heading. The exception is a row
+    # of at most two cells that has digits, if the table so far has no records.
     if heads_figures(row, above) or heads_figures(row, below):
         return bool(above) or used_width(row) > 2 or not _has_digits(row)
     # In a table with no figures, the empty line is the only sign of a new heading.
@@ -253,10 +270,12 @@ def _names_columns(row: Cells) -> bool:
 
 
 def _are_pairs_above(rows: list[Cells], wider: Cells) -> bool:
+    """Return True if the rows have at most two cells, as labels and values do, and `wider` more."""
     return max(map(used_width, rows)) <= 2 < used_width(wider)
 
 
 def _capitals(cells: Cells) -> set[bool]:
+    """Return {True} if all cells start with a capital, {False} if none does, or else both."""
     return {cell[0].isupper() for cell in cells if cell}
 
 
@@ -269,6 +288,7 @@ def _has_digits(cells: Cells) -> bool:
 
 
 def _is_full(cells: Cells) -> bool:
+    """Return True if a row has no empty cell before its last filled one."""
     return all(cells[: used_width(cells)])
 
 

@@ -26,11 +26,12 @@ from extraction_pipeline.page.dom.visibility import hides_content
 # Attributes that may spell out a card's full title.
 DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
 _CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")  # "A very long na…"
-_MAX_TEXTS = 80  # of a card
+_MAX_TEXTS = 80  # the most texts, or elements, of a card that are examined
 _MARKS = " *·•|ⓘℹ️[]()"  # what may stand around the word "Sponsored"
 # A caption such as "Recommended" is looked for before a card and its ancestors, this many in all.
 _CAPTION_LEVELS = 3
 _MAX_CAPTION_LENGTH = 80
+# An element that has one of these inside it is no caption.
 _NO_CAPTION = "a, button, select, img, :is(div, ul):empty"
 
 
@@ -42,6 +43,7 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
     if is_flagged or is_named(names_in(attributes), "advert_markup"):
         return True
     rels = (link.attrs.get("rel") or "" for link in card.css("a[href]") if link_target(link))
+    # The card has a link, and all of its links have rel="sponsored".
     if "sponsored" in next(rels, "") and all("sponsored" in rel for rel in rels):
         return True
     says_so = lexicon["sponsored"]
@@ -51,7 +53,9 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
             return True
     if texts is None:
         is_said = says_so.search(card.text(separator=" ").lower())
+        # `marked_text` puts a null character or a newline between the texts of two elements.
         texts = re.split(r"[\0\n]", marked_text(card, hides_content)) if is_said else []
+    # One text must be just the word, and the card must have some other text too.
     return 1 < len(texts) < _MAX_TEXTS and any(
         says_so.fullmatch(t.strip(_MARKS).lower()) for t in texts
     )
@@ -65,6 +69,8 @@ def recommended_cards(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]
     """
     found: set[int] = set()
     in_the_list: set[int] = set()  # the recommended cards that are siblings of the list's own
+    # Both are decided at each break in the run of cards, and hold until the next break. `is_apart`
+    # says that the cards after the break have another parent than the one before it.
     is_recommended = is_apart = False
     for before, card in pairwise(cards):
         previous = neighbour(card, "prev")
@@ -84,6 +90,7 @@ def _parent_id(node: LexborNode) -> int | None:
 
 def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
     """Yield the short texts between two cards, and the `aria-label` of boxes that start there."""
+    # `mem_id` identifies a node. Whatever holds the earlier card is not between the two.
     around = {node.mem_id for node in self_and_ancestors(before)}
     for level, node in enumerate(islice(self_and_ancestors(card), _CAPTION_LEVELS)):
         if node.mem_id in around:

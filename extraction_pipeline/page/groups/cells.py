@@ -3,6 +3,9 @@
 If each card is like `<h3>Kettle</h3><p>Size: 4</p>`, it gives two cells: "Kettle" in the column
 "h3#1", and "4" with the label "Size". Cells of different rows are in one column if they have the
 same label or, with no label, the same tags and classes around them.
+
+The page's *outline* lists its visible texts in order. A row or an element covers those from
+position `start` up to `end`. Texts that no block separates have the same `line`.
 """
 
 import re
@@ -61,9 +64,10 @@ def cells_of(outline: Outline, rows: list[Row]) -> list[list[RowCell]]:
 
 def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
     """Yield a row's phrases. The texts of one phrase, with its bold words and links, are joined."""
+    # A cell may join several texts, so read up to four for each cell that may be kept.
     texts = outline.texts[row.start : min(row.end, row.start + 4 * MAX_CELLS)]
     own: Counter[Element] = Counter()  # the characters directly inside each element
-    first: dict[Element, int] = {}  # where an element's sentences start
+    first: dict[Element, int] = {}  # the position of each element's first text over _PHRASE long
     lines: Counter[int] = Counter()  # the characters on each line
     for position, text in enumerate(texts, row.start):
         lines[text.line] += len(text.text)
@@ -78,7 +82,7 @@ def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
         owner = _phrase_owner(text.element, own, first)
         # A label ends a run of texts, and so does a line, unless it is a line of prose.
         if text.text.endswith((":", "：")) and position <= first.get(owner, position):
-            return owner, -position - 1
+            return owner, -position - 1  # no other text has this key, so the label stands alone
         return owner, 0 if lines[text.line] > _PROSE else text.line
 
     for (owner, _), run in groupby(range(row.start, row.start + len(texts)), key=place):
@@ -89,7 +93,13 @@ def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
 
 
 def _phrase_owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
-    """Return the element whose phrase this one is part of."""
+    """Return the element whose phrase this one is part of.
+
+    The search climbs through inline elements. Inside prose, one belongs to its parent if it comes
+    after the prose's start. Elsewhere it must be emphasis or a span with no class, and its parent
+    must have words of its own, or be a heading or a link. A <mark> always belongs to its parent.
+    `own` and `first` are as in `_pieces`.
+    """
     owner = element
     while element.tag not in BLOCK_TAGS and (parent := element.parent):
         is_plain = element.tag in ("span", "font") and not element.attribute("class")
@@ -107,6 +117,10 @@ def _column_name(element: Element, row: Row) -> str:
     """Name a cell's column by its path from the nearest element that has a class.
 
     Wrappers further out then do not change the name.
+
+    An example is "div.price span". The path has at most four steps, and leaves out emphasis such as
+    <b>. It stops early at the row's own element, which gives only its tag, or at a table's cell,
+    which gives its place, as in "td2".
     """
     path = []
     for each in element.upwards(4):
@@ -132,6 +146,7 @@ def _labelled(pieces: list[RowCell], labels: set[str]) -> Iterator[RowCell]:
     pending = ""
     for cell in pieces:
         label, rest = _split_label(cell)
+        # A <dt> or <th> is a label even with no colon, unless it is the row's first cell.
         is_term = cell.element.tag in ("dt", "th") and cell is not pieces[0]
         if label and not rest:
             pending = label

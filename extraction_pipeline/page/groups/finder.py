@@ -3,6 +3,10 @@
 Readers ask `page.groups`. On a shop's category page, the menu, the filters, a "Best sellers"
 carousel and the product grid all repeat. The first two are no records, and the carousel scores low,
 so `page.groups.main` is the grid.
+
+The page's *outline* lists its visible texts in order. A row or an element covers those from
+position `start` up to `end`, and its `size` is their number. A *region* is a part of the page, such
+as its main content or its sidebar.
 """
 
 from bisect import insort
@@ -43,10 +47,11 @@ class GroupFinder:
 
         Judging a list takes far longer than finding it, so each is judged when its turn comes.
         """
-        taken = bytearray(len(self._outline.texts))
+        taken = bytearray(len(self._outline.texts))  # 1 for each text of a list already yielded
         for group in self._ranked():
             if any(taken.find(1, row.start, row.end) >= 0 for row in group.rows):
                 continue
+            # Skip menus and prose, and sections that hold little but the cards of another list.
             if group.has_records and not any(map(group.only_wraps, self._candidates)):
                 yield group
                 for row in group.rows:
@@ -83,6 +88,8 @@ class GroupFinder:
 
         Finding adverts is slow and only lowers a score, so it is done from the top, as needed.
         """
+        # These have lost their adverts, and the best is last. It is yielded once no candidate that
+        # is still to come can beat it.
         waiting: list[RepeatedGroup] = []
         for group in self._candidates:
             while waiting and waiting[-1].score >= group.score:
@@ -111,6 +118,7 @@ class GroupFinder:
             ]
             if not tables[0].headers and is_label(self._outline, rows[0].start):
                 # A record may be a run of rows such as "Case: ...", "Judge: ..." and "Date: ...".
+                # Such runs are used if there are fewer of them than an average table has rows.
                 labelled = build_rows(self._outline, [row.element for row in grid])
                 rows = labelled if len(labelled) < len(rows) / len(tables) else rows
             if tables[0].headers or not self._are_fields(rows):
@@ -130,6 +138,7 @@ class GroupFinder:
         is_last = row is table.rows[-1] and len(table.rows) > 1
         if not (is_last and self._page.lexicon["row_of_sums"].fullmatch(opening)):
             return False
+        # It is set apart if it has a tag, or a "total" class, that the three rows above lack.
         if self._markup_of(row) - set().union(*map(self._markup_of, table.rows[-4:-1])):
             return True
         texts = (
@@ -143,8 +152,11 @@ class GroupFinder:
         return {(each.tag, "total" in each.names) for each in inner if each.tag != "a"}
 
     def _with_priced_siblings(self, members: list[Element]) -> list[Element]:
-        """Add the siblings with the same class and a price, whatever parts they have or lack."""
-        shapes = {shape for shape in map(element_signature, members) if "." in shape}
+        """Add the siblings with the same class and a price, whatever parts they have or lack.
+
+        They are added only if they are fewer than the members.
+        """
+        shapes = {shape for shape in map(element_signature, members) if "." in shape}  # "li.card"
         known = set(members)
         amounts_in = self._page.amounts.inside
         parents = {member.parent for member in members} if shapes else set()
@@ -187,11 +199,14 @@ class GroupFinder:
             for own in by_parent.values()
             for text in {self._outline.texts[row.start].text for row in own}
         )
+        # Count the rows whose first text opens a row under several parents, and over half of them.
         labels = sum(count for count in openings.values() if count > max(1, len(by_parent) / 2))
         targets = {link.attribute("href") for row in rows for link in row.links}
         is_evenly_split = len({len(own) for own in by_parent.values()}) == 1
         are_single_texts = all(row.end - row.start == 1 for row in rows)
         share_links = 0 < len(targets) <= len(by_parent)
+        # Each parent has equally many rows, and these are single texts or have, on average, at most
+        # one link target for each parent.
         is_one_each = is_evenly_split and (are_single_texts or share_links)
         return is_one_each or labels > len(rows) / 2
 
@@ -226,6 +241,7 @@ class FeaturedBoxes:
         for text in outline.texts[max(box.start - 1, 0) : box.start + 1]:
             heading = next((e for e in text.element.upwards(3) if e.tag in HEADINGS), None)
             if heading and not self._page.regions.holds_heading(heading.node):
+                # A heading that lies deeper inside the box belongs to one of its cards.
                 is_own = heading.parent is box or not box.holds(heading)
                 words = outline.text_of(heading).lower()
                 if is_own and self._page.lexicon["showcase_heading"].fullmatch(words):
@@ -242,6 +258,8 @@ def _alike_tables(tables: list[HtmlTable]) -> list[list[HtmlTable]]:
     for table in tables:
         headers = [header.casefold() for header in table.headers]
         shape = len(table.rows[0].cells), table.element.depth
+        # Tables match by their headers, without the first if there are over two. Those that have no
+        # headers match by their width and their depth in the page.
         alike[tuple(headers[1:] if len(headers) > 2 else headers) or shape].append(table)
     return list(alike.values())
 
@@ -253,5 +271,6 @@ def _shared_headers(tables: list[HtmlTable]) -> list[str]:
 
 
 def _holds_data(table: HtmlTable) -> bool:
+    """Return True if all cells are small, or if the table has headers and over two rows."""
     sizes = [cell.size for row in table.rows for cell in row.cells if cell]
     return max(sizes) < _LAYOUT_CELL or (bool(table.headers) and len(table.rows) > 2)

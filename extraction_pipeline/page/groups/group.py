@@ -2,6 +2,10 @@
 
 `finder.py` makes a `RepeatedGroup` of each set of repeated elements, such as twelve
 `<li class="card">`. Readers take the best one from `page.groups.main`.
+
+The page's *outline* lists its visible texts in order, and a row covers those from position `start`
+up to `end`. A row's `grid` has its cells if it is from a <table>, and is None otherwise. An
+*amount* is a sum of money, and its role is CURRENT if it is today's price.
 """
 
 import re
@@ -61,6 +65,7 @@ class RepeatedGroup:
         if self.head is None:
             return cells
         names = [cell.text for cell in cells_of(self._outline, [self.head])[0]]
+        # The first row that has a cell for each name shows which column each name belongs to.
         whole = next((row for row in cells if len(row) == len(names)), [])
         labels = {cell.column: name for cell, name in zip(whole, names, strict=False)}
         return [[replace(c, label=labels.get(c.column, c.label)) for c in row] for row in cells]
@@ -83,6 +88,7 @@ class RepeatedGroup:
 
         own = self.rows if self.headers else [row for row in self.rows if not is_paid(row)]
         # Some sites put the word in every card, and let a style sheet choose where it shows.
+        # So if nine rows in ten seem to be adverts, none is taken for one.
         own = self._without_banners(own if len(own) > 0.1 * len(self.rows) else self.rows)
         if len(own) == len(self.rows):
             return self
@@ -90,7 +96,11 @@ class RepeatedGroup:
         return RepeatedGroup(self._page, rows, self.region, is_featured=self.is_featured)
 
     def _without_banners(self, rows: list[Row]) -> list[Row]:
-        """Drop from a list of offers the rows with no price that lead elsewhere on the site."""
+        """Drop from a list of offers the rows with no price that lead elsewhere on the site.
+
+        Most rows must have a price. A row without one is dropped if it has links, and none is in a
+        folder that all the priced rows link to, such as "/products/".
+        """
         offers = {r for r in rows if any(a.role is PriceRole.CURRENT for a in self.amounts_in(r))}
         if self.headers or not MOST * len(rows) < len(offers) < len(rows):
             return rows
@@ -113,12 +123,14 @@ class RepeatedGroup:
         if not row.grid:
             return inside(row)
         amounts = [amount for part in row.parts for amount in inside(part)]
-        # Where a row has several sums, a column's header may say what each is for.
+        # Where a row has several sums, a column's header may say what each is for. A *cue* is
+        # the role that words such as "RRP" give to a sum.
         for cell, header in zip(row.grid.cells, self.headers, strict=False):
             cue = cue_before(header.lower(), self._page.lexicon) if len(amounts) > 1 else None
             if cell and cue and len(own := inside(cell)) == 1:
                 named = replace(own[0], cue=cue, role=cue.role)
                 amounts = [named if each is own[0] else each for each in amounts]
+        # Ignore the headers if they leave the row with no current price.
         is_offered = any(amount.role is PriceRole.CURRENT for amount in amounts)
         return amounts if is_offered else [each for part in row.parts for each in inside(part)]
 
@@ -170,12 +182,14 @@ class RepeatedGroup:
 
     def only_wraps(self, inner: "RepeatedGroup") -> bool:
         """Return True if its rows are sections that hold little but another list's rows."""
+        # The inner list must have more rows, hold most of this one's text, and lie within it.
         if self.headers or len(inner.rows) <= len(self.rows) or inner.length < MOST * self.length:
             return False
         starts_inside = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
         if not starts_inside or inner.rows[-1].end > self.rows[-1].end:
             return False
-        # A list of titles inside priced cards is only a part of those cards.
+        # A list does not wrap itself with its adverts. And a list of titles inside priced cards is
+        # only a part of those cards.
         if inner.without_adverts is self or (self.is_priced and not inner.is_priced):
             return False
         return inner.has_cards and inner.has_records

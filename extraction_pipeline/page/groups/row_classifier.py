@@ -2,6 +2,10 @@
 
 Twelve rows that each have a picture, a linked name and a price are records. Twelve short links such
 as "Kettles (12)" are a menu. A `RepeatedGroup` asks this about its rows.
+
+The page's *outline* lists its visible texts in order. A row or an element covers those from
+position `start` up to `end`, so `end - start`, or `size`, is its number of texts. A row's `grid`
+has its cells if it is from a <table>. A cell's `path` is the tags and classes around it.
 """
 
 from collections import Counter
@@ -35,7 +39,7 @@ class RowClassifier:
 
     def __init__(self, page: AnalyzedPage, rows: list[Row]) -> None:
         self._page, self._outline = page, page.outline
-        self._rows = rows[:: 1 + len(rows) // _SAMPLE]
+        self._rows = rows[:: 1 + len(rows) // _SAMPLE]  # spread evenly over the list
 
     def has_records(self, is_priced: bool) -> bool:
         """Return True if the rows are records, and not a menu, a filter, prose or a layout."""
@@ -47,7 +51,8 @@ class RowClassifier:
         if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
             return False
         if is_priced and self._most(self._is_offer):
-            # A reduced price may have more parts than all the rest of its card.
+            # Linked tiles need not be uniform, since a reduced price may have more parts than all
+            # the rest of its card.
             return (self._is_linked and all(map(self._is_tile, rows))) or self._is_uniform
         is_list = self._are_teasers() if self._is_linked else self._are_entries()
         return is_list and self._is_uniform
@@ -55,7 +60,9 @@ class RowClassifier:
     def has_cards(self) -> bool:
         """Return True if each row presents a separate thing.
 
-        The ways to buy one product do not, since they have no page of their own.
+        The rows must be small, and lead to pages of their own by a title or with a picture or
+        heading. Four or more rows with a picture or heading need no such pages. The ways to buy one
+        product are no cards, since they have no page of their own.
         """
         is_presented = self._most(lambda row: self._is_pictured(row) or self._has_heading(row))
         is_named = self._is_linked and self._most(self._is_titled)
@@ -86,7 +93,11 @@ class RowClassifier:
         return self._most(self._has_heading) or (says_more and len(self._rows) > 2)
 
     def _are_entries(self) -> bool:
-        """Return True if rows with no price and no link still fill the same columns."""
+        """Return True if rows with no price and no link still fill the same columns.
+
+        There must be three or more rows, and most must differ. At least two columns, and most of a
+        usual row's, must recur in most rows. Rows of prose also need two labels that recur.
+        """
         rows = self._rows
         cells = self._cells
         columns = Counter(cell.column for row in cells for cell in row)
@@ -109,7 +120,11 @@ class RowClassifier:
         return sum(any(counts[t] == 1 for t in own) for own in targets) >= MOST * len(targets)
 
     def _leads_to_subject(self, link: Element, row: Row) -> bool:
-        """Return True if a link leads to the row's subject, unlike a link in a sentence."""
+        """Return True if a link leads to the row's subject, unlike a link in a sentence.
+
+        It does if it has no text, as a picture has none, or if it opens the row after at most one
+        short text, or if the three texts on each side of it add little to its line.
+        """
         if not link.size:
             return True
         texts, line = self._outline.texts, self._outline.texts[link.start].line
@@ -160,12 +175,15 @@ class RowClassifier:
         """Return True if a row has a name and prices, unlike prose that mentions a sum."""
         amounts = self._page.amounts.inside(row)
         priced = {amount.position for amount in amounts}
+        # The name is a linked picture, or a text with no price that is a link or over three
+        # characters long.
         is_named = self._is_pictured(row) or any(
             place not in priced and (len(text.text) > 3 or text.element.tag == "a")
             for place, text in enumerate(self._texts(row), row.start)
         )
         if amounts and all(amount.is_in_sentence for amount in amounts):
             return False
+        # An amount `is_named` if its markup or its label calls it a price.
         has_price_tag = any(each.is_named and not each.is_in_sentence for each in amounts)
         is_card = has_price_tag and row.length(self._outline) < _TEXT_LENGTH
         is_prose = not is_card and self._is_section(row) and not self._is_titled(row)
@@ -190,6 +208,8 @@ class RowClassifier:
             return False
         if prose > _TEXT_LENGTH:
             return True
+        # Three kinds of short cells beside the prose, such as a name, a date and a place, make it a
+        # record.
         cells = self._cells[self._rows.index(row)]
         return len({cell.path for cell in cells if len(cell.text) <= _SENTENCE_LENGTH}) < 3
 
@@ -204,6 +224,7 @@ class RowClassifier:
     def _is_titled(self, row: Row) -> bool:
         """Return True if a row has a link as its title, or an action link such as "Read more"."""
         headings = row.inside(self._outline, "heading")[:1]
+        # A title's link starts at one of these positions.
         places = {row.start, *(heading.start for heading in headings)}
         first = self._texts(row)[0]
         if len(first.text) < _MENU_LENGTH and first.element.end == row.start + 1:
@@ -224,6 +245,7 @@ class RowClassifier:
     def _is_choice(self, row: Row) -> bool:
         """Return True for an option of a filter or a form, but not for a card with a checkbox."""
         kinds = {each.attribute("type") for each in row.inside(self._outline, "input")}
+        # Hidden inputs and quantities do not count. An option has at most three texts.
         is_ticked = row.element.tag in ("label", "button") or bool(kinds - {"hidden", "number"})
         return is_ticked and not row.grid and row.end - row.start < 4 and not self._is_pictured(row)
 

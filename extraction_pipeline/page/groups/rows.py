@@ -3,6 +3,11 @@
 `repeated_elements` walks the page from the top. It compares the children of similar elements with
 one another, so the cards in all rows of a grid come out as one set. `build_rows` then turns a set
 into rows. In `<h3>Kettle</h3><p>$5</p><h3>Pot</h3><p>$7</p>`, each `h3` takes in the `p` after it.
+
+The page's *outline* lists its visible texts in order, and its elements too. An element covers the
+texts from position `start` up to `end`, and its `size` is their number. Its descendants are the
+elements after its `index`, up to `last`. A *shape* is a tag with its first class, such as
+`div.card`, so a shape with a dot has a class.
 """
 
 import re
@@ -39,7 +44,7 @@ def repeated_elements(
     Elements that fail `is_wanted` are left out, with their descendants.
     """
     shapes = list(map(element_signature, outline.elements))
-    pending = [outline.elements[:1]]
+    pending = [outline.elements[:1]]  # the sets still to search, at first only the root
     while pending:
         members = pending.pop()
         if _has_siblings(members):
@@ -47,7 +52,7 @@ def repeated_elements(
             if _has_siblings(members):
                 yield members
         if all(member.size < 2 for member in members):
-            continue
+            continue  # nothing can repeat inside a single text
         by_tag: defaultdict[str, list[Element]] = defaultdict(list)
         for member in members:
             for child in outline.children(member):
@@ -85,7 +90,7 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
     if len(counts := Counter(structures)) == 1:
         return [elements]
     # Seed the clusters with the commonest structures, so that one odd element cannot split one.
-    models: list[Structure] = []
+    models: list[Structure] = []  # the structure that each cluster's members are compared with
     model_of: dict[Structure, Structure] = {}
     for structure, _ in counts.most_common():
         best = max(models, key=lambda model: _similarity_margin(model, structure), default=None)
@@ -113,6 +118,7 @@ def _similarity_margin(one: Structure, other: Structure) -> float:
         "." in own and own in held for own, held in ((shape, other_inside), (other_shape, inside))
     ):
         return -1  # one is a container of elements like the other
+    # Elements of different shapes must also share at least two shapes inside them.
     return 2 * shared / count - _ALIKE if shared > 1 else -1
 
 
@@ -123,13 +129,14 @@ class Row:
     elements: list[Element]  # one, or siblings such as a `dt` and its `dd`
     start: int
     end: int
-    grid: TableRow | None = None
+    grid: TableRow | None = None  # its cells by column, if it is a row of a <table>
     links: list[Element] = field(default_factory=list)  # to other pages
 
     @classmethod
     def of(cls, outline: Outline, *elements: Element, grid: TableRow | None = None) -> "Row":
         """Build a row from one element or from adjacent siblings, and collect its links."""
         row = cls(list(elements), elements[0].start, elements[-1].end, grid)
+        # A link may also wrap the row, if it is at most two levels up and has no further text.
         around = [each for each in elements[0].upwards(3, elements[0].size) if each.tag == "a"]
         links = dict.fromkeys(around + row.inside(outline, "link"))
         row.links = [link for link in links if link_target(link.node)]
@@ -170,13 +177,15 @@ def build_rows(outline: Outline, members: list[Element]) -> list[Row]:
     apart = sum(a.end < b.start for a, b in neighbours)
     is_in_prose = len({outline.texts[member.start].line for member in members}) < len(members)
     # Each member is a whole row, unless over 70% of neighbours have other text between them.
+    # Members that share a line, as links in a sentence do, are always whole rows.
     if is_in_prose or apart <= 0.7 * len(neighbours):
         return [Row.of(outline, member) for member in members]
     runs = _sibling_runs(outline, members)
-    inner = [runs[a] for a, _ in neighbours]
+    inner = [runs[a] for a, _ in neighbours]  # the runs that a further member ends
     if max(map(len, inner)) > _MAX_SIBLINGS or _starts_earlier(outline, members, runs):
         return [Row.of(outline, member) for member in members]
-    # The last member is followed by other things, such as a pager. Trim its row to match the rest.
+    # The last member is followed by other things, such as a pager. Trim its row to the length of
+    # the longest other, and cut it at the first tag that no other row has.
     tags = Counter(each.tag for run in inner for each in run)
     longest = max(map(len, inner))
     for last in set(members) - {a for a, _ in neighbours}:
@@ -188,7 +197,11 @@ def build_rows(outline: Outline, members: list[Element]) -> list[Row]:
 
 
 def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
-    """Return the members that start rows, as each "Name" does in "Name, Date, Name, Date"."""
+    """Return the members that start rows, as each "Name" does in "Name, Date, Name, Date".
+
+    Return [] unless most members open with a label, and the first label recurs but opens at most
+    half of them.
+    """
     openings = [outline.texts[member.start].text for member in members]
     count = openings.count(openings[0])
     if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
@@ -222,6 +235,7 @@ def is_emphasis(element: Element) -> bool:
 
 
 def _sibling_runs(outline: Outline, members: list[Element]) -> dict[Element, list[Element]]:
+    """Return each member with the siblings that show text between it and the next member."""
     runs: dict[Element, list[Element]] = {member: [] for member in members}
     for parent in filter(None, dict.fromkeys(member.parent for member in members)):
         run: list[Element] = []
@@ -235,7 +249,11 @@ def _sibling_runs(outline: Outline, members: list[Element]) -> dict[Element, lis
 def _starts_earlier(
     outline: Outline, members: list[Element], runs: dict[Element, list[Element]]
 ) -> bool:
-    """Return True if rows start before their members, as in `b a b a` for the members `a`."""
+    """Return True if rows start before their members, as in `b a b a` for the members `a`.
+
+    The sign is that what ends the first run also stands before the first member, and that the last
+    run has fewer of it.
+    """
     first, final = runs[members[0]], runs[members[-1]]
     if not members[0].start or len(first) < 2:
         return False
@@ -250,9 +268,12 @@ def _add_bare_texts(outline: Outline, rows: list[Row]) -> None:
     texts = outline.texts
     for number, row in enumerate(rows):
         parent = row.element.parent
+        # First take in the texts before the row on its own line, back to the end of the last row.
         floor = rows[number - 1].end if number else 0
         while row.start > floor and texts[row.start - 1].line == texts[row.start].line:
             row.start -= 1
+        # Then take in the parent's own texts after it, but not those that open the line of a next
+        # row that is inline.
         following = rows[number + 1].start if number + 1 < len(rows) else len(texts)
         is_inline = number + 1 < len(rows) and rows[number + 1].element.tag not in BLOCK_TAGS
         while row.end < following and texts[row.end].element is parent:

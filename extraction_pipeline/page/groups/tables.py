@@ -2,6 +2,9 @@
 
 The list finder and the selectors use `read_tables`. It gives each table's headers as texts, and
 each row's `<td>` elements by column, so that a cell with a `rowspan` is in every row that it spans.
+
+The page's *outline* lists its visible texts in order. An element covers those from position `start`
+up to `end`, and its `size` is their number. Its `index` is its place among all elements.
 """
 
 from collections import Counter
@@ -82,6 +85,8 @@ def _with_continuation_rows(body: list[TableRow]) -> list[TableRow]:
 
     If only a few rows have one, it is a subheading for the rows that follow.
     """
+    # A row with the same column spans as the first row starts a record. One with fewer cells
+    # continues it. Any further row of several cells shows that the table is not made of pairs.
     spans = [[cell is None for cell in row.cells] for row in body]
     rows: list[TableRow] = []
     for row, own in zip(body, spans, strict=True):
@@ -119,7 +124,7 @@ def _spanning_cells(
             yield (
                 cell,
                 span_count(cell.attribute("colspan")),
-                rows if height == "0" else span_count(height),
+                rows if height == "0" else span_count(height),  # 0 spans the rest of the section
             )
 
 
@@ -156,7 +161,11 @@ def _head(outline: Outline, rows: list[TableRow]) -> list[TableRow]:
 
 
 def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
-    """Return True if a first row of plain cells has short words, set apart from the rest."""
+    """Return True if a first row of plain cells has short words, set apart from the rest.
+
+    Its cells must have no digits. It is set apart by a class or id with "head" in it, by digits in
+    most of the next rows, or by being bold when the second row is not.
+    """
     cells = [cell for cell in rows[0].cells if cell and cell.size]
     texts = [outline.text_of(cell) for cell in cells]
     if len(rows) < 2 or len(cells) < 2 or any(cell.tag == "th" for cell in cells):
@@ -179,11 +188,11 @@ def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
 
 def _headers(outline: Outline, head: list[TableRow]) -> list[str]:
     """Return each column's header, joining several rows: "Price" above "Net" gives "Price Net"."""
-    stacks: dict[int, dict[Element, None]] = {}
+    stacks: dict[int, dict[Element, None]] = {}  # each column's distinct cells, from the top
     for row in head:
         cell = None
         for column, each in enumerate(row.cells):
-            if cell := each or cell:
+            if cell := each or cell:  # a spanned column takes the cell to its left
                 stacks.setdefault(column, {})[cell] = None
     return [" ".join(filter(None, map(outline.text_of, stack))) for stack in stacks.values()]
 

@@ -60,6 +60,7 @@ def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[RowCell]]) -
     most = max(2, len(rows) / 3)
     common = {text for counts in (texts, targets) for text, n in counts.items() if n > most}
     # A name may have a sum in it, as "Gift Card $50" has.
+    # So a sum counts against a cell only in a column where at least half of the cells have one.
     sums = Counter(cell.column for row in cells for cell in row if is_amount(page, cell))
     shown = Counter(cell.column for row in cells for cell in row)
     priced = {column for column, count in sums.items() if 2 * count >= shown[column]}
@@ -78,6 +79,7 @@ def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[RowCell]]) -
             is_name = texts[cell.text] == 1 and 2 * votes[cell.column] > len(rows)
             if is_name and is_action(cell.text.lower()):
                 scores[cell] = evidence.score(cell, common, priced)
+        # The bonus is 2 for a column that won in every row. A title needs a total above zero.
         totals = {c: score + 2 * votes[c.column] / len(rows) for c, score in scores.items()}
         best = max(totals, key=totals.__getitem__, default=None)
         titles.append(evidence.title(best if best and totals[best] > 0 else None))
@@ -92,6 +94,7 @@ class _TitleSigns:
         self._images = row.inside(page.outline, "image")
         self._link = max(links, key=self._link_weight, default=None)
         # In a list of companies, the company's page is the row's own.
+        # So a side link counts against a cell only if the row has a better link with a text.
         self._has_own_link = any(link.size and self._link_weight(link) for link in links)
         self._address = letters_and_digits(unquote(_href(self._link))) if self._link else ""
         self._descriptions = [
@@ -110,10 +113,13 @@ class _TitleSigns:
             return 0
         is_headed = any(each.tag in HEADINGS for each in link.upwards(3))
         marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
+        # A link gets 1, and up to 1 more for each of a heading, a picture and the length of its
+        # text.
         return 1 + sum(map(bool, marks)) + min(len(text) / _USUAL_LENGTH, 1)
 
     def score(self, cell: RowCell, common: set[str], priced: set[str]) -> float:
         """Score a cell. `common` has the texts of many rows, and `priced` the columns of money."""
+        # The cell's element and up to two ancestors, while they add at most two texts.
         around = list(cell.element.upwards(3, cell.element.size + 2))
         link = self._link_around(cell)
         words = tokens(cell.text)
@@ -158,6 +164,7 @@ def _is_side_link(link: Element) -> bool:
 
 
 def _is_named_otherwise(element: Element) -> bool:
+    """Return True if an element's class or id calls it a brand, a price, a badge or the like."""
     return element.is_named("side_text_markup") or element.is_named("remark_markup")
 
 
