@@ -25,6 +25,9 @@ _KNOWN_TYPE = re.compile(r"^text/|json|csv|html|[/+]xml$|^$")
 _PAGE_OR_FEED = re.compile(rb"<(?:\w+:)?(?:html|rss|feed|RDF)\b")
 
 MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}
+# Data files are called "text/plain", even binary ones. That only keeps them from being parsed as
+# HTML, since `Page.format` detects their real format from the content.
+MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf", ".xlsx"), "text/plain")
 SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 # Browsers note a saved page's address at its top: <!-- saved from url=(0021)https://… -->
 SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
@@ -33,7 +36,10 @@ NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"b
 
 
 def read_saved(path: Path | None) -> HttpResponse:
-    """Read a saved file as a reply, with its original address if it gives one. Raises PageError."""
+    """Read a saved file as a reply, with its original address if it gives one. Raises PageError.
+
+    `path` is None if no file matched the source's entry. The reply's status is 0, as for any file.
+    """
     if path is None:
         raise PageError(
             "failed",
@@ -73,10 +79,12 @@ def gunzip(body: bytes, limit: int) -> bytes:
 def unpack_response(reply: HttpResponse) -> HttpResponse:
     """Unpack a reply, and give it the media type that its content shows. Raises PageError."""
     body = gunzip(reply.body, limits.MAX_PAGE_BYTES)
+    # `gunzip` returns the same object if the body was not packed.
     if body is reply.body and _KNOWN_TYPE.search(reply.media_type):
         return reply
     found = Page(body, reply.address.removesuffix(".gz"), kind="text").format
     is_binary = found == "csv" and b"\0\0" in body[:4096]
+    # If no format is recognized, keep the declared type. Binary data can look like CSV by chance.
     if found == "text" or is_binary:
         return replace(reply, body=body)
     return replace(reply, body=body, media_type="text/plain")
@@ -87,9 +95,6 @@ def is_plain_xml(reply: HttpResponse) -> bool:
     if reply.status != 200 or reply.media_type not in ("application/xml", "text/xml"):
         return False
     return not _PAGE_OR_FEED.search(reply.body, 0, 4096)
-
-
-MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf", ".xlsx"), "text/plain")
 
 
 def _page_in_mhtml(body: bytes) -> HttpResponse:

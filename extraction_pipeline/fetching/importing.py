@@ -49,17 +49,17 @@ from extraction_pipeline.sources import Role, Source
 MISSING = "is not among the imported pages, so this visit removes nothing"
 
 VISIT_GAP = timedelta(hours=1)  # captures further apart belong to different visits
-SAME_MOMENT = timedelta(minutes=1)
+SAME_MOMENT = timedelta(minutes=1)  # times this close count as one
 
 
 @dataclass
 class ImportedPage:
     """Hold one imported page or redirect, with the time of its capture."""
 
-    identity: str
+    identity: str  # its URL without tracking parts, or the path of a listed file
     at: datetime
     page: FetchedPage
-    leads_to: str = ""
+    leads_to: str = ""  # the target, if it is a redirect
 
 
 def import_pages(
@@ -75,6 +75,7 @@ def import_pages(
     is read before the first visit is given, so a bad one imports nothing.
     """
     # Distrust a recent modification time: copying a file resets it, and would misdate the page.
+    # A time is recent if it is in the last day, or after the source's `first_visit`.
     recent = datetime.now(UTC) - timedelta(days=1)
     importer = Importer(source, archive, min(first_visit or recent, recent))
     for path in paths:
@@ -108,6 +109,8 @@ class Importer:
         self._hosts = {urlsplit(target.address).netloc for target in on_the_web}
         self._secrets = Secrets([t.url for t in on_the_web], [t.address for t in on_the_web])
         self._entries: list[ImportedPage] = []
+        # A WARC's "revisit" record has no body, and repeats an earlier capture. It names that by
+        # its "payload", a digest of the body, or else only by its address.
         self._by_payload: dict[str, FetchedPage] = {}
         self._by_address: defaultdict[str, list[ImportedPage]] = defaultdict(list)
         self._revisits: list[tuple[Capture, ImportedPage]] = []
@@ -161,7 +164,7 @@ class Importer:
         elif reply.status in REDIRECTS:
             entry.leads_to = reply.address
             self._hosts.add(urlsplit(reply.address).netloc)
-        elif not reply.is_page:
+        elif not reply.is_page:  # a script, an image or the like
             return
         elif capture.revisits:
             self._revisits.append((capture, entry))
@@ -189,7 +192,13 @@ class Importer:
                 page.reason = "is in an earlier WARC file; import both together"
 
     def _page_of(self, path: Path, reply: HttpResponse) -> PageRequest:
-        """Work out which of the source's pages a saved file is."""
+        """Work out which of the source's pages a saved file is.
+
+        It is a listed file with the same path, or else with the same name. Failing that, it is the
+        page at the address that it was saved from, if that is on one of the source's hosts. If the
+        source lists only one page, it is that one, unless the two have addresses on different
+        hosts.
+        """
         files = [target for target in self._listed if target.path]
         same = [t for t in files if t.path and t.path.samefile(path)]
         same = same or [t for t in files if t.path and t.path.name == path.name]
@@ -199,6 +208,8 @@ class Importer:
         has_others = options.follow or options.paginate or options.sitemaps
         only = self._listed[0] if len(self._listed) == 1 else None
         is_alone = only and not has_others and not only.template
+        # The page's canonical link is consulted only if the source has several pages to choose
+        # from.
         address = reply.address or (None if is_alone else _own_address(reply))
         if address and urlsplit(address).netloc in self._hosts:
             return PageRequest(address, address)
@@ -250,6 +261,7 @@ class PastVisit:
             if not (page := self._find(target)):
                 self.gaps.append(FetchedPage(target.url, reason=MISSING))
                 return
+            # A page that was reached by counting up, and does not exist, is past the end.
             if target.via == "guess" and page.outcome == "gone":
                 return
             self.pages.append(page)
@@ -314,7 +326,11 @@ def _own_address(reply: HttpResponse) -> str | None:
 
 
 def _starts_new_visit(earlier: ImportedPage | None, entry: ImportedPage) -> bool:
-    """Return True if a repeated page starts a new visit, and is not a retry or a duplicate."""
+    """Return True if a repeated page starts a new visit, and is not a retry or a duplicate.
+
+    `earlier` is the same page in the current visit. After a redirect or a failure, this one is a
+    retry. With the same content at the same moment, it is a duplicate.
+    """
     if earlier is None or earlier.leads_to or earlier.page.outcome not in ("ok", "gone"):
         return False
     return earlier.page.digest != entry.page.digest or entry.at - earlier.at > SAME_MOMENT

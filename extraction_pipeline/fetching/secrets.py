@@ -37,10 +37,13 @@ class Secrets:
             # must stay readable, because relative links are resolved against it.
             if any(value.startswith(site) for site in sites):
                 value = urlsplit(value).query
+            # A value that is part of the site's own scheme and host is not hidden at all.
             if value and not any(value in site for site in sites):
                 self._values[name] = value
                 if _is_credential(found, value):
                     self._credentials.add(name)
+        # `_in_text` has a pattern for each name. `_in_pages` has (name, core, pattern) in bytes,
+        # for the longer values. Long values go first, since one may contain a shorter one.
         self._in_text: dict[str, re.Pattern[str]] = {}
         self._in_pages: list[tuple[bytes, bytes, re.Pattern[bytes]]] = []
         for name, value in sorted(self._values.items(), key=lambda item: -len(item[1])):
@@ -85,7 +88,11 @@ class Secrets:
 
 
 def _is_credential(variable: re.Match[str], value: str) -> bool:
-    """Tell a key or a password from a setting such as a city, which pages may show as data."""
+    """Tell a key or a password from a setting such as a city, which pages may show as data.
+
+    It is a credential if it is sent as a URL's password, if its own name or the one that it is sent
+    under sounds secret, or if its value does not read like ordinary words.
+    """
     before = variable.string[max(0, variable.start() - SLOT_LENGTH) : variable.start()]
     slot = SLOT.search(before)
     if slot and (slot["user"] or CREDENTIAL_NAME.search(slot[0])):
@@ -99,6 +106,9 @@ def _any_spelling(character: str) -> str:
         return character
     code = ord(character)
     units = character.encode("utf-16-be").hex(" ", 2).split()
+    # For "/", the escapes are `%2f` or `%252f`, `\u002f`, and `&#47;` or `&amp;#x2f;`. Backslashes
+    # may precede any form, as in JSON's `\/`. "apos" stands in for a missing entity name, since
+    # Python's table lacks that one.
     backslashes = r"(?:\\|%5[cC]){1,4}"
     escapes = [
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in character.encode()),

@@ -43,6 +43,11 @@ def route_of(url: str) -> Route:
 
 
 def _is_route(name: str, value: str) -> bool:
+    """Return True if a parameter names a kind of page, and not one page of that kind.
+
+    That is so if its value is a path, or if it has a name such as "route" and no digit in its
+    value.
+    """
     is_named = LEXICON["route_parameter"].fullmatch(name.lower())
     return "/" in value or bool(is_named and not re.search(r"\d", value))
 
@@ -56,8 +61,8 @@ def address_pattern(url: str) -> str:
     segments = [segment for segment in parts.path.split("/") if segment]
     first = 1 if segments and LOCALE.fullmatch(segments[0]) else 0
     last = len(segments) - 1
-    # Keep the first segment, the one after a language, and the next to last. Keep the last only if
-    # it is the whole path and there is a query.
+    # Keep the first segment, the one after a language, and the next to last, unless it is also the
+    # last or has a digit. Keep the last only if it is the whole path and there is a query.
     fixed = {0, first, last - 1} - {last} | ({last} if parts.query and last == 0 else set())
     path = "/".join(
         segment if at in fixed and not re.search(r"\d", segment) else "*"
@@ -81,7 +86,7 @@ class SiteScope:
     def __init__(self, exclude: str | None, lexicon: Lexicon, *, documents: bool = False) -> None:
         """Start an empty scope. With `documents`, it is the start's folder, with its text files."""
         self._folders: set[str] | None = set() if documents else None
-        self._exclude = re.compile(exclude or "(?!)")
+        self._exclude = re.compile(exclude or "(?!)")  # "(?!)" matches nothing
         self._lexicon = lexicon
         self._hosts: set[str] = set()
         self._own_prefixes: set[str] = set()  # the start pages' languages, such as "de" or ""
@@ -110,6 +115,8 @@ class SiteScope:
         if _host(url) not in self._hosts or self._exclude.search(url):
             return False
         prefix = _locale_prefix(url)
+        # A prefix such as /de/ is another language if a start page names it as a translation, or if
+        # all start pages have a prefix of their own. Otherwise it may be an ordinary folder.
         is_foreign = prefix in self._translations or (prefix and "" not in self._own_prefixes)
         if is_foreign and prefix not in self._own_prefixes:
             return False
@@ -117,9 +124,11 @@ class SiteScope:
         if any(self._is_action(name, value) for name, value in pairs):
             return False
         is_route = self._lexicon["route_parameter"].fullmatch
+        # The words of `route=account/logout` are judged like the segments of a path.
         routes = [_WORD_BREAK.split(value) for name, value in pairs if is_route(name)]
         routed = [word for route in routes for word in route]
         words = [*segments, *(name for name, _ in pairs), *routed]
+        # A word such as "logout" or "add-to-cart" rules the address out wherever it stands.
         if any(map(self._lexicon["action_address"].fullmatch, words)):
             return False
         path = parts.path or "/"
@@ -127,7 +136,9 @@ class SiteScope:
         if self._folders is not None:
             is_inside = not self._folders or f"{path}/".startswith(tuple(self._folders))
             return is_inside and (not is_file or path.lower().endswith(DOCUMENT_FILES))
-        # Allow a first segment such as /print/: it may be a print view, or a category of prints.
+        # A service such as "cart" or "login" rules it out only as the first segment or in the
+        # route. But allow /print/posters: such a first segment may be a print view, or a category
+        # of prints.
         may_be_a_category = segments[1:] and self._lexicon["section_address"].fullmatch(segments[0])
         sections = routed if may_be_a_category else [*segments[:1], *routed]
         return not is_file and not any(map(self._lexicon["service_address"].fullmatch, sections))
@@ -135,7 +146,8 @@ class SiteScope:
     def switches(self, page_url: str, links: list[str]) -> set[str]:
         """Return the links of a page that switch the visitor's currency or language.
 
-        A site that names its language in every link is not switching it.
+        A site that names its language in every link is not switching it. So a setting such as
+        `currency=EUR` counts only if one link alone has it, and the page's own address does not.
         """
         is_setting = self._lexicon["setting_parameter"].fullmatch
         own = set(parse_qsl(urlsplit(page_url).query))
@@ -159,7 +171,8 @@ class SiteScope:
     def doubts(self, url: str) -> set[str] | None:
         """Return the parts of an address, such as filters, that suggest it repeats a known page.
 
-        Return None if it surely shows nothing new.
+        Return None if it surely shows nothing new. Each call also remembers the address, so that
+        `/kettles?sale=1` is doubtful once `/kettles` was asked about.
         """
         address = PageAddress.parse(url, self._lexicon)
         path, query = address.path, address.query
@@ -167,13 +180,16 @@ class SiteScope:
         added = {name for name, value in query if (path, query - {(name, value)}) in self._known}
         if not added and (path, frozenset()) in self._known:
             added = {name for name, _ in query}
-        # Some sites serve every page from the root, under a parameter.
+        # Some sites serve every page from the root, under a parameter. So the bare root is not
+        # remembered, or all of those pages would look like it with a parameter added.
         if query or not is_root(url.partition("?")[0]):
             self._known.add((path, query))
         is_facet = self._lexicon["facet_address"].fullmatch  # a word such as "sort" or "colour"
         is_service = self._lexicon["service_address"].fullmatch  # such as "cart" or "login"
         bare = url.partition("?")[0].rstrip("/")
         segments = _segments(url)
+        # An item's page with any added parameter, or a known page with an added filter, is a
+        # repeat.
         if added and (bare in self._items or any(is_facet(name.lower()) for name in added)):
             return None
         doubts = added | {name for name, _ in query if is_facet(name.lower())}
@@ -182,6 +198,7 @@ class SiteScope:
         # As in /kettles/color-red.
         named = (re.split("[-_:=]", word)[0] for word in segments[1:])
         doubts |= {f"{name}-" for name in named if is_facet(name)}
+        # A page below an item's, such as /kettle/specs, is doubtful. A service there is useless.
         if segments and bare.rpartition("/")[0] in self._items:
             return None if is_service(segments[-1]) else doubts | {"below an item"}
         return doubts

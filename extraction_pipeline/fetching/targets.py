@@ -22,8 +22,9 @@ from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.options import Pagination
 from extraction_pipeline.sources.secrets import SECRET
 
-# ${NAME}, {page}, {cursor}, or a quoted "{cursor}".
+# ${NAME}, {page}, {cursor}, or a quoted "{cursor}", which in JSON becomes null on the first page.
 SLOT = re.compile(rf'{SECRET.pattern}|"\{{cursor\}}"|\{{(?:page|cursor)\}}')
+# The lookbehind in these three leaves alone a variable of the same name, such as ${date}.
 DATE = re.compile(r"(?<!\$)\{date\}")
 PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")
 CURSOR = re.compile(r"(?<!\$)\{cursor\}")
@@ -106,6 +107,8 @@ def expand_entry(source: Source, entry: str, day: date) -> list[PageRequest]:
     """Return the requests for the page or files that one entry of a source file stands for."""
     entry = DATE.sub(day.isoformat(), entry.strip())
     if not expand_secrets(entry).lower().startswith(WEB):
+        # It is a path or a pattern of saved files. If none matches, one request without a `path`
+        # remains, and is reported as a failed page.
         files = find_files(source, expand_secrets(entry))
         hide = Secrets([entry], []).hide
         return [PageRequest(hide(name), path=path) for name, path in files] or [PageRequest(entry)]
@@ -138,6 +141,7 @@ def request_from_template(
     """Build the request for one page of a listing by filling in `{page}` and `{cursor}`."""
     number = page_number(source, position)
     url = PAGE_NUMBER.sub(str(number), template)
+    # The first page has no cursor yet, so leave its parameter out.
     if cursor is None and CURSOR_PARAMETER.search(url):
         url = CURSOR_PARAMETER.sub("", url).rstrip("?&")
     url = CURSOR.sub(quote(cursor or "", safe=""), url)
@@ -168,16 +172,17 @@ def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody 
     if declared is None:
         return None
     if not isinstance(declared, str):
-        text = json.dumps(_filled(declared, number, cursor))
+        text = json.dumps(_fill_json(declared, number, cursor))
     elif declared.lstrip().startswith(("{", "[")):
-        text = _fill(declared, number, cursor, lambda value: json.dumps(value)[1:-1])
+        # The body is JSON text, so escape each value as a JSON string, without its quotes.
+        text = _fill_text(declared, number, cursor, lambda value: json.dumps(value)[1:-1])
     else:
-        form = _fill(declared, number, cursor, quote_plus)
+        form = _fill_text(declared, number, cursor, quote_plus)
         return RequestBody(form.encode(), "application/x-www-form-urlencoded")
     return RequestBody(text.encode(), "application/json")
 
 
-def _filled(value: Any, number: int, cursor: str | None) -> Any:
+def _fill_json(value: Any, number: int, cursor: str | None) -> Any:
     """Fill the placeholders in a JSON value. A value that is only a placeholder gets its type."""
     match value:
         case "{page}":
@@ -185,15 +190,15 @@ def _filled(value: Any, number: int, cursor: str | None) -> Any:
         case "{cursor}":
             return cursor
         case str():
-            return _fill(value, number, cursor, str)
+            return _fill_text(value, number, cursor, str)
         case list():
-            return [_filled(each, number, cursor) for each in value]
+            return [_fill_json(each, number, cursor) for each in value]
         case dict():
-            return {key: _filled(each, number, cursor) for key, each in value.items()}
+            return {key: _fill_json(each, number, cursor) for key, each in value.items()}
     return value
 
 
-def _fill(text: str, number: int, cursor: str | None, escape: Callable[[str], str]) -> str:
+def _fill_text(text: str, number: int, cursor: str | None, escape: Callable[[str], str]) -> str:
     """Fill placeholders in one pass, so that a cursor is never taken for a secret's name."""
 
     def value(slot: re.Match[str]) -> str:

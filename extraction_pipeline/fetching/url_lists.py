@@ -31,7 +31,9 @@ COLUMN_NAMES = ("url", "urls", "link", "links", "address", "page")
 # COLUMN_HEADING matches "product url", but not "image url".
 PICTURE_HEADING = re.compile("image|img|photo|picture|thumb|logo")
 COLUMN_HEADING = re.compile(rf"(?!.*(?:{PICTURE_HEADING.pattern}))(?:.*[\W_])?(?:url|link)s?")
+# The start of a JSON list of texts or objects, or of an object: `["`, `[{`, `[]` or `{"`.
 JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
+# These include the no-break and zero-width spaces, the byte order mark and DOS's end of file.
 SPACES = " \t\n\u00a0\u200b\ufeff\x1a"
 PADDING = SPACES + "\"'<>\u201c\u201d"
 
@@ -67,10 +69,13 @@ def read_list_of(options: SourceFile, path: Path) -> LinkTable:
 def read_link_table(
     path: Path, *, wide: bool = False, encoding: str | None = None, needs_columns: bool = True
 ) -> LinkTable:
-    """Read a list with its other columns. A `wide` one may have a column of links for each shop."""
+    """Read a list with its other columns. A `wide` one may have a column of links for each shop.
+
+    `needs_columns` says that the other columns are used, so their text must decode properly too.
+    """
     content = _read(path)
     try:
-        if content.startswith(b"PK\x03\x04"):
+        if content.startswith(b"PK\x03\x04"):  # a ZIP file, as .xlsx is
             return _link_table(path, _sheet_rows(path, content), wide)
         decoded = decode_text(content, encoding)
         table = _link_table(path, list(_rows(path, decoded.text)), wide)
@@ -91,13 +96,14 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
     if start is None:
         raise SourceError(f"{path} lists no pages. Write one address a line, with its https://.")
     header = _header(rows[:start], rows[start][1])
+    # Skip the heading row where it is repeated further down.
     rows = [(line, cells) for line, cells in rows[start:] if cells != header]
     linked = _url_columns(path, header, rows, wide)
     width = len(header) if len(header) > 1 else min(len(cells) for _, cells in rows)
     for line, cells in rows:
-        if any(cells[width:]) or (
-            len(cells) <= linked[0] and any(map(_looks_like_an_address, cells))
-        ):
+        # A row may be short if it has no address, but not if its address is in the wrong column.
+        is_too_wide, lacks_url_column = any(cells[width:]), len(cells) <= linked[0]
+        if is_too_wide or (lacks_url_column and any(map(_looks_like_an_address, cells))):
             raise SourceError(
                 f"{path}, line {line}: has {len(cells)} columns, not {width}. "
                 "Put quotes around an address that holds a comma or a semicolon."
@@ -120,6 +126,7 @@ def _header(above: list[Row], first: list[str]) -> list[str]:
     """Return the heading row above the first link, skipping data rows that have no link."""
     column = next(number for number, cell in enumerate(first) if _looks_like_an_address(cell))
     candidates = [cells for _, cells in reversed(above)]
+    # The heading row is the nearest one with a real text, and not "n/a", in the column of links.
     heads_link = (
         cells for cells in candidates if (c := _cell(cells, column)) and not is_missing_marker(c)
     )
@@ -141,6 +148,7 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
     sheets = {}
     for title, sheet in read_sheets(content).items():
         table = ((n, [_trimmed(cell) for cell in cells]) for n, cells in sheet.rows)
+        # The "," makes a first cell of just "#" count as a heading, as it does in a CSV file.
         rows = [
             (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
         ]
@@ -173,7 +181,7 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         items = lists[0] if len(lists) == 1 else []
     objects = [item if isinstance(item, dict) else {"url": item} for item in items]
     names = list(dict.fromkeys(name for each in objects for name in each))
-    yield 0, names
+    yield 0, names  # the keys serve as the heading row
     for number, each in enumerate(objects, 1):
         yield number, [str(each.get(name) or "").strip() for name in names]
 
@@ -218,7 +226,11 @@ def _looks_like_an_address(cell: str) -> bool:
 
 
 def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> list[int]:
-    """Choose the columns that hold the URLs to visit. Raise SourceError if that is unclear."""
+    """Choose the columns that hold the URLs to visit. Raise SourceError if that is unclear.
+
+    The only column with addresses wins, then one headed exactly like "url", then the only one
+    headed like "product url". A `wide` list may use all of the latter, or else all but pictures.
+    """
     names = [name.lower().strip(PADDING) for name in header]
     columns = {
         index
@@ -244,6 +256,7 @@ def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> 
 
 
 def _checked(path: Path, line: int, cell: str) -> tuple[str, str]:
+    """Return a cell's URL as listed and as it is requested. Raises SourceError."""
     # Reject a cell with a space: what follows is usually a remark or a second URL.
     is_one_url = URL_START.match(cell) and len(cell.split()) == 1
     if not is_one_url or not (address := resolve_url(cell, cell)):

@@ -20,7 +20,7 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import REDIRECTS, HttpResponse, PageError
 from extraction_pipeline.fetching.targets import web_address
 
-READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")
+READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")  # those that warcio always undoes
 
 
 @dataclass
@@ -88,9 +88,11 @@ def _reply(record: Any, address: str) -> HttpResponse:
     encoding = header("Content-Encoding", "").lower()
     body = stream.read(limits.MAX_PAGE_BYTES + 1)
     limits.check_size(len(body))
+    # Read to the record's end. `limit` is then the number of its declared bytes that are missing.
     record.raw_stream.read()
     if record.rec_headers.get_header("WARC-Truncated") or record.raw_stream.limit:
         raise PageError("failed", "is cut off in the WARC file")
+    # The stream has a `decompressor` if warcio has undone the encoding itself.
     if body and encoding not in READABLE_ENCODINGS and not getattr(stream, "decompressor", None):
         body = _decompress(body, encoding)
     declared = Message()

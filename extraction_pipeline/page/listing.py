@@ -18,7 +18,7 @@ NoRows = Literal["repeat", "empty"]
 
 # In a JSON reply, these keys lead to other pages, and so differ from page to page.
 _PAGING_KEY = re.compile(r"prev|next|cursor|token|marker|continu|after|before|offset", re.I)
-_STATUS_KEY = re.compile(r"code|status|err", re.I)
+_STATUS_KEY = re.compile(r"code|status|err", re.I)  # keys whose value matters even as a number
 NOTICE_LINES = 3  # the most new lines that a "no more results" page is expected to have
 MAX_ALIKE_PAGES = 20  # after this many pages that differ only in numbers, give up
 
@@ -33,9 +33,9 @@ class SeenRows:
         self._pictures: set[str] = set()
         self._places: set[str] = set()  # the markup around the lines, such as "h3.name li.card"
         self._row_places: set[str] = set()  # those of the places that several lines of a page had
-        self._had_data = False
+        self._had_data = False  # some earlier page showed the source's data, or may have
         self._alike = 0  # pages in a row whose few new lines differed only in their numbers
-        self._first: tuple[Page, int, bool | None] | None = None
+        self._first: tuple[Page, int, bool | None] | None = None  # the first page, until it is read
 
     @property
     def is_endless(self) -> bool:
@@ -58,9 +58,11 @@ class SeenRows:
         return self._record_page(page, number, has_data)
 
     def _record_page(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
+        """Return why a page adds no rows, or else remember its lines and return None."""
         lines = [
             each for each in _placed_lines(page) if not _is_about_paging(page, each[0], number)
         ]
+        # The lines that no earlier page had, each with its place.
         fresh = {line: place for line, place in lines if hash(line) not in self._lines}
         lack: NoRows | None = None
         if hash(tuple(lines)) in self._pages:
@@ -70,11 +72,13 @@ class SeenRows:
         elif self._pages and self._repeats_its_list(page, fresh):
             lack = "repeat"
         # A page with no new text may still add rows: those of a gallery differ only in pictures.
+        # That takes more new pictures than a notice has lines.
         pictures = _pictures(page)
         if lack and (fresh or len(pictures - self._pictures) <= NOTICE_LINES):
             return lack
         self._pictures |= pictures
-        # A clock or a counter makes a repeated page look new.
+        # A clock or a counter makes a repeated page look new. A page is "alike" if its new lines
+        # are few, under half of all, and differ from earlier lines only in their numbers.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
         self._alike = self._alike + 1 if is_alike else 0
@@ -102,6 +106,7 @@ class SeenRows:
         if not fresh or any(map(page.lexicon["empty_notice"].search, list(fresh)[:NOTICE_LINES])):
             return True
         # A notice is a few new lines in an otherwise known page, and not where the items were.
+        # It counts only if the readers find no data here, though they did on an earlier page.
         is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
         is_elsewhere = self._places.isdisjoint(fresh.values())
         return has_data is False and self._had_data and is_notice and is_elsewhere
@@ -120,6 +125,7 @@ def new_notices(page: Page, healthy: Page) -> list[str]:
 
 
 def _statements(page: Page) -> Iterator[str]:
+    """Yield what a page says, in a form that does not change with its counts or page number."""
     if page.format == "json":
         yield from _json_statements(page.document)
     elif page.format == "html":

@@ -3,6 +3,9 @@
 The session calls `Browser.render` for a page whose data is made by scripts, and gets back the HTML
 as a visitor sees it. `tab.py` does the work on one page. Playwright is imported inside the
 functions, because it is slow to import and most visits never need it.
+
+`private` says that a page's host has a private IP address, such as one on the local network. Only
+such a page may make requests to private addresses.
 """
 
 import asyncio
@@ -64,6 +67,7 @@ class Browser:
         self._resources = AsyncExitStack()
         self._driver: playwright.Playwright | None = None
         self._browser: playwright.Browser | None = None
+        # One context for each pair of `private` and a proxy, since a context has one proxy setting.
         self._contexts: dict[tuple[bool, URL | None], playwright.BrowserContext] = {}
         self._launch_error: BrowserUnavailable | None = None
 
@@ -90,8 +94,9 @@ class Browser:
     async def sign_in(self, address: str, steps: list[Step]) -> Login:
         """Run a sign-in form's steps and return the login for later pages. Raises PageError."""
         url = parse_address(address)
-        # robots.txt keeps crawlers out of sign-in pages, but the user has named this one.
-        private = await self._client.admit(url, True, is_robots=True)
+        # robots.txt keeps crawlers out of sign-in pages, but the user has named this one. So
+        # `is_robots` skips that check, and the address may be private.
+        private = await self._client.admit(url, may_be_private=True, is_robots=True)
         async with self._tab(PageRequest("", address), private) as (tab, context):
             await context.clear_cookies()
             reply = await tab.sign_in(context, steps)
@@ -151,6 +156,7 @@ class Browser:
             return self._contexts[private, proxy]
 
     async def _running_browser(self) -> "playwright.Browser":
+        """Return the browser, and restart it if it has gone. A failed start is not retried."""
         from playwright.async_api import async_playwright
 
         if self._launch_error:
@@ -188,6 +194,7 @@ class Browser:
         if proxy:
             credentials = {"username": proxy.user, "password": proxy.password or ""}
             return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}
+        # A remote browser cannot reach our tunnel, which listens on this machine only.
         if private or is_remote(self._settings):
             return None
         # A public page's connections go through our own tunnel, which refuses private addresses.

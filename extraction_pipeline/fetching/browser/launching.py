@@ -65,6 +65,7 @@ def find_browser(settings: Settings) -> str | None:
     given = (settings.browser or "").removeprefix(SERVERLESS)
     programs = [str(Path(given).expanduser())] if given else PROGRAMS
     found = next(filter(None, map(shutil.which, programs)), None)
+    # If the user named a program that is missing, do not fall back on another.
     return found if found or given else shutil.which(_playwright_browser_path())
 
 
@@ -125,7 +126,7 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
         if not is_root and not is_serverless(settings):
             try:
                 return await start(chromium_sandbox=True)
-            except BrowserTimeout:
+            except BrowserTimeout:  # a kind of Error, but no sign that the sandbox is the cause
                 raise
             except Error:
                 pass
@@ -150,6 +151,7 @@ async def is_sandboxed(browser: "Browser") -> bool:
         verdict = await page.get_by_text("adequately sandboxed").inner_text(timeout=5000)
     except Error:
         return False
+    # The page says "You are adequately sandboxed" or "You are NOT adequately sandboxed".
     return "not" not in verdict.lower()
 
 

@@ -1,4 +1,5 @@
-// Runs in every page before the page's own scripts, as window.__extraction.
+// Runs in every page before the page's own scripts, as window.__extraction. tab.py calls
+// these functions to wait for the page, to scroll it, and to get its HTML as a visitor sees it.
 (() => {
   let changes = 0;
   new MutationObserver(() => changes++).observe(document, {
@@ -11,9 +12,11 @@
   // clock or a poll, so only the first few of such a chain count.
   const LONGEST_TIMER_MS = 1500;
   const LONGEST_CHAIN = 3;
-  const timers = new Set();
+  const timers = new Set(); // the ids of the pending timers that we wait for
   const { setTimeout: setTimer, setInterval: setRepeater, clearTimeout: clearTimer } = window;
-  let chain = 0;
+  let chain = 0; // while a timer's task runs, how many timers in a row led to it
+  // Wraps setTimeout or setInterval. An interval is awaited only until its first tick, and only if
+  // its delay is at most a third of the limit. Timers that its task sets are never awaited.
   const watched = (start, repeats) => (task, delay, ...rest) => {
     if (typeof task !== "function") return start(task, delay, ...rest);
     const depth = chain + 1;
@@ -28,6 +31,7 @@
     };
     const id = start(run, delay, ...rest);
     const longest = repeats ? LONGEST_TIMER_MS / LONGEST_CHAIN : LONGEST_TIMER_MS;
+    // This is not `delay <= longest`, since a delay that is left out must count as short.
     if (depth <= LONGEST_CHAIN && !(delay > longest)) timers.add(id);
     return id;
   };
@@ -39,6 +43,7 @@
   async function isStill() {
     const before = changes;
     for (let frames = 0; frames < 2; frames++) {
+      // The timer is a fallback, in case the browser paints no frame.
       await new Promise((done) => (requestAnimationFrame(done), setTimer(done, 100)));
     }
     return changes === before && !timers.size && document.readyState !== "loading";
@@ -52,13 +57,16 @@
   // Elements that are made in this document load nothing and run nothing.
   let inert;
 
+  // Returns the copy as `root`, and `copies`, which maps each original element to its copy.
   function snapshot(root) {
     inert ??= document.implementation.createHTMLDocument();
+    // A panel is an element that a tab, an accordion or a link within the page opens.
     const openers = [...document.querySelectorAll("[aria-controls]:not([aria-haspopup]), a[href^='#']")];
     const opened = new Set(openers.map((each) => each.getAttribute("aria-controls") ?? each.hash.slice(1)));
     const isPanel = (element) => (element.id && opened.has(element.id)) || element.matches(PANELS);
     const copies = new Map();
 
+    // `isSeen` is false inside an element with `display: none`, where no more marks are needed.
     function copy(node, isSeen) {
       if (!(node instanceof Element) || COPIED_WHOLE.includes(node.localName)) {
         return inert.importNode(node, true);
@@ -73,6 +81,7 @@
         if (marks) twin.setAttribute("style", marks + (node.getAttribute("style") ?? ""));
       }
       for (const child of shownChildren(node)) twin.append(copy(child, isSeen));
+      // A visible frame is followed by a <div> with the content that `fillFrame` was given.
       if (!frameContents.has(node) || !isSeen) return twin;
       const box = inert.createElement("div");
       box.innerHTML = frameContents.get(node);
@@ -90,6 +99,7 @@
     return element.shadowRoot ? [...children].filter((each) => each.localName !== "style") : children;
   }
 
+  // Returns the inline style that records how a displayed element looks, or "".
   function marksOf(element, style) {
     if (style.visibility !== "visible") {
       const seen = { visibilityProperty: true };
@@ -104,6 +114,7 @@
     return marks;
   }
 
+  // Returns true for a superscript, or for small, short text that is moved up, as cents are.
   function isRaised(element, style) {
     const isShifted = style.position === "relative" && parseFloat(style.top) < 0;
     if (style.verticalAlign === "super") return true;
@@ -131,9 +142,11 @@
 
   // A virtual list drops the rows that scroll out of view, so rows are noted as they pass.
   // A list is named by its path and the kind of its rows; each row by its text.
+  // So this maps a name such as ">div.grid>div.card" to a map from text to {markup, lines}.
   const lists = new Map();
   const kindOf = (element) => `${element.localName}.${element.classList[0] ?? ""}`;
 
+  // Yields [name, elements] for each set of siblings with the same tag and first class.
   function* findLists(root) {
     const waiting = [[root, ""]];
     while (waiting.length) {
@@ -174,12 +187,15 @@
     return fresh;
   }
 
-  // Bare divs side by side are often a page's layout, unless they are built alike.
+  // Bare divs side by side are often a page's layout, unless they are built alike. So the rows'
+  // first children may be of at most one kind for every two rows.
   function looksLikeList(rows) {
     const builds = new Set(rows.map(({ firstElementChild: first }) => first && kindOf(first)));
     return rows.length > 1 && builds.size <= Math.max(1, rows.length / 2);
   }
 
+  // Returns the page's HTML, with the dropped rows put back at the start of their lists. The
+  // comment "styles applied" tells page/dom/visibility.py that no style sheet needs reading.
   function wholePage() {
     const copy = snapshot(document.documentElement).root;
     const present = new Map();
@@ -199,6 +215,8 @@
     return `<!DOCTYPE html><!--styles applied-->${copy.outerHTML}`;
   }
 
+  // Returns the markup of the noted rows that are gone. A row is not gone if a present row has all
+  // of its lines, since it has then only gained text.
   function droppedRows(known, rows) {
     const texts = new Set(rows.map((row) => row.textContent.trim()));
     const grown = rows.filter((row) => row.children.length).map((row) => new Set(linesOf(row)));

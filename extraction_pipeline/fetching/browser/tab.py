@@ -2,6 +2,10 @@
 
 `browser.py` makes a `Tab` for each attempt at a page. The helpers that run inside the page, such as
 `noteRows` and `wholePage`, are in `tab.js`.
+
+`noteRows` remembers the rows of the page's lists, and returns how many are new. A "data request" is
+a script's request to the page's own site. `traffic.response` is the response for the document that
+the tab shows, so it changes when a click opens another page.
 """
 
 import asyncio
@@ -61,6 +65,7 @@ class Tab:
         self._url = parse_address(target.address)
         self._timeout = source.options.fetch.timeout
         self._steps = source.options.fetch.steps
+        # Only a listed page is paged. `loads_more` asks for `auto`, whatever the source says.
         self._paginate = source.options.paginate if target.role == "main" else None
         if target.loads_more:
             self._paginate = (self._paginate or Pagination()).model_copy(update={"auto": True})
@@ -68,7 +73,7 @@ class Tab:
         self._traffic = RequestMonitor(client, self._url, private)
         self.notes_calls = False  # whether to attach the page's JSON requests to the reply
         self._loads = 0  # the clicks and scrolls that brought more rows
-        self._is_button_dead = False
+        self._is_button_dead = False  # the last click brought no rows, so scroll from now on
         # The page as it was, if clicking for more navigated away.
         self._page_before_click: HttpResponse | None = None
 
@@ -152,7 +157,7 @@ class Tab:
         # A detail page shares the listing's cookies, so its banner or form is usually gone.
         is_optional = step.optional or self._target.role == "detail"
         try:
-            if isinstance(step.wait, float):
+            if isinstance(step.wait, float):  # `wait` is a number of seconds, or a selector
                 await asyncio.sleep(step.wait)
             elif step.wait is not None:
                 await self._find(step.wait, is_optional)
@@ -206,13 +211,14 @@ class Tab:
             elif paginate.scroll:
                 has_moved, has_grown = await self._scroll()
             else:
-                has_moved, has_grown = await self._advance()
+                has_moved, has_grown = await self._click_or_scroll()
             # The page may have asked for its next rows just now.
             if self._traffic.awaits_data:
                 await self._settle()
                 has_grown |= bool(await self._call("noteRows"))
             if self._traffic.failures[earlier_failures:] or self._traffic.has_waited(self._timeout):
                 return f"loading more failed ({self._traffic.last_failure})"
+            # The end: nothing was left to click or scroll, no rows came, and none are on their way.
             if not has_moved and not has_grown and not self._traffic.awaits_data:
                 return ""
             if paginate.load_more and not has_grown:
@@ -222,13 +228,15 @@ class Tab:
             self._loads += has_grown
             if self._loads > paginate.max_loads:
                 return f"stopped at `max_loads: {paginate.max_loads}`; raise it to read the rest"
+            # Each load counts as one page towards the visit's `max_pages`.
             if has_grown and not self._frontier.reserve_pages(1):
                 return "stopped loading more at `max_pages`"
+            # This round asked the site for data, so keep the host's delay before the next.
             if self._traffic.data_requests > requests:
                 await self._client.politeness.host(self._url).pace()
         return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
 
-    async def _advance(self) -> tuple[bool, bool]:
+    async def _click_or_scroll(self) -> tuple[bool, bool]:
         """Click the pager's button, or else scroll. Return whether that acted, and brought rows."""
         # Our own pager finds the button in a copy of the page whose controls are numbered.
         markup: str = await self._call("withControls")
@@ -239,7 +247,7 @@ class Tab:
             pager = await asyncio.to_thread(lambda: page.pager)
         except PipelineError as error:
             raise PageError("refused", str(error)) from None
-        if pager.next_url:
+        if pager.next_url:  # the crawler will follow that link itself
             return False, False
         number = pager.button.attrs.get("data-extraction-control") if pager.button else None
         if not number or not number.isdecimal() or self._is_button_dead:
@@ -251,6 +259,7 @@ class Tab:
             await handle.evaluate("control => (control.scrollIntoView(), control.click())")
         has_grown = await self._await_rows()
         if self._traffic.response is not document:
+            # The click opened another page. Give the page as it was, with that as its next link.
             self._page_before_click, before.next_link = before, self._page.url
             return False, False
         # The last page's button often stays, and does nothing.
@@ -260,9 +269,10 @@ class Tab:
     async def _scroll_on(self) -> tuple[bool, bool]:
         """Keep scrolling until rows appear or the bottom is reached."""
         deadline = time.monotonic() + self._timeout
-        while (state := await self._scroll()) == (True, False) and time.monotonic() < deadline:
-            pass
-        return state
+        while True:
+            has_moved, has_grown = await self._scroll()
+            if not has_moved or has_grown or time.monotonic() >= deadline:
+                return has_moved, has_grown
 
     async def _scroll(self) -> tuple[bool, bool]:
         """Scroll once, and return whether the page moved and whether rows appeared."""
@@ -316,6 +326,7 @@ class Tab:
             requests = self._traffic.requests
             if now - idle_since > RESTLESS_SECONDS:
                 return
+            # A request that started while we watched means that the page is not done.
             if await self._is_still() and self._traffic.requests == requests:
                 return
 

@@ -26,7 +26,7 @@ CALLS = frozenset({"XHR", "Fetch", "EventSource", "Document"})  # resource types
 MAX_NOTED_CALLS = 50
 # The resource types, as Playwright names them, that a page is not ready without.
 AWAITED = frozenset({"document", "script", "stylesheet", "xhr", "fetch"})
-REFUSALS = TRANSIENT_STATUSES | {401, 403}
+REFUSALS = TRANSIENT_STATUSES | {401, 403}  # the statuses with which a data request has failed
 SOCKET_SECONDS = 1  # how long to wait for a WebSocket's first message
 LONG_POLL_SECONDS = 5  # another site's request that is open this long is not waited for
 
@@ -39,15 +39,15 @@ class RequestMonitor:
     """
 
     def __init__(self, client: HttpClient, url: URL, private: bool) -> None:
-        self.private = private
+        self.private = private  # the document is on a private IP address, so its requests may be
         self.response: Response | None = None  # the response for the tab's latest document
         self.refusal: PageError | None = None  # set if the tab's own navigation was blocked
         self.failures: list[str] = []  # the error of each failed request for the site's own data
         self.requests = 0  # the number of requests of an AWAITED type so far
-        self.data_requests = 0
+        self.data_requests = 0  # the number of data requests so far
         self._calls: list[Response] = []  # the successful requests of scripts
         self._socket_opened = 0.0  # when a WebSocket opened, until its first message comes
-        self.ignores_robots = False
+        self.ignores_robots = False  # set for a sign-in page, which the user has named
         self._client = client
         self._asked, self._site = str(url), _site_of(url)
         self._open: dict[Request, float] = {}  # each with the time at which it started
@@ -119,6 +119,8 @@ class RequestMonitor:
 
     def _failed(self, request: Request) -> None:
         self._ended(request)
+        # An aborted request was cancelled by the page, or by `_decide`, which notes its own
+        # failures.
         if self._is_data(request) and request.failure != "net::ERR_ABORTED":
             self.failures.append(request.failure or "no answer")
 
@@ -161,6 +163,8 @@ class RequestMonitor:
         url = parse_address(event["request"]["url"])
         if event["resourceType"] in BLOCKED or url.scheme not in ("http", "https"):
             raise PageError("refused", "leads to something that is not a web page")
+        # `admit` checks the address and robots.txt, and `is_robots=True` skips the latter. It
+        # returns whether the host is private, so a public page cannot lead on to a private one.
         if is_navigation:
             self._hops = self._hops + 1 if "redirectedRequestId" in event else 0
             limits.check_redirects(self._hops)
@@ -174,6 +178,8 @@ class RequestMonitor:
             await self._client.admit(url, self.private, is_robots=is_exempt)
         request = event["request"]
         theirs = {name.lower(): value for name, value in request["headers"].items()}
+        # Add the source's headers, and drop any with another site's secret. The browser's user
+        # agent stays.
         headers = self._client.access.outgoing(url, theirs, request.get("postData", ""))
         headers["user-agent"] = theirs.get("user-agent", headers["user-agent"])
         if self._client.access.secrets.credentials_in(theirs.get("referer", "")):

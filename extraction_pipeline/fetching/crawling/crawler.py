@@ -47,7 +47,7 @@ from extraction_pipeline.fetching.targets import (
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
 
-EVERY_LINK = DetailPages()
+EVERY_LINK = DetailPages()  # reuse no detail page, and fetch each one that a record links to
 
 
 def crawl(
@@ -102,9 +102,9 @@ def crawl(
             source, settings, archive, named, has_data, previous, shard, journal, read_values=values
         ) as session:
             found = await walk(session)
+            # A spot check downloads a page that would have been skipped as unchanged (status 304).
+            # If it had changed after all, the skipped pages may have changed too. Crawl again.
             if session.shortcuts.has_failed and any(p.status == 304 for p in found.fetched):
-                # Pages were skipped as unchanged, but a spot check found one that had changed.
-                # Crawl again.
                 session.frontier.reset()
                 found = await walk(session)
             return session.with_findings(found)
@@ -182,10 +182,13 @@ class Crawler:
         self._last_listings = group_by_listing(self._last)
         self._listings: dict[int, Listing] = {}  # those that wait for a further page
         self._ends: dict[str, ListEndState] = {}  # by name, so that shards can be joined
-        self._pages: list[tuple[int, FetchedPage]] = []  # each after the number of its listing
+        # Each page with the number of its listing, by which the result is sorted. That number is
+        # how many pages the frontier had admitted when the listing was queued.
+        self._pages: list[tuple[int, FetchedPage]] = []
         self._details: dict[str, PageRequest] = {}
-        self._waiting, self._shard = 0, (0, 1)
-        self._memory: dict[str, Any] = {}
+        self._waiting = 0  # the number of pages that are queued or being fetched
+        self._shard = (0, 1)
+        self._memory: dict[str, Any] = {}  # becomes `Crawl.memory`, which the next visit gets
 
     async def start(
         self, listed: list[PageRequest], sitemaps: list[PageRequest], shard: tuple[int, int]
@@ -204,7 +207,10 @@ class Crawler:
             if self._frontier.overflowed:
                 break
         self._memory["sitemaps"] = [*options.sitemaps, options.url_pattern]
-        # An item that has left the sitemap is still fetched, until its own page is gone too.
+        # An item that has left the sitemap is still fetched, until its own page is gone too. It is
+        # noted as "unlisted", which counts as evidence when a removal is judged. This does not
+        # apply if the source now names other sitemaps, if its pages are parts of a list, or if it
+        # is a `window`, from which old records are expected to drop out.
         has_same_sitemaps = self._last.memory.get("sitemaps") == self._memory["sitemaps"]
         if has_same_sitemaps and has_own_pages(self._source) and not options.window:
             items = (p for p in self._last.pages if p.from_sitemap and p.outcome != "gone")
@@ -223,7 +229,11 @@ class Crawler:
     async def run(
         self, example_pages: list[PageRequest], details: DetailPages = EVERY_LINK
     ) -> Crawl:
-        """Fetch the queued pages, then the detail and example pages, and return the crawl."""
+        """Fetch the queued pages, then the detail and example pages, and return the crawl.
+
+        `details.further` are detail pages to fetch though no record links to them now.
+        `details.kept` are earlier copies of detail pages, which are used without a request.
+        """
         await self._frontier.drain(self._visit)
         known = {(page.role, page.url) for _, page in self._pages}
         for page in details.further:
@@ -262,6 +272,8 @@ class Crawler:
     async def _visit(self, target: PageRequest) -> None:
         fetched: FetchedDocument | None = await self._session.fetch(target)
         options = self._source.options
+        # `template` is set if the address or body has {page} or {cursor}. A table of `many` records
+        # a page is a listing even without paging, as its stated total must be noted.
         leads_on = target.template or options.paginate or options.follow or self._source.table.many
         if fetched and leads_on and target.role == "main" and target.via != "example":
             fetched = await self._queue_further_pages(target, fetched)
@@ -296,6 +308,7 @@ class Crawler:
         end = ListEndJudge(msgspec.convert(self._last.memory.get(name), ListEndState | None), known)
         listing = Listing(self._session, first, end, self._probe.has_data, self._gaps.append)
         if listing.is_paged:
+            # `end` goes on updating this object while the listing is followed.
             self._ends[name] = end.memory
         return listing
 

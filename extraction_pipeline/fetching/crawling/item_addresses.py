@@ -3,6 +3,9 @@
 In `/product.php?path=5&id=15`, each value of `id` goes with one product name, so `id` is the
 "naming part". Once three products have each been seen under two values of `path`, that parameter
 is "inert". Further URLs that differ only in an inert part need not be fetched.
+
+A URL's "parts" are its parameters, its last path segment (FILE) and all before that (FOLDER). Its
+"route" is what all pages of its kind share, such as `/index.php?route=product/info`.
 """
 
 from collections import Counter, defaultdict
@@ -29,13 +32,13 @@ class ItemAddresses:
         self._lexicon = lexicon
         self._urls: defaultdict[Part, list[str]] = defaultdict(list)
         self._names: defaultdict[Part, set[int]] = defaultdict(set)
-        self._seen: set[object] = (
-            set()
-        )  # the values, names and pairs of them that `add` has counted
+        # The values, item names and pairs of the two that `add` has counted.
+        self._seen: set[object] = set()
         # For each part: +1 each time a new value came with a new item name, and -1 each time only
         # one of them was new.
         self._naming: Counter[str] = Counter()
-        # For each inert part: the value that it has in the address under which an item is kept.
+        # For each part in which two addresses of one item have differed (see `_scope`), this maps
+        # the address that is kept to its value of that part, or to None if it lacks the part.
         self._kept_values: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
         self._distinguishing: set[str] = set()  # parts in which two different items have differed
 
@@ -52,13 +55,19 @@ class ItemAddresses:
                 self._seen |= {value, named, pair}
 
     def naming_part(self, url: str) -> Part | None:
-        """Return the part of the address that best tells one item from another."""
+        """Return the part of the address that best tells one item from another.
+
+        Return None unless that part has a score of at least 2 in `_naming`.
+        """
         parts = [p for p in _url_parts(url).items() if len(self._names.get(p, ())) <= MOST_NAMES]
         best = max(parts, key=lambda part: self._naming[part[0]], default=None)
         return best if best and self._naming[best[0]] > 1 else None
 
     def related(self, url: str) -> list[str]:
-        """Return the other items' addresses that have the same naming part."""
+        """Return the other fetched addresses that may show the same item as this one.
+
+        They have the same naming part with the same value, and differ in no protected part.
+        """
         part = self.naming_part(url)
         others = self._urls.get(part, ()) if part else ()
         return [
@@ -76,6 +85,7 @@ class ItemAddresses:
     def learn_difference(self, one: str, other: str) -> None:
         """Note that two related addresses show different items, so some part tells them apart."""
         differing = _differing(one, other)
+        # Blame the parts that are not known to be inert. If all are, then that rule was wrong.
         unexplained = {name for name in differing if not self._is_inert(name, one)}
         self._distinguishing |= unexplained or differing
 
@@ -91,6 +101,8 @@ class ItemAddresses:
         parts = dict(_url_parts(url))
         for name in [name for name in parts if self._is_inert(name, url)]:
             values = list(self._kept_values[_scope(name, url)].values())
+            # If all kept addresses are in one folder, use that. Drop a parameter that enough of
+            # them lack.
             if name == FOLDER and len(set(values)) == 1:
                 parts[FOLDER] = values[0] or ""
             elif values.count(None) >= ENOUGH_ITEMS:
@@ -102,7 +114,11 @@ class ItemAddresses:
         return shortened if self.bare(shortened) == shortened else url
 
     def bare(self, url: str) -> str:
-        """Return the address without the parameters that seem not to name its item."""
+        """Return the address without the parameters that seem not to name its item.
+
+        Unlike `shortened`, this is a guess: it also drops parameters that are not yet known to be
+        inert.
+        """
         part = self.naming_part(url)
         if not part or self._naming[part[0]] < ENOUGH_ITEMS:
             return url
@@ -111,6 +127,11 @@ class ItemAddresses:
         return url if parts == _url_parts(url) else _url_from_parts(url, parts)
 
     def _is_inert(self, name: str, url: str) -> bool:
+        """Return True if a part has differed between the addresses of one item, for enough items.
+
+        The file name, a part of the route, a protected part and one that has told two items apart
+        are never inert.
+        """
         if name == FILE or name in self._distinguishing or name in route_of(url).parameters:
             return False
         items = self._kept_values.get(_scope(name, url), ())
@@ -120,6 +141,7 @@ class ItemAddresses:
         """Return True for a part, such as a size, in which a difference means another item."""
         if name == FILE:
             return FILE in self._distinguishing
+        # `is_kept_parameter` looks in the source's `keep_parameters`, which the lexicon holds.
         return names_variant(name) or is_kept_parameter(name, self._lexicon)
 
 

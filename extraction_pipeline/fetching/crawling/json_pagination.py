@@ -64,12 +64,13 @@ class JsonPaginator:
     """Track one JSON or feed listing from page to page, and work out the next request."""
 
     def __init__(self, options: Pagination, path: str | None) -> None:
-        self.total: int | None = None
+        """Start a listing. `path` is the JMESPath of its records, or None to detect that."""
+        self.total: int | None = None  # the stated number of records on all pages
         self.page_count: int | None = None  # from a response header
         self._options, self._path = options, path
         self.rows = 0  # on the pages so far
-        self._last_rows = 0
-        self._pages: set[int] = set()
+        self._last_rows = 0  # the number of new rows on the latest page
+        self._pages: set[int] = set()  # a hash of the rows of each distinct page so far
 
     def why_no_rows(self, page: Page) -> NoRows | None:
         """Tell why a page adds no rows, or None if it does. Call this once for each page."""
@@ -126,7 +127,9 @@ class JsonPaginator:
         own = page.final_url or page.url
         path = self._options.next
         found = search(path, page.document) if path else header_link or _first_value(envelope, NEXT)
-        found = found.get("href") or found.get("url") if isinstance(found, dict) else found
+        # A link may be an object, such as {"href": "/items?page=2"}.
+        if isinstance(found, dict):
+            found = found.get("href") or found.get("url")
         if isinstance(found, str) and found and (path or _LINK.match(found)):
             return web_address(found, own), False
         if not path and (parameters := self._next_parameters(envelope)):
@@ -153,27 +156,30 @@ class JsonPaginator:
         own = page.final_url or page.url
         address = PageAddress.parse(own, page.lexicon)
         query = URL(own).query
-        name, stated = _page_number(envelope)
+        page_parameter, stated = _page_number(envelope)
         number = stated if address.number is None else address.number
         last = _as_count(_first_value(envelope, LAST_PAGE))
+        # Stop at the stated last page, but only if that many pages were read.
         if number is not None and number == last == len(self._pages):
             return None
         if address.number is not None or address.offset is not None:
             return counted_on(own, page.lexicon, rows=self._last_rows)
-        following = _as_count(_first_value(envelope, NEXT))
+        next_number = _as_count(_first_value(envelope, NEXT))  # as in {"next_page": 2}
         # The address has neither, so add the parameter that the reply or the page size suggests.
-        has_more = self._says_more(page) or self.rows < (self.total or 0) or following
+        has_more = self._says_more(page) or self.rows < (self.total or 0) or next_number
         if has_more and number is None:
             for key in OFFSETS:
                 if (offset := _as_count(envelope.get(key))) is not None:
                     return _with_parameters(own, {envelope.spelling[key]: offset + self._last_rows})
             if envelope.get("object") == "list" and (end := search("data[-1].id", page.document)):
                 return _with_parameters(own, {"starting_after": str(end)})  # Stripe's convention
+        # If the reply states no page number, a full page suggests another: after 20 rows for
+        # `?limit=20`, try `?limit=20&offset=20`.
         for size, value in query.items() if number is None else ():
             if (partner := SIZES.get(normalize_key(size))) and _as_count(value) == self._last_rows:
                 return _with_parameters(own, {partner: 2 if partner == "page" else self._last_rows})
         if has_more or (last or 0) > 1:
-            return _with_parameters(own, {name: (1 if number is None else number) + 1})
+            return _with_parameters(own, {page_parameter: (1 if number is None else number) + 1})
         return None
 
     def _check_end(self, page: Page) -> None:
@@ -190,6 +196,11 @@ class JsonPaginator:
         return found if isinstance(found, bool) else None
 
     def _stated_total(self, page: Page) -> int | None:
+        """Return the number of records on all pages, if the reply states it.
+
+        `paginate.total` is a JMESPath, True to try the usual keys, or False to ignore any total. A
+        total under a usual key counts only if it is more than this page's rows.
+        """
         if isinstance(path := self._options.total, str):
             return _as_count(search(path, page.document))
         envelope = page.part(_envelope)
@@ -214,6 +225,10 @@ def _parameter_for(key: str, envelope: Envelope) -> str:
 
 
 def _cursor_key(envelope: Envelope) -> str | None:
+    """Return the first key of CURSORS whose value is a cursor, and not a link.
+
+    A number counts only under a key such as "nextoffset". Under "next", it is a page number.
+    """
     for key in CURSORS:
         value = envelope.get(key)
         is_number = type(value) is int and key.startswith("next") and key != "next"
@@ -251,6 +266,7 @@ def _envelope(page: Page) -> Envelope:
             if isinstance(value, dict):
                 waiting.append(value)
             elif isinstance(value, list) and key.endswith("links"):
+                # File {"links": [{"rel": "next", "href": "…"}]} under the key "next".
                 found.update({str(to.get("rel")): to for to in value if isinstance(to, dict)})
     return found
 

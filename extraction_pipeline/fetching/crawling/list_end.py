@@ -60,12 +60,14 @@ class ListEndJudge:
         """Start from the last visit's memory and its URLs of the listing (`known`), in order."""
         self._is_new = last is None
         self._last = last = last or ListEndState()
+        # `last.pages` is set if the last visit broke off, and then `known` may lack pages.
         self._known = last.pages or known
         self.memory = ListEndState(last.usual, last.links_past_end, pages=self._known)
 
     @property
     def had_one_page(self) -> bool:
         """Return True if the last visit asked for no page after the first."""
+        # The state stays empty only if a visit reached the end and never asked past it.
         return not self._is_new and self._last == ListEndState() and len(self._known) == 1
 
     def known_page(self, position: int) -> str | None:
@@ -73,9 +75,15 @@ class ListEndJudge:
         return self._known[position] if position < len(self._known) else None
 
     def accepts(self, sign: EndSign, position: int, reason: Reason) -> bool:
-        """Return True if the page at this position, which has no rows, is past the end."""
+        """Return True if the page at this position, which has no rows, is past the end.
+
+        Positions count from 0. This also notes the answer in `memory`: as usual if it is the end,
+        and as doubted if the next visit must confirm it.
+        """
         last, is_linked = self._last, reason == "linked"
         had_rows = self.known_page(position) is not None
+        # The usual answer is the end. But if a link led here, that holds only on a site whose last
+        # page is known to link further.
         if sign.is_like(last.usual) and (last.links_past_end or not is_linked):
             is_end = True
         elif had_rows and (is_linked or (reason == "counted" and not sign.is_plain)):
@@ -86,6 +94,7 @@ class ListEndJudge:
         elif last.usual is None and sign.is_plain and not is_linked:
             is_end = True  # no request went past the end before, and nothing hints at an error
         else:
+            # An unusual answer is the end only if the last visit got it too.
             self.memory.doubted = sign
             is_end = sign.is_like(last.doubted)
         # What a remembered page answers is not kept as usual, since it may be an error.

@@ -3,6 +3,11 @@
 A listing is a page that a source lists, with its further pages: `/shop`, `/shop?page=2` and so on.
 The crawler hands each fetched page to `Listing.advance`, and gets the next request back. If the
 listing seems shorter than on the last visit, the page that came next then is requested too.
+
+A request's `position` is its place in the listing, and is 0 for the first page. Its `via` says why
+it is made: "list" if the source lists it, "next" if the page before leads to it, "guess" if we
+counted up, and "remembered" if only the last visit had it. Its `template` is set if the source's
+address or request body has {page} or {cursor}.
 """
 
 import asyncio
@@ -44,7 +49,7 @@ def group_by_listing(crawl: Crawl) -> dict[str, list[FetchedPage]]:
     current: list[FetchedPage] = []
     for page in crawl.pages:
         if page.role == "main" and not page.example:
-            if not page.position or not listings:
+            if not page.position or not listings:  # position 0 starts the next listing
                 current = listings.setdefault(page.url, [])
             current.append(page)
     return listings
@@ -67,9 +72,10 @@ class Listing:
         self._options = options = session.source.options.paginate or Pagination()
         self._paginator = Paginator(session.source)
         self._is_numbered = bool(first.template) and is_numbered(session.source, first.template)
+        # True if we request further pages by their address. A saved file has no `address`.
         self.is_paged = bool(first.address and (first.template or options.auto or options.next))
         self._before: Page | None = None  # the last page that gave rows
-        self._walked: set[str] = set()
+        self._walked: set[str] = set()  # the `identity` of each request so far, to stop a loop
         # The URL of a page that looks like the end, while we try the last visit's page after it.
         self._hole = ""
 
@@ -88,6 +94,7 @@ class Listing:
     async def _advance(self, target: PageRequest, fetched: FetchedDocument) -> Step:
         page = fetched.page
         self._walked.add(target.identity)
+        # An unchanged first page that had no further pages last time has none now.
         if page.status == 304 and not target.position and self._was_one_page():
             self._end.note_end()
             return fetched, None
@@ -105,10 +112,13 @@ class Listing:
         if not self.is_paged:
             return fetched, None
         further = await asyncio.to_thread(self._next_request, target, fetched)
+        # With no link onwards, first try a "load more" button or scrolling in the browser.
         if not further and self._options.auto:
             plain, fetched = fetched, await self._with_more_loaded(target, fetched)
             if fetched is not plain:
                 further = await asyncio.to_thread(self._next_request, target, fetched)
+        # Then try the last visit's next page. A numbered listing has ended at this point, and a
+        # page that grew in the browser already holds the further rows.
         if not further and not self._is_numbered and not fetched.has_grown:
             further = await asyncio.to_thread(self._next_from_last_visit, target, fetched)
         if not further:
@@ -126,7 +136,7 @@ class Listing:
         if page.outcome == "ok":
             document = self._session.fetcher.document(fetched)
             has_data = self._look_for_data(target, page, document)
-        if page.outcome != "ok":
+        if page.outcome != "ok":  # not `else`, since `_look_for_data` may change the outcome
             return _ending_of_failed(target, page) if target.position else None
         lack = self._paginator.why_no_rows(target, document, has_data)
         if lack == "empty" and self._before:
@@ -134,12 +144,19 @@ class Listing:
         return EndSign(lack) if lack else None
 
     def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
-        """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
-        # The readers are not needed if a selector's link led here, or if the rows are plain to see.
+        """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not.
+
+        Return None if they were not asked, or have learned nothing yet to tell by.
+        """
+        # The readers are not needed if the source's `paginate.next` selector finds the pages. Nor
+        # are they if the rows are plain to see: in JSON, in a feed, or in a table so long that
+        # `shorten_long_tables` omits some of it.
         is_selected = self._options.next and target.via in ("list", "next") and not target.template
         if is_selected or document.format in DATA_FORMATS or shorten_long_tables(document).omitted:
             return None
         has_data = self._has_data(document, "main")
+        # Unless the readers found rows, look for an error or a wall. A mere error notice counts
+        # only if they are sure that there are none, since a healthy page may show one.
         verdict = None if has_data else diagnose(document, has_records=has_data is None)
         # The first page was readable, so it is not a consent banner that hides a later page's rows.
         if verdict and not (verdict == CONSENT_WALL and target.position):
@@ -150,6 +167,7 @@ class Listing:
         """Decide whether a page without rows ends the listing or has failed."""
         before, position = self._before, target.position
         is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
+        # The page after a `_hole` is judged as remembered too: only the last visit led to it.
         if self._hole or (target.via == "remembered" and not is_linked):
             is_end = self._end.accepts(ending, position, "remembered")
         elif is_linked:
@@ -158,6 +176,7 @@ class Listing:
         else:
             is_end = self._end.accepts(ending, position, "counted")
         if not is_end:
+            # The page has failed. Go on with the pages that the last visit had after it.
             page = fetched.page
             page.outcome = "failed" if page.outcome in ("ok", "gone") else page.outcome
             page.reason = page.reason or NOTHING_NEW
@@ -182,6 +201,7 @@ class Listing:
         self._before = document = self._session.fetcher.document(fetched)
         went_on = self._end.known_page(target.position + 1) is not None
         further = self._paginator.after(target, document, fetched.next_link, went_on)
+        # A request from a template was built from the source file, with its secrets in place.
         if further and not further.template:
             further = self._with_access(further, fetched.private)
         return further if further and further.identity not in self._walked else None
@@ -207,7 +227,10 @@ class Listing:
         return self._with_access(next_page_request(target, link, "remembered"), fetched.private)
 
     def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
-        """Return the request for the page that came after this one on the last visit."""
+        """Return the request for the page that came after this one on the last visit.
+
+        It may reach a private IP address only if `is_private` is True and this request could too.
+        """
         if not (known := self._end.known_page(target.position + 1)):
             return None
         if self._is_numbered:
@@ -236,8 +259,10 @@ class Listing:
         if page.rendered or document.format != "html":
             return fetched
         pager = await asyncio.to_thread(lambda: shorten_long_tables(document).page.pager)
+        # The page surely has more if it shows a button, or if the last visit needed the browser.
         is_sure = bool(pager.button or (last and last.rendered))
-        # Endless scroll leaves no sign in the markup, so try it when a one-page listing changes.
+        # Endless scroll leaves no sign in the markup. So try it on a first page with scripts,
+        # unless it is unchanged since the last try or says that it shows all of its records.
         is_tried = last is not None and last.digest == page.digest
         is_whole = pager.count is not None and pager.count.shown == pager.count.total
         may_scroll = not (target.position or is_tried or is_whole) and document.health.has_scripts
@@ -248,13 +273,19 @@ class Listing:
         return loaded
 
     def _note_total(self, fetched: FetchedDocument) -> None:
-        """Note on the first page how many records the listing should give."""
+        """Note on the first page how many records the listing should give.
+
+        A visit that finds fewer is incomplete. `page.total` is None if there is nothing to check.
+        `page.is_total_bare` marks a count such as "24 results", which may count something else.
+        """
         page, options, data = fetched.page, self._options, self._paginator.data
         data.page_count = fetched.page_count
+        # The source ignores totals, stops early at `paginate.last`, or has one record a page.
         if not options.total or options.last is not None or not self._session.source.table.many:
             page.total = None
             return
         is_paged = self.is_paged or options.in_browser
+        # An unchanged page keeps the total that the last visit noted.
         if page.status == 304 and not is_paged:
             return
         document = self._session.fetcher.document(fetched)
@@ -264,10 +295,12 @@ class Listing:
             is_binding = is_paged and data.page_count is None
             page.total = data.total = (data.total or fetched.total) if is_binding else None
         elif count := stated_count(shorten_long_tables(document).page):
+            # A listing that starts at "13 to 24 of 60" skips 12 records, and so should give 48.
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
             if not is_paged and shorten_long_tables(document).page.pager.has_more:
-                # The source reads only this page of the list, so expect the rows of one page.
+                # The source reads only this page of the list, so expect the rows of one page:
+                # as many as it says that it shows, or as were expected last time if that is more.
                 last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)
                 page.total = min(page.total, usual) or None

@@ -36,17 +36,24 @@ class Paginator:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._options = source.options.paginate or Pagination()
-        self._seen = SeenRows()
-        self._walked: list[str] = []
+        self._seen = SeenRows()  # notices an empty or repeated page, other than JSON or a feed
+        self._walked: list[str] = []  # the addresses of the pages so far
+        # Pages through DATA_FORMATS, and counts their rows.
         self.data = JsonPaginator(self._options, source.options.path)
 
     def why_no_rows(self, target: PageRequest, page: Page, has_data: bool | None) -> NoRows | None:
-        """Tell why a further page adds no rows to the listing, or None if it does."""
+        """Tell why a further page adds no rows to the listing, or None if it does.
+
+        `has_data` says whether the readers find records on it, and is None if that is unknown. The
+        first page, at position 0, must be given too, but is never taken for the end.
+        """
         if page.format in DATA_FORMATS:
             found = self.data.why_no_rows(page)
         else:
             number = page_number(self._source, target.position)
             found = self._seen.why_no_rows(page, number, has_data)
+        # Pages that keep coming and differ only in a number, such as a clock, are an error unless
+        # the user's own `paginate.next` selector leads to them.
         if self._seen.is_endless and (target.template or self._options.auto):
             raise PageError("failed", "the pages repeat without end; set `paginate.last`")
         return found if target.position else None
@@ -69,6 +76,7 @@ class Paginator:
         is_data = page.format in DATA_FORMATS
         if is_data and self.data.has_ended(page):
             return None
+        # `template` is the listed URL, if it or the request body has {page} or {cursor}.
         if target.template and is_numbered(self._source, target.template):
             return self.next_number(target)
         if target.template:
@@ -88,6 +96,8 @@ class Paginator:
             link = header_link
         else:
             link = self._on_html(shorten_long_tables(page).page, header_link, went_on)
+            # Count the address up only if no link led here. A site that has "next" links would have
+            # one on this page too.
             if not link and self._options.auto and target.via != "next":
                 link, is_guess = guess_next_url(page), True
         return next_page_request(target, link, "guess" if is_guess else "next") if link else None

@@ -4,6 +4,9 @@ The whole-site crawler adds each item page that it fetches. At the end, `SiteIte
 surplus addresses to those that are kept, such as `/product.php?path=5&id=15` to
 `/product.php?id=15`. Two pages show one item if they have the same name, and either one calls the
 other canonical or their addresses have the same naming part (see `item_addresses.py`).
+
+An address's "route" is what all pages of its kind share, such as `/product.php`. Two addresses are
+"related" if they have the same naming part, such as `id=15`.
 """
 
 import zlib
@@ -72,7 +75,7 @@ class SiteItems:
         self._item_surplus[route_of(url), template] -= 1
 
     def add(self, url: str, template: tuple[str, ...], canonical: str | None) -> bool:
-        """Add an item's page, and return True unless another page has shown that item."""
+        """Add an item's page, and return True unless it repeats an item or is a side page."""
         name = self._stored_names.get(url)
         self.names[url] = self._name_checksum(url) if name is None else name
         self._routes[route_of(url)] += 1
@@ -83,6 +86,7 @@ class SiteItems:
         if canonical and canonical != url:
             self._canonical[url] = canonical
             self._claims[canonical].append(url)
+        # Teach `addresses` which parts of a URL make no difference, and which do.
         same = list(self._same_as(url))
         for other in same:
             kept, copy = sorted((url, other), key=self._preference)
@@ -109,12 +113,15 @@ class SiteItems:
     def copies(self) -> dict[str, str]:
         """Map each surplus address to the one under which its item is kept. This blocks."""
         kept_as: dict[str, str] = {}
+        # First merge the pages that show one item, each into the most preferred of them.
         for url in sorted(self.names, key=self._preference):
             earlier = (kept_as[other] for other in self._same_as(url) if other in kept_as)
             kept_as[url] = min(earlier, key=self._preference, default=url)
         if self._compares_addresses:
+            # Then merge each remaining page that only speaks of an item into that item's page.
             for url in [url for url, kept in kept_as.items() if url == kept]:
                 kept_as[url] = kept_as[self._subject_of(url) or self._only_entry_of(url) or url]
+        # Look up twice, since the page that a copy was merged into may itself have been merged.
         return {url: kept_as[kept] for url, kept in kept_as.items() if kept_as[kept] != url}
 
     def _same_as(self, url: str) -> Iterator[str]:
@@ -124,6 +131,7 @@ class SiteItems:
             if other in self.names and self._name(other) == self._name(url):
                 yield other
         for other in self._related(url):
+            # `agrees_with` is False if the two pages show different prices or codes.
             is_namesake = other not in claimed and self._name(other) == self._name(url)
             if is_namesake and self._item(other).agrees_with(self._item(url)):
                 yield other
@@ -138,7 +146,11 @@ class SiteItems:
         return None
 
     def _only_entry_of(self, url: str) -> str | None:
-        """If the page is a one-entry list that looks like an item, return that entry's URL."""
+        """If the page is a one-entry list that looks like an item, return that entry's URL.
+
+        It may be one only if most pages of its kind are no items. The entry is a linked page of a
+        kind that mostly holds items, with the same price or name.
+        """
         if self._item_surplus[self._kinds[url]] > 0:
             return None
         price = self._item(url).price
@@ -154,6 +166,8 @@ class SiteItems:
     def _preference(self, url: str) -> tuple[bool, bool, int, int, str]:
         """Return a sort key that puts canonical, stored, usual and then short addresses first."""
         is_canonical = url in self._claims and url not in self._canonical
+        # An address with a query is as usual as its route is frequent. One without a query gets the
+        # highest possible count.
         usual = self._routes[route_of(url)] if "?" in url else len(self.names)
         return not is_canonical, url not in self._stored, -usual, len(url), url
 
@@ -189,12 +203,12 @@ class DuplicateSkipper:
         self.stand_ins: defaultdict[str, set[str]] = defaultdict(set)
         self._queue, self._items, self._request = queue, items, request
         self._addresses = items.addresses
-        self._answered: set[str] = set()
+        self._answered: set[str] = set()  # the addresses that were fetched
         self._waiting: defaultdict[str, list[SiteLink]] = defaultdict(list)  # by their stand-in
         # Links to fetch after all, as their stand-in had no item.
         self._to_retry: deque[SiteLink] = deque()
-        self._skipped: list[SiteLink] = []
-        self._trials: Counter[str] = Counter()  # by address pattern
+        self._skipped: list[SiteLink] = []  # links whose item was fetched under another address
+        self._trials: Counter[str] = Counter()  # the bare addresses tried, by address pattern
 
     def take(self, needed: set[str]) -> SiteLink | None:
         """Return the next link to fetch. The `needed` addresses are never skipped."""
@@ -228,6 +242,7 @@ class DuplicateSkipper:
     def _set_aside(self, link: SiteLink) -> bool:
         """Set a link aside if it is a further address of an item, or has a shorter form."""
         url = link.request.url
+        # Never skip a link that must be fetched next, or one whose URL pattern holds no items.
         if link.distance == FIRST or not self._queue.has_items(link.pattern):
             return False
         if original := self._addresses.original_of(url):
@@ -235,6 +250,7 @@ class DuplicateSkipper:
             self._skipped.append(link)
             return True
         shortened = self._addresses.shortened(url)
+        # Fetch the link itself if it has no short form, or if that form showed no item.
         if shortened == url or (shortened in self._answered and shortened not in self._items.names):
             return False
         self._guess(shortened, link)
@@ -243,6 +259,7 @@ class DuplicateSkipper:
         return True
 
     def _guess(self, url: str, origin: SiteLink) -> None:
+        """Queue an address that we derived from the link `origin`, to be fetched next."""
         if url not in self._queue.links:
             self.guesses.add(url)
         self._queue.put(self._request(url, origin.request.may_be_private), FIRST)

@@ -33,6 +33,8 @@ class SiteLists:
         `items` are this visit's item URLs, and `known` the last visit's. A list that has lost most
         of its items and shows a new notice may be broken, so its missing items do not count as
         unlisted. This blocks.
+
+        The result is stored in `Crawl.memory`, and the next visit reads it as `self._last`.
         """
         entries = {url: named & items for url, named in self.entries.items()}
         unlisted = (known & items) - self.listed
@@ -40,6 +42,7 @@ class SiteLists:
         for url, before in self._last.get("entries", {}).items():
             missing = unlisted.intersection(before)
             if 2 * len(missing) > len(before) and self._may_hide_items(url):
+                # Keep them as its entries, so that the next visit checks this list again.
                 entries[url] = entries.get(url, set()) | missing
                 doubted[url] = missing
         return {
@@ -53,6 +56,8 @@ class SiteLists:
         page = self._pages.get(url)
         last = self._fetcher.last_copy(url)
         if page is None or page.outcome == "gone":
+            # A category that is gone or no longer linked has really lost its items. The sitemaps
+            # have no one page to examine, so their loss is always doubted.
             return url == SITEMAPS
         if (page.outcome, page.kind) != ("ok", "html"):
             return True
@@ -63,6 +68,7 @@ class SiteLists:
             if url in self._last.get("doubted lists", ()):
                 # The list has recovered once the notice from the last visit is gone.
                 return not new_notices(before, now)
+            # A fault shows as a line that the list did not have before, or as missing menus.
             return bool(new_notices(now, before)) or not has_menus_of(now, before)
         except PipelineError:
             return True

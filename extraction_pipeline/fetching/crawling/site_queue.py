@@ -41,6 +41,7 @@ class SiteQueue:
         self.links: dict[str, SiteLink] = {}  # all that were ever queued, by URL
         self.seen: Counter[str] = Counter()  # addresses, by pattern
         self._by_turns = by_turns
+        # Entries are (rank, number of links known when it was queued, URL). The lowest is next.
         self._heap: list[tuple[int, int, str]] = []
         self._doubtful: deque[SiteLink] = deque()
         # Links that are doubtful only for where they were found. They are tried after all others.
@@ -83,6 +84,7 @@ class SiteQueue:
         self.links[request.url] = link
         self.seen[link.pattern] += 1
         if self.has_items(link.pattern):
+            # It is probably an item, so it goes before all but FIRST links, and is not doubted.
             link.distance, link.doubts = min(distance, 0), frozenset()
         if link.doubts and inherited:
             # Try the links found on a sampled page first, before its kind is given up.
@@ -113,9 +115,9 @@ class SiteQueue:
         self._sample = None
         while waiting := self._doubtful or self._doubtful_by_origin:
             link = waiting.popleft()
-            if link.is_taken or not link.doubts:
+            if link.is_taken or not link.doubts:  # `put` has moved it forward since
                 continue
-            if self.has_items(link.pattern):
+            if self.has_items(link.pattern):  # by now it is a likely item, and no sample
                 self._push(link)
             elif self._is_one_of_few(link) or all(
                 self._fruitless[doubt] < SAMPLES for doubt in link.doubts
@@ -143,5 +145,6 @@ class SiteQueue:
             self._fruitless.update(self._sample.doubts)
 
     def _push(self, link: SiteLink) -> None:
+        # By turns, the first address of each pattern comes before the second of any.
         rank = self.seen[link.pattern] if self._by_turns else link.distance
         heapq.heappush(self._heap, (rank, len(self.links), link.request.url))

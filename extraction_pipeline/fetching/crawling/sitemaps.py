@@ -54,6 +54,8 @@ async def sitemap_targets(
             continue
         for link, lastmod, is_sitemap in entries:
             shown = client.access.secrets.hide(clean_url(link))
+            # `shown` is stored and `link` is requested. A page may be on a private IP address only
+            # if its sitemap was.
             target = PageRequest(shown, link, "sitemap", may_be_private=private, lastmod=lastmod)
             if not is_sitemap and wanted.search(link):
                 matched = True
@@ -83,7 +85,8 @@ async def _read(client: HttpClient, sitemap: PageRequest) -> tuple[list[SitemapE
 def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
     """Return a sitemap's http(s) entries, the last changed first. Raises PageError."""
     body = gunzip(body, limits.MAX_SITEMAP_BYTES)
-    body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
+    body = body.removeprefix(b"\xef\xbb\xbf").lstrip()  # UTF-8's byte order mark
+    # A text sitemap is one address a line, so it starts with "http://" or "https://".
     if body[:8].decode("latin-1").lower().startswith(WEB):
         entries = [SitemapEntry(link) for link in body.decode(errors="replace").split()]
     else:
@@ -97,10 +100,10 @@ def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
 
 
 def _parse_xml(body: bytes) -> Iterator[SitemapEntry]:
-    other = PageError("failed", "is a web page or other document, not a sitemap")
+    not_a_sitemap = PageError("failed", "is a web page or other document, not a sitemap")
     # No sitemap has a doctype, and it is where entity bombs are declared.
     if b"<!doctype" in body[:1024].lower().partition(b"<![cdata[")[0]:
-        raise other
+        raise not_a_sitemap
     events = etree.iterparse(io.BytesIO(body), tag=ENTRIES, resolve_entities=False)
     try:
         for _, element in events:
@@ -109,10 +112,11 @@ def _parse_xml(body: bytes) -> Iterator[SitemapEntry]:
     except etree.XMLSyntaxError as error:
         raise PageError("failed", f"is not a well-formed sitemap ({error.msg})") from None
     if etree.QName(events.root).localname not in ROOTS:
-        raise other
+        raise not_a_sitemap
 
 
 def _entry(element: Any) -> SitemapEntry:
+    """Read a sitemap's <url> or <sitemap>, an RSS <item> or an Atom <entry>."""
     pages = (link for link in element.iterfind("{*}link") if link.get("rel") in (None, "alternate"))
     links = (link.text or link.get("href") for link in pages)
     address = element.findtext("{*}loc") or next(filter(None, links), "")

@@ -19,8 +19,8 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
-ITEM_KINDS = ("product", "job", "article", "document")
-ENOUGH_SAMPLES = 3
+ITEM_KINDS = ("product", "job", "article", "document")  # in order of preference
+ENOUGH_SAMPLES = 3  # the first kind with this many pages wins, or else the most frequent kind
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ def survey_site(
         return ItemSummary(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
 
     async def walk(archive: Archive) -> tuple[SiteCrawler, Crawl]:
+        # The lambda answers "unknown" when asked if a page shows the source's data, so that a
+        # page without any does not start a browser.
         async with open_session(
             source, settings, archive, listed + sitemaps, lambda *_: None
         ) as session:
@@ -72,10 +74,13 @@ def survey_site(
         items = [open_page(page, archive, source) for page in by_kind[kind]]
     queue = crawler.queue
     found = Counter(queue.links[page.url].pattern for page in items)
+    # If most fetched pages of a URL pattern were items, count all of its known addresses. If not,
+    # count only the items that were fetched.
+    patterns = {each: queue.seen[each] if queue.has_items(each) else n for each, n in found.items()}
     return SiteSurvey(
         kind if items else None,
         items,
-        {each: queue.seen[each] if queue.has_items(each) else n for each, n in found.items()},
+        patterns,
         crawler.sitemaps,
         len(crawl.pages) + len(crawl.navigation),
         crawl.complete,

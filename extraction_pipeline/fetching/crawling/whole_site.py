@@ -4,6 +4,12 @@ An "item" is a page on which the source's readers find a record, such as a produ
 `https://shop.example`, the crawl returns the product pages in `Crawl.pages` and all others in
 `Crawl.navigation`. The last visit's items are always fetched again, so a link that is missed
 removes no record.
+
+A link's "pattern" is its URL with the varying parts starred, such as `/products/*`. Its "distance"
+is how many links it lies from a page that led to items, and the nearest is fetched first. Its
+"doubts" are signs that it only repeats a page, such as a filter (see `site_queue.py`). A "list" is
+a category page or the sitemaps, and an item is "listed" if one links to it. `private` says that a
+page came from a private IP address, so that its links may lead to such addresses too.
 """
 
 import asyncio
@@ -31,7 +37,7 @@ from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
 
 USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
-UNANSWERED = ("failed", "blocked", "deferred")
+UNANSWERED = ("failed", "blocked", "deferred")  # outcomes after which a page's links are unknown
 
 
 @dataclass(slots=True)
@@ -42,7 +48,7 @@ class SitePage:
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
     buying: set[str] = field(default_factory=set)  # the links that say "Buy now"
-    template: tuple[str, ...] = ()
+    template: tuple[str, ...] = ()  # a key that pages of one layout share
     canonical: str | None = None
     next_url: str | None = None
     needs_click: bool = False  # it has a "load more" button, and the sitemaps lack its rows
@@ -71,6 +77,7 @@ class SiteCrawler:
         self._scope = SiteScope(exclude, self._lexicon, documents=self._documents)
         self._budget = self._pages_left = sample or options.max_pages
         self._last = last = session.previous or Crawl()
+        # `_known` has the last visit's items, and those that its budget did not reach.
         known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
         known += last.memory.get("unvisited", ())
         self._known = {url for url in known if re.search(options.url_pattern or "", url)}
@@ -98,6 +105,7 @@ class SiteCrawler:
             self._examples.append(fetched.page)
             if fetched.page.outcome == "ok":
                 document = await asyncio.to_thread(self._session.fetcher.document, fetched)
+                # The answer is not needed: asking makes the readers learn from the example.
                 await asyncio.to_thread(probe.has_data, document, "main")
 
     async def run(self, starts: list[PageRequest], sitemaps: list[PageRequest]) -> Crawl:
@@ -107,26 +115,33 @@ class SiteCrawler:
             if self._scope.includes(url):
                 self.queue.put(self._request(url, private), 0)
         await self._drain()
+        # Try the doubtful links one at a time, and tell the queue if each led to new items.
         while not self._is_out_of_budget and self.queue.release_doubtful():
             before = self._found
             await self._drain()
             self.queue.judge_sample(self._found > before)
+        # With all that is now known about addresses, try the short forms of new items, and
+        # reconsider the links that were skipped as copies.
         self._duplicates.review(self._items.keys() - self._known)
         await self._drain()
         await asyncio.to_thread(self._drop_copies)
         return await asyncio.to_thread(self._result)
 
-    async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
-        """Read the start pages, sitemaps and feeds. Return True if the site is private."""
+    async def _start(self, starts: list[PageRequest], sitemaps: list[PageRequest]) -> bool:
+        """Read the start pages, sitemaps and feeds. Return True if the site is private.
+
+        `starts` are the source's `urls`, and `sitemaps` are the sitemaps that it names.
+        """
         client = self._session.client
         feeds = []
         origins = {}
         private = False
         opened: list[tuple[SiteLink, FetchedDocument]] = []
-        for start in listed:
-            self._scope.add_start(start.address)
+        for sitemap in sitemaps:
+            self._scope.add_start(sitemap.address)
         for listed_page in starts:
             start = self._request(without_userinfo(listed_page.address), True)
+            # Pass it through the queue, so that a later link to it is not fetched again.
             self.queue.put(start, FIRST)
             if not (link := self.queue.take()) or not self._spend():
                 continue
@@ -141,7 +156,9 @@ class SiteCrawler:
             private |= fetched.private
             origins[URL(reached).origin()] = fetched.private
             feeds += [self._request(url, fetched.private) for url in links.feeds]
-        await self._read_sitemaps(listed, self._gaps.append)
+        await self._read_sitemaps(sitemaps, self._gaps.append)
+        # Read the sitemaps that robots.txt names. If none has entries, guess the usual paths.
+        # Problems with guessed sitemaps and with feeds are ignored.
         for origin, is_private in origins.items():
             declared = await client.declared_sitemaps(origin, is_private)
             files = [self._request(url, is_private) for url in declared]
@@ -152,9 +169,10 @@ class SiteCrawler:
                     await self._read_sitemaps([guess], lambda _: None)
         async for entry in sitemap_targets(client, feeds, None, lambda _: None):
             self._offer_listed(entry.address, entry.may_be_private)
+        # Judge the start pages last, since that needs the scope and the sitemaps' entries.
         for link, fetched in opened:
             await self._record_page(link, fetched)
-        return private or any(start.may_be_private for start in listed)
+        return private or any(sitemap.may_be_private for sitemap in sitemaps)
 
     async def _read_sitemaps(self, files: list[PageRequest], report: Callable[[str], None]) -> None:
         for file in files:
@@ -222,6 +240,7 @@ class SiteCrawler:
         if fetched.cut_short:
             self._gaps.append(f"{url}: {fetched.cut_short}")
         self._pages[url] = page
+        # An item, or a page with part of one (None). A redirect counts as a canonical link.
         if found.is_item is not False:
             self._add_item(link, found, found.canonical or page.final_url, fetched.private)
         elif page.outcome == "ok":
@@ -256,6 +275,7 @@ class SiteCrawler:
             self._lists.listed.add(original.url)
             self.queue.put(original, FIRST)
         elif not original and url not in self._known:
+            # With no canonical address to go by, try the new item without its extra parameters.
             self._duplicates.try_bare_address(link)
 
     def _open(self, url: str) -> Page:
@@ -266,6 +286,7 @@ class SiteCrawler:
         url, page = link.request.url, fetched.page
         if page.outcome != "ok" or (page.kind != "html" and not self._documents):
             return SitePage()
+        # A known item's unchanged page is not parsed, unless it is a manual's and so leads on.
         if url in self._known and not self._documents and self._session.fetcher.is_unchanged(page):
             return SitePage(True)
         try:
@@ -273,6 +294,7 @@ class SiteCrawler:
             if self._documents and document.format != "html":
                 return SitePage(url in self._known or self._is_item_page(document))
             links = document.links
+            # Leave out the links that change the visitor's currency or language.
             switches = self._scope.switches(document.final_url, links.anchors)
             anchors = [anchor for anchor in links.anchors if anchor not in switches]
             is_item = url in self._known or self._is_item_page(document)
@@ -285,8 +307,8 @@ class SiteCrawler:
                 found.next_url = pager.next_url
                 found.needs_click = bool(pager.button) and not self._sitemaps_have_rows(document)
                 # On a start page or an item's URL, treat an error notice or a wall as a failure.
-                was_there = url in self._starts or self.queue.has_items(link.pattern)
-                if was_there and not found.is_item and (verdict := diagnose(document)):
+                must_work = url in self._starts or self.queue.has_items(link.pattern)
+                if must_work and not found.is_item and (verdict := diagnose(document)):
                     raise PageError(*verdict)
         except PipelineError as error:
             page.outcome = error.outcome if isinstance(error, PageError) else "refused"
@@ -305,6 +327,7 @@ class SiteCrawler:
 
     def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
         """Queue a page's links and its next page. Unless it is an item, record it as a list."""
+        # A leaf is an item's page that is no list. Its links are doubtful, and list no item.
         is_leaf = bool(found.is_item) and not self._items_lead_on
         leads_to_items = has_new_items = False
         for address in found.links:
@@ -312,6 +335,7 @@ class SiteCrawler:
             if address in found.buying and not self.queue.has_items(address_pattern(address)):
                 continue
             known = self.queue.links.get(address)
+            # Offer a doubtful link again when a list has it, since that may clear its doubts.
             if not known or (known.doubts and not is_leaf):
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
@@ -321,6 +345,7 @@ class SiteCrawler:
                 if self._is_first_listing(url):
                     has_new_items |= is_like_items
                 leads_to_items |= is_like_items
+        # The further pages of a doubtful list, such as a filter, must keep showing new items.
         is_worth_paging = has_new_items or not link.doubts
         if found.next_url and is_worth_paging and self._scope.includes(found.next_url):
             distance = link.distance + (0 if leads_to_items else 1)
@@ -330,11 +355,15 @@ class SiteCrawler:
         """Record a link found on a list. Return False if some list already links to its item."""
         if url in self._lists.listed:
             return False
+        # `same` has the addresses that may show this item. `linked` adds the longer ones that were
+        # skipped in their favour, which are their `stand_ins`.
         addresses = self._site_items.addresses
         same = {url, *addresses.related(url)}
         linked = same.union(*(self._duplicates.stand_ins.get(each, ()) for each in same))
         is_first = self._lists.listed.isdisjoint(linked)
         self._lists.listed |= same
+        # Listing an already fetched item for the first time counts as finding one, so that the
+        # queue does not give up on this kind of list.
         self._found += is_first and not self._items.keys().isdisjoint(same)
         return is_first
 
@@ -345,9 +374,11 @@ class SiteCrawler:
         if not self._scope.includes(address):
             return None
         request = self._request(address, private)
+        # None means that it surely shows nothing new.
         if (doubts := self._scope.doubts(request.url)) is None:
             return None
         inherited: frozenset[str] = frozenset()
+        # An ordinary address is doubted for where it was found. Its pattern names that doubt.
         if not doubts and (from_item or nofollow or parent.doubts):
             doubts = {address_pattern(request.url)}
             inherited = parent.doubts | parent.inherited
@@ -357,12 +388,15 @@ class SiteCrawler:
     def _drop_copies(self) -> None:
         """Leave each item under one address. This blocks."""
         for copy, kept in self._site_items.copies().items():
+            # Keep a start page, which the user named, unless the site calls the other canonical.
             is_start = copy in self._starts and not self._site_items.is_canonical(kept)
             # Keep a stored item whose page now shows another name, since that page may be broken.
             if not is_start and not self._site_items.is_renamed(copy):
                 self._copies[copy] = kept
         stand_ins = self._duplicates.stand_ins
         # Drop guessed URLs that nothing confirms. They may have returned the site's default page.
+        # A guess is confirmed if a list links to it, if it was fetched in place of a linked
+        # address, or if a copy was merged into it.
         strays = (
             self._duplicates.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
         )
@@ -375,6 +409,8 @@ class SiteCrawler:
 
     def _result(self) -> Crawl:
         links = self.queue.links
+        # A page with only part of an item is kept if its pattern mostly holds items, and at least
+        # one of them is whole.
         sure = Counter(links[url].pattern for url, is_item in self._items.items() if is_item)
         crawl, failed = Crawl(), []
         failed_before = {page.url for page in self._last.navigation if page.outcome != "ok"}
@@ -384,17 +420,16 @@ class SiteCrawler:
             is_item = url in self._items and (self._items[url] or is_likely)
             is_kept = is_item or (url in self._known and url not in self._copies)
             (crawl.pages if is_kept else crawl.navigation).append(page)
-            # Ignore the failure of a guessed URL, or of a page that failed last time too and has
-            # never been fetched whole.
-            is_news = (
-                page.ends or url not in failed_before
-            ) and url not in self._duplicates.guesses
+            # A failed navigation page makes the visit incomplete, unless its URL was a guess, or it
+            # failed last time too and has never worked. `ends` is set once a whole copy has come.
+            has_never_worked = not page.ends and url in failed_before
+            is_excused = has_never_worked or url in self._duplicates.guesses
             if url in self._starts:
                 has_failed = page.outcome != "ok"
             elif is_kept:
                 has_failed = makes_incomplete(page, self._session.source)
             else:
-                has_failed = page.outcome in UNANSWERED and bool(is_news)
+                has_failed = page.outcome in UNANSWERED and not is_excused
             if has_failed:
                 failed.append(page)
         gaps = describe_failures(failed) + self._gaps
@@ -419,7 +454,7 @@ class SiteCrawler:
         message = f"Stopped at `max_pages: {self._budget}`"
         others = Counter(self.queue.links[u].pattern for u in self._pages if u not in self._items)
         for pattern, count in others.most_common(1):
-            if count * 4 > self._budget:
+            if count * 4 > self._budget:  # one pattern without items took over a quarter
                 return (
                     f"{message}. {count:,} pages like {pattern} held no item: if they have no end, "
                     "as with a calendar or filters, name them in `whole_site.exclude`"
@@ -427,6 +462,7 @@ class SiteCrawler:
         return f"{message}; raise it to read the rest"
 
     def _request(self, address: str, private: bool) -> PageRequest:
+        """Build a request whose stored `url` hides any secret, and whose `address` has it."""
         access = self._session.client.access
         url = access.secrets.hide(clean_url(address))
         return PageRequest(url, access.address_of(address), "link", may_be_private=private)

@@ -19,6 +19,7 @@ _PAGE = re.compile(
 )
 # "offset", "start_index", "limitstart" or "from".
 _OFFSET = re.compile(r"(?:.*[\W_]|limit)?(?:offset|start|skip)(?:_?(?:index|row|at))?\W?|from")
+# Part of the name of a parameter that continues a list, such as "after" or "max_id".
 _CURSOR = re.compile(r"cursor|after|before|next|token|continu|marker|since|until|max")
 _NUMBER = re.compile(r"[0-9]{1,7}")
 # "page/2" or "page-2.html" in a path.
@@ -84,7 +85,8 @@ class PageAddress(NamedTuple):
             is_counted = _increments_a_number(self.path, other.path)
             return PageStep.COUNTED if is_counted else PageStep.ELSEWHERE
         if self.number != other.number:
-            # With no number, this is page 1, or page 0 of a site that counts from there.
+            # With no number, this is page 1. But if the link is to page 1, the site counts from 0,
+            # and this is page 0.
             here = min(1, (other.number or 1) - 1) if self.number is None else self.number
             ahead = (other.number or 0) - here
             return PageStep.NEXT if ahead == 1 else PageStep.LATER if ahead > 1 else PageStep.BACK
@@ -93,6 +95,7 @@ class PageAddress(NamedTuple):
         own, changed = dict(self.query), other.query - self.query
         if any(_CURSOR.search(name.lower()) for name, _ in changed):
             return PageStep.LATER
+        # A parameter is counted if its number rises, or if it is new and is a number.
         is_counted = any(
             _increments_a_number(own[name], value) if name in own else _NUMBER.fullmatch(value)
             for name, value in changed

@@ -27,6 +27,7 @@ _NEXT_NAME = re.compile(r"next|forward|(?:chevron|arrow|angle|caret)[-_]*right")
 _MORE_NAME = re.compile(r"load[-_]*more")
 _PAGER_NAME = re.compile(r"pagina[tcz]|pager|paging|page[-_]*(?:nav|numbers|links|list)")
 _PAGING_SCRIPT = re.compile(r"pag(?:e|ing)\w*[($]")  # a call such as "gotopage(" or "paging$"
+# Widgets whose arrows and numbers do not page the list.
 _OTHER_NAME = re.compile(
     r"carousel|slider|slick|swiper|owl-|splide|glide|gallery|lightbox|calendar|datepicker"
 )
@@ -53,6 +54,7 @@ class ControlKind(Enum):
 
 
 # The kinds that are also concepts of the lexicon, the most specific first.
+# Their phrases are under their names in lower case, such as "next_page".
 _WORDED = (ControlKind.NEXT_PAGE, ControlKind.LOAD_MORE, ControlKind.NEXT, ControlKind.SHOW_MORE)
 
 
@@ -74,7 +76,7 @@ def find_controls(
     for node in tree.css(_CONTROLS):
         text = short_text(node)
         if _number_in(text, lexicon) is not None:
-            # Climb to the first box that holds several numbers.
+            # Climb while a box has under two numbers ([]). Stop at a run, or at no pager (None).
             for box in islice(self_and_ancestors(node), 1, _NEAR + 1):
                 if box.mem_id not in runs:
                     runs[box.mem_id] = _numbers_in(box, lexicon)
@@ -121,6 +123,7 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> ControlKind | Non
     names = _names(node)
     if _MORE_NAME.search(names) or {"data-next-page", "data-next-url"} & attributes.keys():
         return ControlKind.SHOW_MORE
+    # With no words, the icon's name, its file and the parent's class may say "next".
     if not words:
         names += " ".join([text, *(_names(each) for each in (icon, node.parent) if each)])
         names += (icon.attrs.get("src") or "").rpartition("/")[2].lower() if icon else ""
@@ -129,7 +132,10 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> ControlKind | Non
 
 
 def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
-    """Return a box's page numbers: empty for fewer than two, and None if it is no pager."""
+    """Return a box's page numbers: empty for fewer than two, and None if it is no pager.
+
+    It is no pager if it is too large, or if no number is followed by the next higher one.
+    """
     nodes = list(islice(box.traverse(include_text=True), _PAGER_NODES))
     if len(nodes) == _PAGER_NODES:
         return None

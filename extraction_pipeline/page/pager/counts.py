@@ -23,17 +23,18 @@ _DIGIT = re.compile(r"\d")
 # A statement is reduced to one letter per word: "n" for a number, these letters for concepts, and
 # "?" for anything else. So "Showing 1 to 12 of 24" becomes "wnrnon".
 _LETTERS = {
-    "total_first": "f",
-    "page_word": "p",
-    "listed_things": "t",
-    "out_of": "o",
-    "range_to": "r",
-    "count_words": "w",
+    "total_first": "f",  # follows a total that comes first, as "件中" does
+    "page_word": "p",  # "page"
+    "listed_things": "t",  # "results", "products"
+    "out_of": "o",  # "of"
+    "range_to": "r",  # "to"
+    "count_words": "w",  # "showing"
 }
 _RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")  # "Showing 1 to 12 of 24"
 _PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr])")  # "Showing 12 of 24"
 _TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")  # the total comes first, as in "24件中 1-12"
 _TOTAL = re.compile(r"w*nw*tw*|w*tw*n")  # "24 results" or "Results: 24"
+# The class names and ids of boxes that count something other than the list.
 _OTHER_COUNT = re.compile(
     r"cart|basket|\bbag|compare|wish|(?<!p)review|comment|carousel|slider|swiper|gallery"
 )
@@ -71,6 +72,7 @@ def stated_count(page: ParsedPage) -> StatedCount | None:
     found = {count for count in found if count.shown is not None} or found
     if len({count.total for count in found}) != 1:
         return None
+    # The totals agree, so take the statement that reaches furthest into the list.
     return max(found, key=lambda count: (count.first or 0, count.shown or 0))
 
 
@@ -80,12 +82,14 @@ def _parse_count(text: str, lexicon: Lexicon) -> StatedCount | None:
     if not lexicon["listed_things", "count_words", "out_of"].search(text):
         return None
     numbers = [int(re.sub(r"\D", "", number)) for number in _COUNT.findall(text)]
+    # The text is in lower case, so upper case marks the words that were replaced by a letter.
     spelt = _COUNT.sub(" N ", text)
     for concept, letter in _LETTERS.items():
         spelt = lexicon[concept].sub(f" {letter.upper()} ", spelt)
     words = re.findall(r"\w+|[+%$€£]", spelt)
     letters = "".join(word.lower() if word.isupper() else "?" for word in words)
-    # "1 of 9" alone counts pictures or pages, and "1,000+" is no count.
+    # "1,000+" is no count. Nor is "1 of 9" alone, which counts pictures or pages: it takes a full
+    # range such as "1 to 12 of 24", or a word such as "showing" or "results".
     if "+" in words or not (letters == "nrnon" or set(letters) & set("twf")):
         return None
     if _TOTAL_FIRST.match(letters) and "r" in letters and len(numbers) > 2:
@@ -93,7 +97,7 @@ def _parse_count(text: str, lexicon: Lexicon) -> StatedCount | None:
     elif _RANGE.match(letters):
         first, last, total = numbers[:3]
     elif _PART.match(letters) or _TOTAL_FIRST.match(letters):
-        shown, total = numbers[1::-1] if "f" in letters else numbers[:2]
+        shown, total = numbers[1::-1] if "f" in letters else numbers[:2]  # "f": the total is first
         return StatedCount(total, shown=shown) if shown <= total else None
     else:
         return StatedCount(numbers[0]) if _TOTAL.fullmatch(letters) else None

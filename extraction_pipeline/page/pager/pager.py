@@ -39,17 +39,17 @@ _BARE_NUMBER = re.compile(r"[?&]p=[0-9]")
 _DIGIT = re.compile("[0-9]")
 # A listing's main list has at least this share of the text, and this many rows.
 _LISTING_SHARE, _LISTING_ROWS = 0.3, 3
-_UNSPECIFIC = (ControlKind.SIGN, ControlKind.SHOW_MORE)
+_UNSPECIFIC = (ControlKind.SIGN, ControlKind.SHOW_MORE)  # an arrow or "more", with no noun
 
 MINIMUM_SCORE = 6
 WORDING_WEIGHTS = {
-    ControlKind.NEXT_PAGE: 10,
-    ControlKind.NEXT: 3,
-    ControlKind.LOAD_MORE: 3,
-    ControlKind.SHOW_MORE: 2,
-    ControlKind.NUMBER_AFTER_CURRENT: 3,
-    ControlKind.SIGN: 1,
-    ControlKind.UNKNOWN: -3,
+    ControlKind.NEXT_PAGE: 10,  # "Next page"
+    ControlKind.NEXT: 3,  # "Next"
+    ControlKind.LOAD_MORE: 3,  # "Load more"
+    ControlKind.SHOW_MORE: 2,  # "More"
+    ControlKind.NUMBER_AFTER_CURRENT: 3,  # the 3 in "1 [2] 3"
+    ControlKind.SIGN: 1,  # an arrow, or only a class such as "next"
+    ControlKind.UNKNOWN: -3,  # only its address says that it leads on
 }
 # The examples are links on the page `/shop?page=2`, except where another page is given.
 STEP_WEIGHTS = {
@@ -63,13 +63,13 @@ FEATURE_WEIGHTS = {
     "in_pager": 2,
     "in_main_content": 1,
     "beside_a_list": 3,
-    "below_own_path": 1,
+    "below_own_path": 1,  # from `/shop` to `/shop/something`
     # A number counts as a page's only in a pager, since sizes and days are numbered too.
     "number_in_pager": 5,
     "number_adds_parameter": -1,
-    "may_skip_to_last_page": -5,
-    "may_be_a_post": -5,
-    "may_page_another_list": -4,
+    "may_skip_to_last_page": -5,  # an arrow to a far page, if it is "»" or there are page numbers
+    "may_be_a_post": -5,  # "Next" or an arrow from `?p=12` to `?p=13`, with no pager around
+    "may_page_another_list": -4,  # an arrow or "More" to a numbered page of another path
 }
 
 
@@ -94,6 +94,8 @@ class Pager:
         self._page = page
         self._own_url = page.final_url or page.url
         self._own = PageAddress.parse(self._own_url, page.lexicon)
+        # `_worded` has the controls whose words or markup point onwards. Each of `_runs` is a row
+        # of page numbers, such as "1 [2] 3", in which the current one may be marked.
         self._worded, self._runs = find_controls(page.tree, page.lexicon)
 
     @cached_property
@@ -106,7 +108,8 @@ class Pager:
         url = self._best(links, has_list=False)
         if not url and (links := links + self._by_address_alone()):
             url = self._best(links, has_list=self._lists_things())
-        # Last pages often link to an empty page, so stop if the stated count says this is the end.
+        # Last pages often link to an empty page. So a further page has no next one if it states a
+        # range that starts after the first record and reaches the total, as "13 to 24 of 24" does.
         count = self.count if url and (self._own.number or self._own.offset) else None
         return None if count and (count.first or 0) > 1 and count.last == count.total else url
 
@@ -181,6 +184,9 @@ class Pager:
         """Return the links and menu options, in any words, to this list's next number or offset.
 
         This finds the next page in a language that the lexicon lacks, and in a <select>.
+
+        Of several later offsets, the lowest is the next page. Links by number are filed under the
+        current offset, so they come first.
         """
         own, lexicon = self._own, self._page.lexicon
         by_offset: dict[int, list[PagerLink]] = {}
@@ -219,6 +225,7 @@ class Pager:
         """Return the enabled controls whose words or markup say that they lead on."""
         links = [self._link(node, words) for node, words in self._worded if not is_disabled(node)]
         # Blog software puts <link rel="next"> on every home page, even on one that lists nothing.
+        # So there it counts only if the page also shows page numbers.
         is_home = not self._own.path and not self._own.query and not self._own.number
         return [link for link in links if link.node.tag != "link" or self._runs or not is_home]
 
@@ -228,6 +235,11 @@ class Pager:
         return [link for run in self._runs if (link := self._successor(run))]
 
     def _successor(self, run: list[PageNumber]) -> PagerLink | None:
+        """Return the link to the page after the current one in a run, if there is exactly one.
+
+        The current number is the marked one, or else any that is no link. If all are links, the
+        page's own address gives it, and the link is scored only as a SIGN.
+        """
         current = {each.number for each in run if each.is_marked}
         if len(current) != 1:
             current = {each.number for each in run if not each.is_link}
@@ -260,6 +272,7 @@ class Pager:
             attributes.setdefault("data-href", scripted[1])
         for name in ["value"] if node.tag == "option" else _ADDRESS_ATTRIBUTES:
             href = (attributes.get(name) or "").strip()
+            # Other attributes may hold a number or a flag, so their value must look like a URL.
             if href and not href.startswith("#") and (name == "href" or "/" in href or "?" in href):
                 url = resolve_url(href, self._page.locale.base_url)
                 if url and url.startswith(("http://", "https://", "file://")):
