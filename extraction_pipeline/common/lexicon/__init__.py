@@ -3,6 +3,9 @@ r"""Provide the phrases that sites use for concepts such as "sold out", in many 
 Each TOML file in this folder lists concepts, with their phrases by language.
 
 A phrase is a regular expression that matches whole words; end it in `\w*` to match a stem.
+
+Several files may add to one concept. A source's own phrases are plain text, and also match inside
+words.
 """
 
 import re
@@ -14,10 +17,10 @@ from importlib.resources import files
 # Phrases in these languages also match inside words. `any` is the pseudo-language for symbols and
 # for parts of class names.
 _UNSPACED = frozenset({"any", "ja", "ko", "th", "zh"})
-_NOTHING = "(?!)"
+_NOTHING = "(?!)"  # a pattern that never matches
 _OUTSIDE_A_NUMBER = r"(?!(?<=\d)\d)"  # "20 products" does not say "0 products"
 
-Phrases = tuple[tuple[str, tuple[str, ...]], ...]
+Phrases = tuple[tuple[str, tuple[str, ...]], ...]  # (concept, phrases) pairs, which can be hashed
 
 
 @cache
@@ -63,6 +66,7 @@ class Lexicon:
                 (unspaced if language in _UNSPACED else spaced).extend(phrases)
         patterns = [_either(unspaced)] if unspaced else []
         if spaced:
+            # No letter may touch the phrase. Unlike with `\b`, a digit may, as in "page2".
             patterns.append(rf"(?<![^\W\d]){_OUTSIDE_A_NUMBER}(?:{_either(spaced)})(?![^\W\d])")
         return re.compile("|".join(patterns) or _NOTHING)
 

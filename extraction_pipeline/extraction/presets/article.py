@@ -3,6 +3,9 @@
 This is `preset: article`. A blog post gives a record such as {"title": "Why soft water wins",
 "authors": ["Ann Lee"], "published": "2025-02-03T00:00:00+00:00"}. A category, product or help page
 raises Unrecognized. Each choice is ranked by features whose weights are in `ranking/weights.toml`.
+
+"Declared" values come from the page's schema.org item. "Stated" values are those, with their gaps
+filled from meta tags. A ranking's `best` is None if no candidate is good enough or clearly ahead.
 """
 
 import re
@@ -129,19 +132,21 @@ class ArticlePage:
             "prose": min(length / _FULL_LENGTH, 1),
             "long_prose": length >= _LONG,
             "help_heading": is_brief and bool(page.lexicon["help_heading"].match(title)),
+            # A date of change counts only if the visible page gave it, and not the markup.
             "dated": bool(dates.published or (dates.modified and not self._stated["modified"])),
             "credited": is_credited(bylines),
             "has_author": bylines.best is not None,
             "anonymous": not (self._item or bylines.best or dates.published),
-            "marked_as_entry": body.container is not None,
+            "marked_as_entry": body.container is not None,  # an <article> is around the headline
             "named_headline": headline.features.get("named_headline", False),
             "no_heading": body.headline is None,
             "one_of_many": body.is_one_of_many,
-            "thread": is_thread(body, bylines),
-            "home_page": not self._item and own_paths(page) == {""},
+            "thread": is_thread(body, bylines),  # many bylines, as in a forum
+            "home_page": not self._item and own_paths(page) == {""},  # its path is empty
             "for_sale": "product" in kind or any(map(is_product, items)) or _has_buy_button(page),
             "job_posting": not self._item and is_job(page),
         }
+        # With a single candidate, `rank` only tests the weighted sum against its minimum.
         return rank([Candidate(True, features, None)], "article").best is not None
 
     @cached_property
@@ -151,6 +156,7 @@ class ArticlePage:
     @cached_property
     def _body(self) -> TextBody:
         """Return the text under the best headline that the page shows, even if that did not win."""
+        # Only a visible heading has a `node`. One that scores 1 or less is too unlikely to use.
         shown = (each for each in self._headlines.ranked if each.node and each.score > 1)
         best = next(shown, None)
         return TextBody(self._page, self._page.outline.element_of(best.node if best else None))
@@ -216,7 +222,7 @@ def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
 
 def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
     """Return a heading's text, or only that part of it which equals one of the page's titles."""
-    if not 0 < heading.size <= 20:
+    if not 0 < heading.size <= 20:  # text nodes
         return ""
     whole = _ANCHOR_SIGN.sub("", text_in(page, heading))
     parts = [each.text for each in page.outline.texts[heading.start : heading.end]]
@@ -242,10 +248,12 @@ def _schema_org_articles(page: Page) -> list[Described]:
 
 
 def _article(item: Item, page: Page, syntax: str) -> Findings:
+    """Read the fields of a schema.org item. `syntax` names its markup, for the evidence."""
     markup = page.schema_org
     texts = {name: markup.text(item, *properties) for name, properties in _PROPERTIES.items()}
     texts["image"] = markup.image(item)
     texts["url"] = markup.text(item, "url", "mainEntityOfPage", inner="@id")
+    # An author may be given as a profile's URL, which is no name.
     authors = [name for name in markup.texts(item, "author") if "://" not in name]
     return {
         **{

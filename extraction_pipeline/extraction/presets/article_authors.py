@@ -53,6 +53,8 @@ def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
     )
     mentions = Counter(each.value for each in shown)
     captions = "\n".join(fold(image.attribute("alt")) for image in page.outline.by_kind["image"])
+    # `twin` is a declared author with the same name. "pictured" means that an image's alt text has
+    # the name, as a portrait's does.
     for candidate in shown:
         twin = next((other for other in stated if _agree(candidate, other)), None)
         candidate.features = {
@@ -78,7 +80,11 @@ def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
 
 
 def is_credited(bylines: Decision[Finding]) -> bool:
-    """Return True if the page says explicitly who wrote it, as with "by" or an author link."""
+    """Return True if the page says explicitly who wrote it, as with "by" or an author link.
+
+    That holds even if two names are too close for one to win. Author markup beside a date counts
+    too.
+    """
     best = bylines.ranked[0].features if bylines.best or bylines.rival else {}
     is_dated_byline = bool(best.get("named_author") and best.get("beside_date"))
     return is_dated_byline or any(best.get(name) for name in (*_CUES, "author_link"))
@@ -106,6 +112,7 @@ def _declared_candidates(page: Page, declared: Finding | None) -> Iterator[Candi
 
 def _byline_candidates(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
     """Yield a candidate for each place in a line where names may be a byline."""
+    # A long line is a paragraph, unless it has four or more text nodes, as a byline with links may.
     if is_body_line(line) and len(line.parts) < 4:
         return
     page = body.page
@@ -116,6 +123,8 @@ def _byline_candidates(body: TextBody, line: VisibleLine) -> Iterator[Candidate[
         is_announced = bool(cue) or any(marks.values())
         if not is_announced and not _may_be_a_bare_name(body, line, element):
             continue
+        # A lower-case user name counts if it starts its own text node, or follows "written by".
+        # After a plain "by" within a text, it is probably an ordinary word.
         any_case = is_announced and (offset in line.offsets or cue == "written_by")
         names = _person_names_in(text, page.locale, any_case=any_case)
         if not names or (not is_announced and not _is_full_name(names[0], text)):
@@ -140,6 +149,7 @@ def _name_offsets(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
     """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
     lexicon, text = body.page.lexicon, line.text.lower()
     starts = dict.fromkeys(line.offsets, "")
+    # A cue may be the whole of the previous line. "written by" is tried last, to overwrite "by".
     previous = body.lines.before(line).lower().rstrip(" :")
     for cue in reversed(_CUES):
         if lexicon[cue].fullmatch(previous[:40]):
@@ -148,7 +158,7 @@ def _name_offsets(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
             rest = line.text[match.end() :].lstrip(" :：/／=＝")
             if rest:
                 starts[len(line.text) - len(rest)] = cue
-            starts.pop(match.start(), None)
+            starts.pop(match.start(), None)  # the cue itself is no name
     # A name may also follow a date, as in "3 May 2024 | Ann Lee".
     if dash := re.search(r"\d [-–|·•] ", text):
         starts.setdefault(dash.end(), "")
@@ -191,7 +201,11 @@ def _credits_another(body: TextBody, line: VisibleLine, offset: int) -> bool:
 
 
 def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) -> bool:
-    """Return True if a name stands in a sentence, as in "the lots were graded by Ann Lee"."""
+    """Return True if a name stands in a sentence, as in "the lots were graded by Ann Lee".
+
+    That is so for a "by" that does not open its paragraph, or for a name without author markup
+    after five or more lower-case words.
+    """
     if cue == "by" and is_body_line(line) and len(line.text[:offset].split()) > 1:
         return True
     return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4
@@ -248,7 +262,7 @@ def _person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> li
     text = text.lstrip(" \n:：/／=＝@-–—")
     if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):
         text = text[: date.start]
-    tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]
+    tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]  # "\n" ends the last name
     second = tokens[min(1, len(tokens) - 1)]
     # A lower-case first word counts as a user name only if no other word of a name follows.
     is_handle = any_case and (
@@ -257,6 +271,9 @@ def _person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> li
     names: list[str] = []
     words: list[str] = []
     joiner = ""
+    # `words` collects the current name, and `joiner` is the "," or "and" before it. Any token that
+    # is not a word of a name ends it. A further name needs a joiner, and any other word ends the
+    # list.
     for word in tokens:
         is_joiner = word == "," or bool(locale.lexicon["and"].fullmatch(word))
         is_start = not names and not words
@@ -291,9 +308,12 @@ def _is_name_word(word: str, locale: Locale, any_case: bool) -> bool:
 def _name(words: list[str], locale: Locale) -> str:
     """Join words into a name, up to a sentence's full stop. Return "" if there are too many."""
     for number, word in enumerate(words, 1):
+        # The dot of an abbreviation is no full stop if more words follow. A last initial, as in
+        # "Ann L.", keeps its dot.
         if word.endswith(".") and not (_ABBREVIATION.fullmatch(word) and words[number:]):
             words = [*words[: number - 1], word if len(word) == 2 else word[:-1]]
             break
+    # A name does not end in a particle such as "van".
     while words and locale.lexicon["name_particle"].fullmatch(words[-1]):
         words = words[:-1]
     return " ".join(words) if len(words) <= MAX_NAME_WORDS else ""

@@ -2,6 +2,10 @@
 
 The dates come from schema.org data, meta tags, the address and the visible byline. For "Published 3
 February 2025, updated 9 June 2025", both are read. If two days are equally likely, neither is.
+
+A candidate's `value` is a day such as "2025-02-03", so that all mentions of one day agree. Its
+`origin` is the finding with the full time, which is midnight if only the day is known. The feature
+"exact" marks a date that was written for programs, in an attribute or a meta tag.
 """
 
 import re
@@ -64,8 +68,10 @@ def _declared_or_abstention(
 ) -> Answer:
     """Accept the declared date, unless the byline has another day that is not the last change."""
     byline = shown.best
+    # "contradicts" is the score from which a shown day is sure enough to cast doubt.
     if not byline or byline.score < weights("published")["contradicts"]:
         return published
+    # The page also shows the declared day, in some place that speaks for it (a score above 0).
     if any(_is_on(published, each.value) for each in shown.ranked if each.score > 0):
         return published
     if isinstance(modified, Finding) and _is_on(modified, byline.value):
@@ -125,6 +131,7 @@ def _in_text(body: TextBody) -> Iterator[Candidate[Finding]]:
 def _features(body: TextBody, line: VisibleLine, element: Element, before: str) -> dict[str, float]:
     """Return a date's ranking features. `before` is the text in front of it on its line."""
     lexicon = body.page.lexicon
+    # The element and up to two ancestors that add at most two text nodes to it.
     around = list(element.upwards(3, element.size + 2))
     label = (before or body.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
     label = re.split(r"\d{4}", label)[-1]  # an earlier date has its own label
@@ -138,6 +145,7 @@ def _features(body: TextBody, line: VisibleLine, element: Element, before: str) 
         "updated": says_updated or (named_updated and not says_published),
         "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
         "named_published": any(each.is_named("published_markup") for each in around),
+        # A short line is a sentence too if it has many lower-case words and hardly any markup.
         "in_sentence": is_body_line(line) or (words > 5 and len(line.parts) < 3),
         **body.placement(element),
     }

@@ -12,7 +12,7 @@ LONGEST_TITLE = 200
 # A page is prose if this share of its text, apart from code, stands in sentences.
 PROSE_SHARE = 0.5
 SHORTEST_PROSE = 300  # characters
-SHORTEST_SENTENCE = 50
+SHORTEST_SENTENCE = 50  # characters in a line that counts as sentences
 
 # A fenced block of code, and a heading, in Markdown.
 _CODE = re.compile(r"^ *(`{3,})\n.*?^ *\1$", re.DOTALL | re.MULTILINE)
@@ -45,7 +45,7 @@ def is_prose(page: Page) -> bool:
         len(line)
         for line in lines
         if len(line) >= SHORTEST_SENTENCE
-        and not line.startswith("|")
+        and not line.startswith("|")  # a row of a table
         and _SENTENCE_END.search(line)
     )
     return sentences >= max(SHORTEST_PROSE, PROSE_SHARE * sum(map(len, lines)))
@@ -54,10 +54,11 @@ def is_prose(page: Page) -> bool:
 def _title(page: Page, text: str) -> str:
     """Return the title. A heading beats <title>, which may add the site's name or an edition."""
     if page.format == "html" and page.heading is not None:
-        shown = clean_text(page.heading.text()).rstrip("¶#§🔗 ")
+        shown = clean_text(page.heading.text()).rstrip("¶#§🔗 ")  # a manual's anchor link
     elif page.format == "html" and page.titles:
-        shown = page.titles[-1]
+        shown = page.titles[-1]  # <title> comes last, after the Open Graph and Twitter titles
     else:
+        # Take the first Markdown heading near the top, or else the first line if it is short.
         first = text.partition("\n")[0]
         heading = _HEADING.search(_CODE.sub("", text[:1000]))
         shown = heading[1] if heading else first if len(first) <= LONGEST_TITLE else ""

@@ -25,7 +25,7 @@ class Finding:
     """Hold a value that a preset found, with its evidence."""
 
     value: Any  # canonical
-    snippet: str
+    snippet: str  # the page's text that it was read from
     note: str  # where it was found, and what it overruled
     currency: str | None = None
     place: int = 0  # for a visible amount, a hash of its element's path
@@ -122,6 +122,7 @@ def main_item(found: list[Described], page: Page, kind: str) -> Findings | None:
 def finding_from_ranking(decision: Decision[Finding]) -> Answer:
     """Turn a ranking into an answer: the winner, an abstention if two are close, or None."""
     if best := decision.best:
+        # Only a candidate from a visible element has a `node`. Its note gains its main features.
         why = f" ({decision.explanation})" if best.node else ""
         return replace(best.origin, note=best.origin.note + why)
     if decision.rival:
@@ -131,7 +132,11 @@ def finding_from_ranking(decision: Decision[Finding]) -> Answer:
 
 
 def _merged(described: list[Findings], *names: str) -> list[Findings]:
-    """Merge the descriptions of one thing. JSON-LD comes first, and microdata fills its gaps."""
+    """Merge the descriptions of one thing. JSON-LD comes first, and microdata fills its gaps.
+
+    Two descriptions are of one thing if they agree in all the fields in `names`. One without a
+    title is dropped. The first description of each thing is changed in place.
+    """
     merged: dict[tuple[str, ...], Findings] = {}
     for findings in described:
         if value_of(findings, "title"):

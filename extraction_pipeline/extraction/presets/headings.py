@@ -22,6 +22,7 @@ def heading_features(
     page: Page, heading: Element, text: str, titles: list[str]
 ) -> dict[str, float]:
     """Return the ranking features of an element whose `text` may be the page's title."""
+    # `path` is None if the heading is no link, and "" if it links to the home page.
     path, own = linked_path(page, heading), own_paths(page)
     is_logo = path == "" or any(each.is_named("site_name_markup") for each in wrappers_of(heading))
     return {
@@ -68,7 +69,10 @@ def own_paths(page: Page) -> set[str]:
 
 
 def _path_of(address: str) -> str:
-    """Return an address without its host, which is empty for a home page."""
+    """Return the path of an address without its slashes at the ends, or else its query.
+
+    So `/blog/` gives "blog" and `/?p=12` gives "p=12". Only a home page gives "".
+    """
     try:
         parts = urlsplit(address)
     except ValueError:
@@ -85,6 +89,7 @@ def is_site_name(page: Page, text: str) -> bool:
 def without_site_name(page: Page, title: str) -> str:
     """Return a title without the site's name at its start or end."""
     marks = list(TITLE_SEPARATOR.finditer(title))
+    # Try the last two separators, since a site's name may contain one, and then the first.
     for mark in (*marks[-2:], *marks[:1]):
         before, after = title[: mark.start()], title[mark.end() :]
         if is_site_name(page, after):
@@ -98,7 +103,9 @@ def _site_names(page: Page) -> set[str]:
     """Collect the site's names from a meta tag, the host and any heading that links home."""
     host = _HOST.search(page.final_url or page.url)
     labels = host[1].split(".") if host else []
+    # For "leaf.example", the host gives "leafexample" and "leaf".
     names = [page.data.meta.get("og:site_name", ""), "".join(labels), *labels[:-1]]
+    # A link home has the path "". Headings are not used on the home page itself.
     if own_paths(page) != {""}:
         headings = page.outline.by_kind["heading"]
         names += [text_in(page, each) for each in headings if linked_path(page, each) == ""]

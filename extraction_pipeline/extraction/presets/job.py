@@ -79,8 +79,8 @@ def _as_shown(location: Answer, posting: Posting) -> Answer:
     facts = (fact for line in posting.lines.all for fact in facts_in(line))
     for text, element in facts:
         town, _, country = text.partition(", ")
-        is_place = town == coded[1] and country.replace(" ", "").isalpha() and len(country) < 20
-        if is_place and posting.page.regions.of(element.node) is Region.MAIN:
+        is_same_town = town == coded[1] and country.replace(" ", "").isalpha() and len(country) < 20
+        if is_same_town and posting.page.regions.of(element.node) is Region.MAIN:
             return Finding(text, text, f"the posting, and {location.note}")
     return location
 
@@ -99,7 +99,8 @@ def _with_gaps_filled(declared: Findings, shown: Findings) -> Findings:
     if title_similarity(value_of(declared, "title"), [value_of(shown, "title")]) < SAME_NAME:
         return declared | {"url": declared["url"] or shown["url"]}
     job = {name: answer or shown[name] for name, answer in declared.items()}
-    # The two ends of a salary come from one place, so that they belong together.
+    # The two ends of a salary come from one place, so that they belong together. `stated` has the
+    # declared figures, and `seen` has the page's minimum and maximum, with "" for a missing one.
     stated = {value_of(declared, name) for name in _SALARY_ENDS} - {""}
     seen = [value_of(shown, name) for name in _SALARY_ENDS]
     # Prefer the page's open range, such as "$95,000+", if the markup has only that one figure.
@@ -130,9 +131,11 @@ def _looks_like_a_job(posting: Posting) -> bool:
         "prose": bool(posting.body.prose),
         "can_apply": can_apply,
         "job_address": bool(lexicon["job_markup"].search(address)),
+        # A section heading that occurs three times means that the page has several postings.
         "one_of_many": posting.body.is_one_of_many or max(sections.values(), default=0) > 2,
         "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items),
     }
+    # With a single candidate, `rank` only tests the weighted sum against its minimum.
     return rank([Candidate(True, features, None)], "job").best is not None
 
 
@@ -169,6 +172,7 @@ def _job(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings
 
 
 def _places(item: Item, markup: SchemaOrg) -> set[str]:
+    """Return each job location as "town, region, country", or else as the plain text given."""
     places = set(markup.texts(item, "jobLocation"))
     addresses = set()
     for place in markup.children(item, "jobLocation"):
@@ -193,6 +197,7 @@ def _read_terms(page: Page) -> Findings:
         return [fact for fact in facts if lexicon[concept].search(fact.lower())]
 
     kinds = {kind.replace("_", " "): said[0] for kind in EMPLOYMENT_TYPES if (said := saying(kind))}
+    # Any fact such as "hybrid" or "not remote" overrules "remote".
     remote = [] if saying("on_site") else saying("remote")
     snippet = ", ".join(dict.fromkeys(kinds.values()))
     dates = _labelled_dates(posting)
@@ -226,6 +231,7 @@ def _location(posting: Posting) -> Answer:
         is_label = ":" in lower or lexicon["location_label", "on_site"].fullmatch(lower)
         if is_label or lexicon["legal_form"].search(lower):  # "York Ltd" is no place
             continue
+        # A class such as "location" on the element or two small ancestors (of up to 4 text nodes).
         is_named = any(each.is_named("location_markup") for each in fact.element.upwards(3, 4))
         if is_named or is_place(fact.text, locale):
             propose(fact, named_location=is_named)
@@ -233,7 +239,7 @@ def _location(posting: Posting) -> Answer:
 
 
 def _with_places_joined(posting: Posting) -> list[Fact]:
-    """Return the summary's facts, with consecutive places joined into one."""
+    """Return the summary's facts, with consecutive places in the same markup joined into one."""
     facts: list[Fact] = []
     was_place = False
     for fact in posting.summary:
@@ -255,6 +261,7 @@ def _labelled_dates(posting: Posting) -> dict[str, list[Candidate[Finding]]]:
             continue
         start = 0
         for day in FIELD_TYPES["date"].find(line.text, page.locale):
+            # The label is the text since the previous date on this line, or else the line before.
             caption = line.text[start : day.start] or posting.lines.caption_of(line)
             caption, start = caption.lower().strip(" :：,.|·•-"), day.end
             if len(caption) > MAX_LABEL_LENGTH or not posting.body.is_own(line.element):

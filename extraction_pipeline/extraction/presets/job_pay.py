@@ -51,6 +51,8 @@ class Pay(NamedTuple):
 
 def declared_salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
     """Return the salary fields of a JobPosting item. `syntax` is its kind of markup."""
+    # `baseSalary` is a plain value or an object, and that object's "value" may be an object again.
+    # Flatten them into one, in which the inner properties win.
     salary = next(iter(markup.children(item, "baseSalary")), {"value": item.get("baseSalary")})
     amount = {**salary, **next(iter(markup.children(salary, "value")), {})}
     currency = markup.text(amount, "currency") or markup.text(item, "salaryCurrency")
@@ -63,7 +65,8 @@ def declared_salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) 
     # Sites put whole phrases where one number belongs.
     text = markup.text(amount, "value")
     if not (low or high or _NUMBER.fullmatch(text)) and (pay := read_pay(text, locale)):
-        low, high = (parse_money(end, currency or pay.currency, locale, syntax) for end in pay[:2])
+        ends = pay.low, pay.high
+        low, high = (parse_money(end, currency or pay.currency, locale, syntax) for end in ends)
         only, period = None, period or pay.period
     return {
         "salary_min": low or only,
@@ -83,6 +86,7 @@ def shown_salary(posting: Posting) -> Findings:
             if not (pay := read_pay(text, page.locale)) or not pay.currency:
                 continue
             is_captioned = bool(lexicon["salary_label"].search(caption.lower()))
+            # The period may be in the label above, as in "Annual salary".
             if is_captioned and not pay.period:
                 pay = read_pay(f"{caption} {text}", page.locale) or pay
             around = line.element.upwards(levels=3, size=4)
@@ -95,6 +99,8 @@ def shown_salary(posting: Posting) -> Findings:
                 "not_pay": _is_other_money(posting, text),
                 "in_teaser": not posting.body.is_own(line.element),
             }
+            # Candidates compete by (low, high, currency). The period is left out, so that the same
+            # figures with and without one agree.
             candidates.append(Candidate(pay[:3], features, pay, line.element.node, text))
     decision = rank(candidates, "salary")
     if not (best := decision.best):
@@ -132,12 +138,14 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
     if not sums:
         return None
     number = next((number for number, each in enumerate(sums) if each.currency), 0)
+    # That sum may be either end of a range, as in "60 - 70 €" and "$60 - 70".
     first = last = sums[number]
     if number and _are_joined(lower, sums[number - 1], first, locale):
         first = sums[number - 1]
     elif sums[number + 1 :] and _are_joined(lower, last, sums[number + 1], locale):
         last = sums[number + 1]
     before, after = lower[: first.start][-_REACH:].strip(), lower[last.end :][:_REACH].strip()
+    # The dash of a range may have been read as a minus sign.
     low, high = abs(Decimal(first.value)), abs(Decimal(last.value))
     # In "60-70k", the "k" applies to both numbers.
     scale = next((n for sign, n in _SCALES.items() if sign in lower[last.start : last.end]), 1)
@@ -145,7 +153,7 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
     if low > high:
         return None
     ends: list[str | None] = [f"{low:f}", f"{high:f}"]
-    if first is last:
+    if first is last:  # one figure, which may be only a minimum or a maximum
         # In "$90,000 + bonus", the sign adds something else.
         has_plus = text[last.end :].startswith(("+", "~", "〜")) or after == "+"
         is_open = has_plus and not lexicon["not_pay"].match(after.lstrip("+ "))
@@ -153,6 +161,7 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
             ends[1] = None
         elif _qualifies("at_most", before, after, locale):
             ends[0] = None
+    # Take the first period that is named after the figures, or else before them.
     periods = (
         (match.start(), period)
         for period in _PERIODS

@@ -47,7 +47,7 @@ _MAX_WORDS = 7  # in a name
 _WORKING_TERMS = (*EMPLOYMENT_TYPES, "remote", "on_site")
 _IN_BRACKETS = re.compile(r" ?\([^)]*\)")
 
-Mention = tuple[str, str]  # a feature, and the name
+Mention = tuple[str, str]  # the ranking feature for where an employer's name stood, and the name
 
 
 class Fact(NamedTuple):
@@ -89,7 +89,11 @@ class Posting:
 
     @cached_property
     def summary(self) -> list[Fact]:
-        """Return the short texts around the title, up to the first paragraph or section."""
+        """Return the short texts around the title, up to the first paragraph or section.
+
+        `body.top` is the title's line number. `body.is_own` is False in menus and in other jobs'
+        cards.
+        """
         body, facts = self.body, []
         if not body.headline:
             return []
@@ -103,6 +107,7 @@ class Posting:
     def labelled(self, concept: str) -> Iterator[Fact]:
         """Yield the posting's values whose label matches a concept of the lexicon."""
         for pair in self.page.labels.find(concept):
+            # If the value starts with another label, then this label had none.
             if self.body.is_own(pair.element) and not pair.value.split()[0].endswith(":"):
                 yield Fact(_SEPARATOR.split(pair.value)[0], pair.element)
 
@@ -114,6 +119,8 @@ class Posting:
 
     def _titles(self) -> Iterator[Candidate[Finding]]:
         page, outline = self.page, self.page.outline
+        # The candidates are the headings, the values of a label such as "Job title", and the lines
+        # above a place. `end` is the line number of the last section's heading.
         end = self.sections[-1].number if self.sections else None
         above_facts = {line.element for line in self.lines.all[:end] if self._is_above_facts(line)}
         labelled = {
@@ -154,6 +161,8 @@ def facts_in(line: VisibleLine) -> list[Fact]:
     for part in line.parts:
         for number, text in enumerate(_SEPARATOR.split(part.text)):
             continues = facts and (facts[-1].text.endswith((",", "/", "(")) or text[:1] in ",/)")
+            # Only the first piece of a text node can continue a fact. The others follow a
+            # separator.
             if text and continues and not number:
                 joined = facts[-1].text + ("" if part.touches else " ") + text
                 facts[-1] = Fact(joined, facts[-1].element)
@@ -178,6 +187,7 @@ def _places(language: str) -> frozenset[str]:
     """Return the countries and large cities that the Unicode CLDR names in a language."""
     if not (names := cldr_locale(language)):
         return frozenset()
+    # Time zones are named for cities, except those such as "Etc/UTC" and "US/Eastern".
     cities = (
         names.time_zones.get(zone, {}).get("city") or zone.rpartition("/")[2].replace("_", " ")
         for zone in available_timezones()
@@ -199,6 +209,7 @@ def read_employer(posting: Posting) -> Answer:
         if not _may_be_a_name(posting, name := mention.strip(" ?!:,")):
             continue
         # Merge "Acme" and "Acme Ltd". Keep the first spelling, as the surest evidence comes first.
+        # The space at the end keeps "Acme" from matching "Acmeville".
         words = f"{fold(name)} ".replace(",", "")
         key = next((k for k in candidates if k.startswith(words) or words.startswith(k)), words)
         if key not in candidates:
@@ -233,6 +244,7 @@ def _names_on_page(posting: Posting) -> Iterator[Mention]:
         is_together = posting.lines.of(fact.element) is posting.lines.of(following.element)
         if is_together and is_place(following.text, posting.page.locale):
             yield "in_summary", fact.text
+    # A link with text above the title, to an address such as /companies/acme.
     for link in posting.page.outline.by_kind["link"]:
         is_above = link.size and posting.lines.of(link).number < body.top and body.is_own(link)
         if is_above and lexicon["company_path"].search(link.attribute("href")):
@@ -243,6 +255,9 @@ def _in_titles(posting: Posting) -> Iterator[Mention]:
     """Yield the names in the page's titles and in its site name."""
     page, best = posting.page, posting.titles.best
     for title in page.titles if best else ():
+        # Cut the job's title out of the page's. In "Tea Taster at Brew Co | Jobs", `rest` is [" at
+        # Brew Co", "Jobs"]. The added space lets a leading separator match, and `match` skips it.
+        # Without "at" or "@", each other part of the title may be the employer.
         before, found, after = title.partition(best.value if best else "")
         rest = TITLE_SEPARATOR.split(f" {after.strip()}")
         if at := re.match(r" ?@", rest[0]) or page.lexicon["at_company"].match(rest[0], 1):

@@ -44,9 +44,11 @@ class VisibleLines:
 
     def __init__(self, page: Page) -> None:
         self.all: list[VisibleLine] = []
-        self._by_position: list[VisibleLine] = []
+        self._by_position: list[VisibleLine] = []  # the line of each of the outline's text nodes
         for _, group in groupby(page.outline.texts, key=lambda text: text.line):
             parts = list(group)
+            # A part `touches` the one before if no space stands between them. The first never does,
+            # so the line starts with a space, which the -1 and the [1:] remove.
             pieces = [part.text if part.touches else f" {part.text}" for part in parts]
             offsets, length = [], -1
             for part, piece in zip(parts, pieces, strict=True):
@@ -114,6 +116,7 @@ class TextBody:
         # The element and up to three ancestors, as long as they contain at most 20 text nodes.
         around = list(element.upwards(4, 20))
         distance = number - self.top
+        # The number of lines after the last paragraph. It is negative before that, or with none.
         past_end = number - self.prose[-1].number if self.prose else -1
         in_article = bool(self.container and self.container.holds(element))
         features = {
@@ -128,6 +131,8 @@ class TextBody:
             **page_features(self.page, element.node),
         }
         # An article's own header and footer often have the same markup as the site's.
+        # "Furniture" is the site's menus, header and footer. Just under the headline, a sidebar's
+        # markup does not count against a value either.
         if in_article or 0 <= distance <= _NEAR / 2:
             features["in_furniture"] = False
         if 0 <= distance <= _NEAR / 2:
@@ -176,8 +181,11 @@ class TextBody:
         found = set()
         for heading in page.outline.by_kind["heading"]:
             path = None if heading is self.headline else linked_path(page, heading)
+            # Skip a heading that is no link, or that links to this page or to an author's profile.
             if path is None or path in own or page.lexicon["author_path"].search(f"/{path}"):
                 continue
+            # Its card is the largest ancestor that is an <article> or has no other heading. It
+            # never includes the headline.
             card = heading
             for element in heading.upwards(5):
                 is_shared = len(page.outline.inside(element, "heading", 2)) > 1
@@ -204,4 +212,4 @@ def _nearness(distance: int) -> float:
 
 
 def _is_entry(element: Element) -> bool:
-    return element.tag == "article" or "hentry" in element.names
+    return element.tag == "article" or "hentry" in element.names  # the class of a blog post

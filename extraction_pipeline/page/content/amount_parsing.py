@@ -2,6 +2,11 @@
 
 Such a hint is a `Cue`. In "Was $39 Now $24.90", the first sum has the cue FORMER and the second has
 CURRENT. `amounts.py` then compares neighbouring sums, to settle the role of each.
+
+An outline is a page's visible text nodes in order, called "texts", and a position is an index into
+them. An element's `size` is its number of texts. `upwards(levels, size)` yields it and its
+ancestors: at most `levels` elements, none with more than `size` texts. A "concept" is a named set
+of phrases in the lexicon, and `is_named` tests one against an element's id and classes.
 """
 
 import re
@@ -40,7 +45,7 @@ _NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")  # "1,299.00" or "12,
 _WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}([.,]| ?€)?$")  # "1.299", "12," or "12 €"
 _CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")  # "99", ",99" or "99 €"
 _AFTER_SIGN = re.compile("[/*(]")  # as in "€/kg" and "€*"
-_MAX_PART_LENGTH = 9  # characters
+_MAX_PART_LENGTH = 9  # characters in a part of a split sum, such as its sign or its cents
 _MAX_TEXTS = 12  # in the element that holds all parts
 
 
@@ -185,6 +190,7 @@ def _sums_in(text: str, locale: Locale) -> tuple[FoundValue, ...]:
 
 def _may_hold_a_sign(text: str) -> bool:
     """Test quickly whether a text may hold a currency sign, so that most texts need no parsing."""
+    # In a long ASCII text, only "$" or a currency word directly beside a number counts.
     if len(text) > _MAX_WORDS_LENGTH and text.isascii() and "$" not in text:
         return any(map(_is_currency_word, _WORD_BY_A_NUMBER.findall(text)))
     return bool(_SYMBOL.search(text)) or any(map(_is_currency_word, _WORD.findall(text)))
@@ -225,6 +231,7 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
     may_be_a_sum = _DIGIT.search(words) and _may_hold_a_sign(label.text)
     if may_be_a_sum and any(each.currency for each in _sums_in(label.text, locale)):
         return ""
+    # The text of a link or a button is no label.
     if any(each.tag in ("a", "button") for each in label.element.upwards(2, label.element.size)):
         return ""
     if is_label(outline, position - 1):
@@ -238,6 +245,7 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
     # texts with the sum.
     if len(words.split()) > 3 or not outline.together(position, position - 1, 3):
         return ""
+    # It must also name a role, and not be a heading.
     cue = cue_before(words, locale.lexicon)
     if not cue or label.element.is_named("heading_markup") or label.element.tag.startswith("h"):
         return ""
@@ -247,9 +255,15 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
 
 
 def _ends_a_range(outline: Outline, span: range, before: str, number: int, locale: Locale) -> bool:
-    """Return True for the upper end of a range such as "$10 to $14", which is not the price."""
+    """Return True for the upper end of a range such as "$10 to $14", which is not the price.
+
+    `before` has the words before the sum, and `number` is its index among the sums of its text.
+    """
     if number:  # the lower end is in the same text
         return bool(locale.lexicon["range"].fullmatch(before))
+    # The lower end is in the two texts before. Join those with `before`, unless that was taken from
+    # the last of them. The result must end in a sum and a word such as "to": a digit in the 6
+    # characters before that word, and a currency sign in the 15.
     texts = outline.texts[max(span.start - 2, 0) : span.start]
     earlier = [text.text.lower() for text in texts]
     words = earlier if earlier[-1:] == [before] or not before else [*earlier, before]
@@ -266,7 +280,8 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
 def _choose_cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue | None:
     """Choose a sum's cue, from the words before and after it and the elements `around` it.
 
-    A cue that firmly says "not the current price" wins over any other.
+    A cue that firmly says "not the current price" wins over any other. Among equals the order is:
+    the words after, the words before, being struck through, and the class names.
     """
     before = before or _aria_label(around, locale)
     cues = [cue_after(after, locale.lexicon), said := cue_before(before, locale.lexicon)]
@@ -306,7 +321,7 @@ def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
         if not (match := lexicon[concept].search(words)):
             continue
         if cue.role is PriceRole.LOWEST and "30" in words:  # "lowest price in 30 days"
-            return Cue(cue.role)
+            return Cue(cue.role)  # not relative: even alone, it is not the current price
         if cue.role is PriceRole.CURRENT:
             # A later cue wins over "now": the sum after "Order now and save" is a saving.
             return cue_before(words[match.end() :], lexicon) or cue
@@ -331,7 +346,8 @@ def cue_after(words: str, lexicon: Lexicon) -> Cue | None:
 @lru_cache(maxsize=8192)
 def offer_cue(caption: str, lexicon: Lexicon) -> Cue | None:
     """Return the cue of a caption that names another way to buy, such as a subscription."""
-    return next((Cue(role, True) for role in OFFERS if lexicon[role].search(caption)), None)
+    cues = (Cue(role, is_relative=True) for role in OFFERS if lexicon[role].search(caption))
+    return next(cues, None)
 
 
 @lru_cache(maxsize=8192)
@@ -365,6 +381,7 @@ def _join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range,
         return bool(text and read_currency(_AFTER_SIGN.split(text)[0].strip(), locale))
 
     text, start, end = texts[position].text, position, position + 1
+    # Join a currency sign before the number, then the cents, then a sign after it.
     if text[0].isdigit() and is_sign(sign := part(position - 1)):
         text, start = f"{sign} {text}", position - 1
     if (following := part(end)) and (units := _WHOLE_UNITS.search(text)):
@@ -373,8 +390,12 @@ def _join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range,
         place = end + 1 if own_mark else end
         cents = _CENTS.fullmatch(part(place))
         if cents and not ("€" in text and "€" in cents[0]):  # two signs mean two sums
+            # `units[2]` is a mark that ends the whole units. The groups of `cents` are a mark
+            # before them, the two digits, and what follows them.
             mark = (units[2] or own_mark or cents[1] or "").strip()
             is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
+            # The two digits are clearly cents after a decimal mark, or if the sum's only currency
+            # sign follows them, as in "24" "90" "€". Otherwise their styling must show it.
             is_clear = mark in (".", ",") or (is_signed and not mark and start == position)
             if is_clear or _is_set_as_cents(texts[place]):
                 amount = with_cents(text.rstrip("., €"), cents[2])
@@ -388,4 +409,5 @@ def _join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range,
 def _is_set_as_cents(text: Text) -> bool:
     """Return True if two digits are styled as cents, and so are not, say, a review count."""
     around = (element.node for element in text.element.upwards(levels=2, size=4))
+    # `touches` means that no space stands between them and the text before.
     return text.touches or is_styled_as_cents(around, follows_amount=True)

@@ -3,6 +3,10 @@
 Readers ask `page.amounts`, so that they all agree on which sum is today's price. For
 `<s>$39</s> <b>$24.90</b> + $5 delivery` it gives 39.00 as FORMER, 24.90 as CURRENT and 5.00 as
 SHIPPING.
+
+A "cue" is the role that a sum's own words or markup suggest. A "relative" cue, such as that of
+"Regular price", holds only beside another price. Positions and distances count the visible text
+nodes ("texts") of an outline, and BESIDE is the distance within which two sums are neighbours.
 """
 
 import re
@@ -53,6 +57,8 @@ class Amounts:
 
     def __init__(self, page: ParsedPage) -> None:
         self._page = page
+        # Caches by `mem_id`. An excerpt's key is (its root, the child around which it is cut or
+        # else 0, whether it includes hidden text).
         self._by_excerpt: dict[tuple[int, int, bool], _OutlineAmounts] = {}
         self._by_node: dict[int, _OutlineAmounts] = {}
         self._lengths: dict[int, int] = {}
@@ -93,6 +99,8 @@ class Amounts:
         """Return the amounts in an excerpt of the page that holds a node and the words near it."""
         if node.mem_id in self._by_node:
             return self._by_node[node.mem_id]
+        # Climb at least one level, until there is enough text. After two, stop short of an ancestor
+        # with too much. If the root is too large anyway, read only the children near the node.
         root, child, levels = node, node, 0
         while (parent := root.parent) is not None and parent.is_element_node:
             if levels and self._length(root) >= _MIN_SURROUNDINGS:
@@ -152,6 +160,8 @@ class _OutlineAmounts:
         self._lexicon = locale.lexicon
         self._positions = [amount.position for amount in self.all]
         self._cards: dict[tuple[Element, bool], bool] = {}
+        # Find all captions before storing any, since `_caption_cue` looks at the cues of other
+        # sums.
         captions = [self._caption_cue(amount) for amount in self.all]
         for amount, caption in zip(self.all, captions, strict=True):
             amount.cue = caption or amount.cue
@@ -164,6 +174,8 @@ class _OutlineAmounts:
 
     def beside(self, amount: Amount, reach: int = BESIDE) -> list[Amount]:
         """Return the amounts within `reach` texts that have the same currency and the same item."""
+        # A heading sets two items apart only at close range. The wider search is for other ways to
+        # buy the same item, which may have headings of their own.
         near = self.between(amount.position - reach, amount.position + reach + 1)
         return [
             other
@@ -173,6 +185,7 @@ class _OutlineAmounts:
         ]
 
     def _are_in_two_cards(self, one: Element, other: Element, headings_count: bool) -> bool:
+        """Return True if each element is in its own card, below the ancestor that they share."""
         if one.holds(other) or other.holds(one):
             return False
         is_in_a_card = self._is_card(one.branch_apart_from(other), headings_count)
@@ -194,7 +207,11 @@ class _OutlineAmounts:
         return any(not each.label for each in self.between(heading.start, heading.start + 1))
 
     def _caption_cue(self, amount: Amount) -> Cue | None:
-        """Return the cue in the caption of an amount's block, such as "Subscribe and save"."""
+        """Return the cue in the caption of an amount's block, such as "Subscribe and save".
+
+        The caption is one of the three texts before the sum. It is short, and no link or <h1>. A
+        sum that already has another role, or a label such as "Now", takes no caption.
+        """
         if not _may_be_current(amount) or self._lexicon["current_price"].search(amount.label):
             return None
         for position in reversed(range(max(amount.position - 3, 0), amount.position)):
@@ -221,13 +238,17 @@ class _OutlineAmounts:
         if cue and not cue.is_relative:
             is_undercut = cue.role is PriceRole.CURRENT and self._is_undercut(amount)
             return PriceRole.FORMER if is_undercut else cue.role
+        # A subscription, used or member price may stand further from the ordinary one.
         others = self.beside(amount, 4 * BESIDE if cue and cue.role in OFFERS else BESIDE)
         prices = [other for other in others if _may_be_current(other) and not other.is_in_sentence]
         lower = [other for other in prices if other.number < amount.number]
         if cue is None:
+            # A sum with no cue is a former price if a lower one beside it is marked as current, or
+            # if a stated discount leads from this one to that.
             is_replaced = any(each.cue or self._is_discount(each, amount, others) for each in lower)
             return PriceRole.FORMER if is_replaced else PriceRole.CURRENT
         if cue.role is PriceRole.FORMER:
+            # A "regular price" is a former one beside a lower price, and is otherwise the current.
             # A regular price that was reduced is not today's, even if the lower one is struck too.
             was_reduced = any(
                 other.cue == Cue(PriceRole.FORMER) and other.number < amount.number
@@ -236,7 +257,9 @@ class _OutlineAmounts:
             )
             return cue.role if lower or was_reduced else PriceRole.CURRENT
         # A cue such as "ex VAT" or "members" holds only beside an ordinary price that differs.
-        prices += [other for other in others if other.cue == Cue(PriceRole.FORMER, True)]
+        # A "regular price" counts as an ordinary one.
+        regular = Cue(PriceRole.FORMER, is_relative=True)
+        prices += [other for other in others if other.cue == regular]
         differs = any(other.value != amount.value for other in prices)
         return cue.role if differs else PriceRole.CURRENT
 

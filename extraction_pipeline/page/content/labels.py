@@ -2,6 +2,10 @@
 
 `<dt>Colour</dt><dd>Red</dd>`, a two-column table row and the line "Colour: Red" all give the label
 "Colour" and the value "Red". Readers ask `page.labels`.
+
+A position is an index into the page's outline, which lists its visible text nodes ("texts"). An
+element covers the texts from its `start` up to its `end`, and their number is its `size`.
+`upwards(levels, size)` yields an element and its ancestors, within those two limits.
 """
 
 import re
@@ -32,7 +36,7 @@ class LabelledValue(NamedTuple):
     value: str
     element: Element  # in which the value starts
     position: int  # of the value's first text in the outline
-    has_colon: bool = True
+    has_colon: bool = True  # False if only markup or the lexicon marks the label
 
 
 class Labels:
@@ -78,6 +82,7 @@ class Labels:
                 continue
             has_colon = bool(_COLON.search(rest[:3]))
             # In "Location & Work Style", the words after "Location" are still part of the label.
+            # So with no colon, the value must be something other than a word, such as a code.
             is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
             if has_colon or not is_word:
                 yield LabelledValue(label, value, text.element, position, has_colon)
@@ -108,7 +113,7 @@ class Labels:
         for place, text in enumerate(outline.texts[start : start + 8], start):
             if text.line != first.line or (value and is_label(outline, place)):
                 break
-            value += text.text if text.touches else f" {text.text}"
+            value += text.text if text.touches else f" {text.text}"  # `touches`: no space before it
         if value := value.lstrip(" :：#"):
             has_colon = outline.texts[start - 1].text.endswith(_COLONS) or first.text[0] in _COLONS
             yield LabelledValue(label.rstrip(" :："), value, first.element, start, has_colon)
@@ -121,6 +126,8 @@ class Labels:
 def _picture_after(outline: Outline, position: int, following: int) -> Element | None:
     """Return the image that is a label's whole value, such as a logo, if it has alt text."""
     label = outline.texts[position]
+    # The elements that end with the label, and so have no text for a value. The last is the
+    # largest.
     entries = [each for each in label.element.upwards(4) if each.end == following]
     if not (entries and label.text.endswith(_COLONS)):
         return None
@@ -141,6 +148,7 @@ def starts_something_else(outline: Outline, position: int, following: int) -> bo
     label, text = outline.texts[position], outline.texts[following]
     if label.line == text.line:
         return False
+    # The elements that close between the two texts, and those that open there, innermost first.
     left = [each for each in label.element.upwards() if each.end <= following]
     entered = [each for each in text.element.upwards() if each.start >= following]
     is_in_one_list = bool(left and entered and left[-1].tag == entered[-1].tag == "li")
@@ -157,6 +165,7 @@ def is_label(outline: Outline, position: int) -> bool:
     following = texts[position + 1].text if position + 1 < len(texts) else ""
     if text.text.endswith(_COLONS) or following.startswith(_COLONS):
         return True
+    # Look at the elements that hold only this text. A cell is a label if it is the first of two.
     for wrapper in text.element.upwards(3, 1):
         if wrapper.tag in ("td", "th") and wrapper.parent:
             cells = list(outline.children(wrapper.parent))

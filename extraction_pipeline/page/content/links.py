@@ -35,9 +35,11 @@ class PageLinks:
             label = node.text(strip=True)
             if not label and (image := node.css_first("img[alt]")):
                 label = image.attrs.get("alt") or ""
+            # "Pre-order" and "Place bid" do not count, so links with those words are kept.
             is_buying = buy.match(label.lower()) and not pre_order.match(label.lower())
             (buying if is_buying else other).add(node.attrs.get("href") or "")
         urls = {(resolve_url(href, base) or "").partition("#")[0] for href in buying - other}
+        # The digit must come after the host.
         return {url for url in urls if any(map(str.isdigit, url.split("/", 3)[-1]))}
 
     @cached_property

@@ -5,6 +5,9 @@ Readers ask `page.regions.of(node)` before they trust a value. A price inside
 product. Only a node's ancestors are examined, so one lookup is cheap.
 
 A "teaser" is a card that presents another page, such as a linked product name with its price.
+
+An element's "names" are its id and classes as lower-case words. `is_named(names, "menu_markup")`
+tests them against the patterns that the lexicon has under that key.
 """
 
 import re
@@ -82,6 +85,7 @@ class Regions:
 
     def __init__(self, page: ParsedPage) -> None:
         self._page = page
+        # The answers of `of`, `opened_by` and `_is_teaser`, by each node's `mem_id`.
         self._known: dict[int, Region] = {}
         self._opened: dict[int, Region | None] = {}
         self._teasers: dict[int, bool | None] = {}
@@ -115,16 +119,18 @@ class Regions:
     def _classify(self, element: LexborNode) -> Region | None:
         attributes = element.attributes
         tag = element.tag or ""
+        # Some sites hide the whole page until a script has run. Such `hidden_wrappers` count as
+        # shown.
         if hides_content(element, attributes) and element.mem_id not in self._page.hidden_wrappers:
             return None if tag == "head" else Region.HIDDEN
-        if self.holds_heading(element):
+        if self.holds_heading(element):  # main content, whatever it is called
             return None
         region = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
         names = names_in(attributes)
         if region is None and _has_region_name(names):
             region = self._by_names(element, names)
         elif region is Region.SIDEBAR:
-            region = _by_name(names) or region
+            region = _by_name(names) or region  # <aside class="related"> is more exactly RELATED
         if tag in ("header", "footer") and not region and _is_site_header_or_footer(element):
             return Region.NAVIGATION
         if region in (None, Region.SIDEBAR) and element.mem_id in self._headed_as_related:
@@ -182,6 +188,8 @@ class Regions:
             # The name must start in the card's first 40 characters.
             if not name or text.find(name) > 40 or not (target := link_target(link)):
                 continue
+            # A link is the card's name if it is a heading, if a picture links to the same page, or
+            # if the element is one of several entries with a link and a figure.
             is_name = (
                 (link.parent is not None and link.parent.tag in HEADINGS)
                 or link.css_first(_HEADINGS)
@@ -215,6 +223,7 @@ class Regions:
                 continue
             if not self._page.lexicon["shelf_heading"].match(text):
                 continue
+            # The heading covers the element after it, and also its parent if it comes first there.
             for bar in _title_bars(heading):
                 if following := neighbour(bar):
                     found.add(following.mem_id)
@@ -226,6 +235,9 @@ class Regions:
         """Return True if a sidebar is main content after all.
 
         The whole layout may be named for its sidebar, and a buy box is often an <aside>.
+
+        So it is content if it has a buy button outside any teaser, or if it is no <aside> and holds
+        most of the page.
         """
         buy = self._page.lexicon["buy"]
         buttons = [
@@ -238,7 +250,8 @@ class Regions:
         if sidebar.tag == "aside":
             return False
         # It is content if it has over half of the page's elements. Counting "<" in the source is
-        # far quicker, and rules out most sidebars first.
+        # far quicker, and rules out most sidebars first: those with at most one element for
+        # every 16 "<".
         size = len(sidebar.css("*"))
         return 16 * size > self._tag_count and 2 * size > self._element_count
 
@@ -294,8 +307,10 @@ def _is_no_dialog(element: LexborNode, names: str) -> bool:
     Such a class also appears on a gallery that opens a popup, and on a price that shares its style.
     """
     text = element.text(strip=True)
-    if not text or element.css_first("button, input"):
-        return not text
+    if not text:
+        return True
+    if element.css_first("button, input"):
+        return False
     if is_named(names, "price_markup"):
         return len(text) <= MAX_CAPTION_LENGTH
     is_caption = len(text) <= MAX_CAPTION_LENGTH / 2 and not any(map(str.isdigit, text))
@@ -338,11 +353,14 @@ def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
     """Return True for a linked name and a short figure, beside another entry with a link."""
     name, text = link.text(strip=True), element.text(strip=True)
     rest = text.removeprefix(name)
+    # The name has several words, and the rest has a digit and is no longer than the name.
     if " " not in name or len(rest) > len(name) or not any(map(str.isdigit, rest)):
         return False
     for other in (neighbour(element), neighbour(element, "prev")):
         first = other.css_first("a[href]") if other and other.tag == element.tag else None
         if other and first and link_target(first) not in ("", link_target(link)):
+            # The other entry must start with its link too. No text starts with "\0", so a link
+            # without text fails.
             return other.text(strip=True).startswith(first.text(strip=True) or "\0")
     return False
 
@@ -352,7 +370,7 @@ def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = No
 
     What is left is about a third of the page, and so is quicker to read.
     """
-    end = None
+    end = None  # the position of the last text to read, once the heading is reached
     start = page.heading.mem_id if page.heading else None
 
     def leaves_out(
@@ -368,6 +386,7 @@ def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = No
         if tag in INLINE_TAGS:
             return False
         name = f"{attributes.get('id') or ''} {attributes.get('class') or ''}"
+        # Sidebars are kept. The quick test spares most elements the slow `opened_by`.
         is_suspect = may_open_a_region(tag, name, attributes.get("role"))
         return is_suspect and regions.opened_by(node) not in (None, Region.SIDEBAR)
 

@@ -28,7 +28,9 @@ SAME_NAME = 0.5  # two texts with at least this `title_similarity` name the same
 # Scripts written without spaces are compared by character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
 _TAG_SCORES = {"h1": 1.3, "h2": 0.3, "h3": 0.2}
-# Each selector to try, with the score that ends the search. A text that equals a title scores 2.
+# Each selector to try, with the score that ends the search. A text that equals a title scores 2,
+# plus its tag's score. So 2.7 takes an <h1> with a similarity of 0.7, and 2.2 takes an <h3> that
+# equals a title.
 _STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))
 _CREDIBLE = 1.0  # the lowest score that is accepted in the last stage
 
@@ -53,6 +55,8 @@ def find_heading(page: ParsedPage) -> LexborNode | None:
         scored.sort(key=lambda pair: -pair[0])
         if best := next((n for score, n in scored if score >= enough and not is_hidden(n)), None):
             return best
+    # The last stage also knows the name in the schema.org data. Besides the headings, it tries each
+    # small element (of up to three text nodes) whose text is part of a title.
     titles = [*filter(None, [page.schema_org.subject_name]), *titles]
     outline = page.outline
     joined = "\n".join(titles).lower()
@@ -100,6 +104,7 @@ def _score(node: LexborNode, text: str, titles: list[str]) -> float:
     score += sum(
         0.3 for concept in ("heading_markup", "product_markup") if is_named(names, concept)
     )
+    # A heading that is wholly a link may be the name of another page.
     if (link := node.css_first("a")) and link_target(link) and clean_text(link.text()) == text:
         score -= 0.3
     return score - 1 if "logo" in names or _is_in_navigation(node) else score
