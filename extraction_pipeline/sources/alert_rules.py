@@ -107,7 +107,7 @@ def parse_rule(typed: str) -> AlertRule:
         return AlertRule(text, "contains", found[1], keywords=keywords)
     # A comma suggests two rules on one line, or a number such as 1,299. It is allowed only in the
     # rules above, and in the value after "became".
-    if "," in text and "became" not in text:
+    if "," in text and not re.search(" bec(?:ame|omes) ", text, re.IGNORECASE):
         raise ValueError(
             f"`{text}` has a comma. Give each rule a line that starts with `- `, "
             "and write numbers as in 1299.50"

@@ -54,7 +54,6 @@ MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole sit
 # Only a valid source can fetch, so these plans stand in until the pages have been seen.
 PLACEHOLDER = SourcePlan(fields={"name": {"type": "text"}})
 PRODUCTS = SourcePlan(preset="product")
-STOPPED = ("Stopped at `max_pages", "max_loads")  # how the notes about a reached limit start
 # The part of a visit's message that says "Stopped at `max_pages…`", with its advice.
 STOP_NOTE = re.compile(
     r"(?:^|; )[^;]*?[Ss]topped (?:loading more )?at `max_(?:pages|loads)[^`]*`(?:; raise it[^;]*)?"
@@ -289,7 +288,7 @@ class SourceBuilder:
         wanted = plan.preset if plan else None
         site = self._sample_site(wanted, may_be_documents=plan is None)
         if not site.kind:
-            problems = [each for each in site.problems if not each.startswith(STOPPED)]
+            problems = [each for each in site.problems if not STOP_NOTE.search(each)]
             first_problem = f"{problems[0]}. " if problems else ""
             raise PipelineError(
                 f"Found no {wanted or 'product, job or article'} on {site.fetched:,} pages of "

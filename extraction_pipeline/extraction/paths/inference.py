@@ -156,7 +156,7 @@ def _column_paths(rows: PageRows, many: bool) -> list[str]:
     nested = [path for path in rows.paths if path not in plain and rows.sample.shows(path)]
     # Leave out an API's own keys, such as `_links`, and the tables of a PDF. Prefer the paths that
     # are in no list, and then the shortest.
-    nested = [path for path in nested if not path.startswith(("_", "tables"))]
+    nested = [path for path in nested if not path.startswith(("_", "tables["))]
     nested.sort(key=lambda path: ("[]" in path, len(names.steps_of(path))))
     parents = {path.partition(".")[0].removesuffix("[]") for path in rows.paths if "." in path}
     chosen = {*nested[:MAX_NESTED_COLUMNS]}

@@ -158,8 +158,7 @@ class SelectorSet(Struct):
     """Hold all that is learned for one schema."""
 
     format_version: int = FORMAT_VERSION
-    # "one" or "many", then the `css` or `path` of the records. When that is edited, the templates
-    # are void.
+    # "one" or "many", then the `css` of the records. When that is edited, the templates are void.
     listing: str = ""
     templates: list[Template] = []  # oldest first
     taught: list[str] = []  # digests of the example values that have been used

@@ -62,7 +62,7 @@
     inert ??= document.implementation.createHTMLDocument();
     // A panel is an element that a tab, an accordion or a link within the page opens.
     const openers = [...document.querySelectorAll("[aria-controls]:not([aria-haspopup]), a[href^='#']")];
-    const opened = new Set(openers.map((each) => each.getAttribute("aria-controls") ?? each.hash.slice(1)));
+    const opened = new Set(openers.map((each) => each.getAttribute("aria-controls") ?? each.getAttribute("href").slice(1)));
     const isPanel = (element) => (element.id && opened.has(element.id)) || element.matches(PANELS);
     const copies = new Map();
 
