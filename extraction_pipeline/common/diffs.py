@@ -128,6 +128,8 @@ def _paired_items(
             yield key, old_by_key.get(key), new_by_key.get(key)
         return
     for hunk in _hunks([_encoded(item) for item in old], [_encoded(item) for item in new]):
+        # Pair each new item with the first waiting old item that it is an edit of. The old items
+        # that are passed over were removed, and a new item without a partner was added.
         waiting = list(hunk.old)
         for position in hunk.new:
             # An edited item is near its old place, and looking further would take quadratic time.
@@ -142,6 +144,7 @@ def _paired_items(
 def _is_edit(old: Any, new: Any, hunk: _Hunk) -> bool:
     """Return True if the new item is the old one with changes, and not another in its place."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
+        # Plain values count as edited only if as many came as went.
         return len(hunk.old) == len(hunk.new)
     names = [name for name in old | new if (old.get(name), new.get(name)) != (None, None)]
     kept = [name for name in names if old.get(name) == new.get(name)]
@@ -167,7 +170,11 @@ def _text_parts(path: str, old: str, new: str) -> Iterator[Part]:
 def _passages(
     old: str, new: str, within: _Hunk, units: Sequence[re.Pattern[str]]
 ) -> Iterator[_Hunk]:
-    """Yield the changed stretches by paragraph, and the long ones by sentence or by word."""
+    """Yield the changed stretches by paragraph, and the long ones by sentence or by word.
+
+    `units` has the patterns to divide the text by, the coarsest first. `within` and the results are
+    ranges of characters.
+    """
     old_units = units[0].findall(old, within.old.start, within.old.stop)
     new_units = units[0].findall(new, within.new.start, within.new.stop)
     old_at = _offsets(old_units, within.old.stop)

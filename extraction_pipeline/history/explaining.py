@@ -52,6 +52,8 @@ def record_history(db: Connection, source: str, key: str) -> RecordHistory:
         raise PipelineError(
             f"{source} has no record with the key {key!r}.{_nearest_keys_hint(db, source, key)}"
         )
+    # Each row is one version, newest first. `since` starts with its date, and a null text is a
+    # removal.
     if states[0][1] is None:
         raise PipelineError(
             f"The record {key!r} of {source} was removed on {states[0][0][:10]}. "
@@ -78,6 +80,7 @@ def explain(files: SnapshotFiles, history: RecordHistory) -> list[Row]:
     }
     sought = set(columns)
     for stored, layout in history.snapshots:
+        # A column that this visit lacked was added later, so older readings do not count.
         sought.intersection_update(layout.columns)
         # Looking further only for empty fields would often mean reading every visit's file.
         if sought.isdisjoint(history.values):
@@ -92,7 +95,11 @@ def explain(files: SnapshotFiles, history: RecordHistory) -> list[Row]:
 def _find(
     files: SnapshotFiles, stored: StoredSnapshot, layout: TableLayout, history: RecordHistory
 ) -> Record | None:
-    """Find the record in a visit's file, where its address may differ from the stored one."""
+    """Find the record in a visit's file, where its address may differ from the stored one.
+
+    Without an exact key, take a record with the same name whose address starts with the same text,
+    ignoring URL parameters.
+    """
     link = history.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
     keys = history.keys | {link} if link else history.keys
     name = layout.name_column or ""

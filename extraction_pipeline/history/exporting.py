@@ -11,7 +11,10 @@ from extraction_pipeline.history.tables.views import decimal_places_of
 
 
 def typed_records_query(db: Connection, source: str, position: str) -> Query:
-    """Return the query for a source's records at a position, with typed columns."""
+    """Return the query for a source's records at a position, with typed columns.
+
+    A position is a visit's time and id as one text, which sorts the visits.
+    """
     catalog = Catalog(db, source)
     stored = catalog.place(position).before
     if stored is None:
@@ -19,6 +22,7 @@ def typed_records_query(db: Connection, source: str, position: str) -> Query:
     columns = catalog.layout(stored.layout).declared
     when = "since <= $1 AND (until IS NULL OR until > $1)"
     sql = views.records_query(source, columns, decimal_places_of(db, source, columns), when)
+    # The record's key is the first column after the fields.
     return Query(f"{sql} ORDER BY {len(columns) + 1}", [position])
 
 

@@ -3,6 +3,9 @@
 The `sync` command stores a `SyncMark` in the other database, which says how far that copy has come.
 `read_increment` takes the last mark, and returns the records and changes that came after it. If an
 undo, a backfill or a restore has changed the history before the mark, it returns everything.
+
+The "feed" is the append-only table of changes, numbered by `sequence`. A row with `retracts`
+withdraws the change of that number.
 """
 
 from collections.abc import Iterator
@@ -140,12 +143,15 @@ def _copy_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
     [(last_visit, has_failed)] = db.execute(LAST_VISIT, [source]).fetchall()
     failing_after = newest.observed_at if newest and has_failed else None
     places = decimal_places_of(db, source, fields)
+    # An integer column that has had a fraction gets another SQL type.
     widened = [name for name in places if fields[name].type == "integer"]
     mark = SyncMark(
         _feed_mark(db, source, LAST_SEQUENCE),
         _visit_mark(db, source, END_OF_TIME),
         digest_of([*fields.items(), *widened, failing_after]),
     )
+    # The copy keeps its changes if the feed up to its mark is as it was. It keeps its records too
+    # if the visits up to its mark, and the columns, are also the same.
     after, since = 0, ""
     same_feed = same_records = False
     if last and last.feed == _feed_mark(db, source, last.feed.sequence):
@@ -172,6 +178,8 @@ def _copy_records(
 
     That is when a record was last read, or null if the last visit read it. `failing_after` is the
     time of the last good visit, if the visits since then have failed.
+
+    `key_column` is the index of the record's key among the query's columns.
     """
     key = identifier(db.execute(f"FROM ({records}) LIMIT 0").description[key_column][0])
     db.execute(

@@ -96,7 +96,10 @@ class TableLayout(Struct, dict=True):
 
     @cached_property
     def offer_price(self) -> str | None:
-        """Return the price column for `compare`: `price` of any type, or else the first money."""
+        """Return the price column for `compare`: `price` of any type, or else the first money.
+
+        A job's salary is money too, but is no offer to compare.
+        """
         price = "price" if "price" in self.declared else self.price_column
         return None if not price or price.startswith("salary") else price
 
@@ -115,19 +118,23 @@ class TableLayout(Struct, dict=True):
         """Return True if the key is the page's URL or includes the link column."""
         return not self.key or self.link_column in self.key
 
-    def _scalar_fields(self, trait: str) -> list[str]:
-        """Return the single-valued fields, read from pages, whose type has this property."""
+    def _scalar_fields(self, type_property: str) -> list[str]:
+        """Return the single-valued fields, read from pages, whose type has this property.
+
+        `type_property` is the name of a flag of `FieldType`, such as "is_money".
+        """
         return [
             name
             for name, column in self.declared.items()
             if name == column.field and not column.many and not column.listed
-            if getattr(column.datatype, trait)
+            if getattr(column.datatype, type_property)
         ]
 
 
 def layout_of(schema: Schema, definition: str) -> TableLayout:
     """Build the layout that is stored for a schema."""
     key: dict[str, str] = {name: schema.columns[name].type for name in schema.key}
+    # A record without a valid value in a required field is dropped, so these affect the scope.
     required = {
         name: spec.model_dump(exclude_defaults=True, exclude={"description"})
         for name, spec in schema.fields.items()

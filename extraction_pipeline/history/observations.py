@@ -45,6 +45,7 @@ Ruling = Literal["accept", "drop"]
 # Records that compress to no more than this fit in a disk block, so they stay in the visit's file.
 INLINE_BYTES = 3_000
 
+# msgspec calls the hook for `PackedRecords`, the compressed form of a long list of records.
 _encoder = msgspec.json.Encoder(enc_hook=methodcaller("stored_form"))
 
 
@@ -58,20 +59,20 @@ _key_decoder = msgspec.json.Decoder(_LineStart)
 class Observation(Struct):
     """Hold the part of a snapshot on which the change log depends."""
 
-    # Snapshot explains the fields that the two classes share.
+    # `Snapshot` in snapshot.py explains more of the fields that the two classes share.
     visit: str  # the visit's id
     observed_at: datetime
     layout: TableLayout
     complete: bool
-    confirm_removal: int
-    held_keys: list[str]
+    confirm_removal: int  # how many visits must miss a record before it is removed
+    held_keys: list[str]  # of records that are on the pages but could not be used
     repaired: list[str]  # the fields whose selectors were repaired in this visit
     records: list[Record] = []
-    unkeyed: list[Values] = []
+    unkeyed: list[Values] = []  # records whose key could not be read
     holding: HoldSettings | None = None
-    window: bool = False
+    window: bool = False  # the pages show only the newest records, so none is removed
     redirects: dict[str, str] = {}
-    merged: dict[str, dict[str, str]] = {}
+    merged: dict[str, dict[str, str]] = {}  # by key, the key and URL of each merged duplicate
     merges_addresses: bool = False
     rereading: Rereading | None = None
     correction: bool = False
@@ -136,7 +137,7 @@ class SnapshotFiles:
         self._records = RecordFiles(archive, self._folder)
 
     def save(self, observation: Observation, after: str = "") -> tuple[str, Delta | None]:
-        """Write a visit's file, building on that of the visit `after` if it can. Return its name.
+        """Write a visit's file, building on the file named `after` if it can. Return its name.
 
         If the two visits differ in nothing but some of their records, also return those.
         """
@@ -179,6 +180,7 @@ class SnapshotFiles:
 
     def find(self, name: str, keys: Collection[str]) -> Iterator[Record]:
         """Yield the records whose keys start like one of these, ignoring URL parameters."""
+        # A line starts with `["key"`. Without the closing quote, longer keys match too.
         starts = tuple(b"[" + _encoder.encode(key.partition("?")[0])[:-1] for key in keys)
         return (_record(line) for line in self._lines(name) if line.startswith(starts))
 

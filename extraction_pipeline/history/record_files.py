@@ -80,6 +80,7 @@ class RecordFiles:
         if self._is_intact(earlier) and (found := _compare(self.lines(earlier), records)):
             (difference, delta), base = found, self._intact[earlier]
             lines = base.lines + len(delta.new)
+            # Store a difference only while the chain holds fewer records than a whole file.
             if base.depth < LONGEST_CHAIN and lines < len(records):
                 header = _Header("", earlier, base.depth + 1, lines)
                 body = difference
@@ -138,10 +139,12 @@ def lines_in(frames: bytes) -> Iterator[bytes]:
 
 def _compare(earlier: list[bytes], records: PackedRecords) -> tuple[PackedRecords, Delta] | None:
     """Return the lines of a difference and what it changes, or None if most records are new."""
+    # A frame is one compressed batch of the records.
     unmoved = _unmoved_frames(earlier, records)
     # The number of each earlier line that no record has matched yet.
     unused: dict[bytes, int] = {}
     start = 0
+    # Walk the gaps between the unmoved spans. The last pair closes the gap at the end.
     for end, next_start in [*sorted(unmoved.values()), (len(earlier), 0)]:
         unused.update(zip(earlier[start:end], range(start, end), strict=True))
         start = next_start

@@ -117,9 +117,8 @@ class Snapshot(VisitOutcome, kw_only=True):
     schema: Schema
     definition: str = ""  # `Source.definition`, a digest of the settings that decide what is read
     live: bool = True  # False for a backfill, a replay or an import
-    can_look_again: bool = (
-        False  # a missing record raises SecondLookNeeded, unless its page is gone
-    )
+    # If True, a missing record raises SecondLookNeeded, unless its page is gone.
+    can_look_again: bool = False
     confirm_removal: int = 1  # how many visits must miss a record before it is removed
     holding: HoldSettings | None = None  # None if every change is stored at once
     merges_addresses: bool = False  # the source's `merge_addresses`

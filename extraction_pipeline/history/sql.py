@@ -142,6 +142,7 @@ def append_columns(db: Connection, table: str, columns: Sequence[object]) -> Non
             halves = [each[half] if isinstance(each, list | range) else each for each in columns]
             append_columns(db, table, halves)
         return
+    # Without any `unnest`, the SELECT gives one row, which must then be repeated.
     copies = count if set(selected) == {"?"} else 1
     db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)} FROM range({copies})", parameters)
 

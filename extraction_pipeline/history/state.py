@@ -70,6 +70,7 @@ class SourceState:
     def add_all(self, aspect: Aspect, keys: list[str], texts: list[str]) -> None:
         """Set one aspect of many records that the state does not have. It is quicker than `put`."""
         originals = self._originals[aspect]
+        # Note each key as new, unless it was deleted since the last `take_edits`.
         originals.update(dict.fromkeys(filterfalse(originals.__contains__, keys)))
         self.aspects[aspect].update(zip(keys, texts, strict=True))
 

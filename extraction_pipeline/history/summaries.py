@@ -144,6 +144,8 @@ def repair_samples(
         return []
     named = [[each[column] for each in repairs] for column in ("source", "visit")]
     visits = {(row["source"], row["visit"]): row for row in warehouse.query(VISIT_FILES, named)}
+    # By source, visit and URL, the records of that page. Each comes with its "place": its source,
+    # its key and the visit's position, which is its time and id as one sortable text.
     pages: dict[tuple[str, str, str], list[tuple[tuple[str, str, str], Record]]] = {}
     for source, visit, url in set(map(itemgetter("source", "visit", "url"), repairs)):
         if stored := visits.get((source, visit)):
@@ -178,7 +180,9 @@ def _find_all(
 ) -> dict[str, Record]:
     """Find records in a visit's file, and return them by stored key.
 
-    The file has the keys as they were read, so their URL parameters may differ.
+    The file has the keys as they were read, so their URL parameters may differ. A record is found
+    by its key, by `aliases` (from a key as read to the stored one), or else as the only one that
+    has the same address without parameters.
     """
     if not (name and keys):
         return {}

@@ -24,6 +24,7 @@ LOG = """
         WHERE source = $1 AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
     ) ORDER BY key, position NULLS LAST, observed_at, sequence
 """
+# The number of visits whose own counts of changes differ from their rows in the log.
 MISCOUNTED = """
     SELECT count(*) FROM (
         SELECT visit, added + changed + removed AS said FROM internal.snapshots WHERE source = $1
@@ -32,6 +33,7 @@ MISCOUNTED = """
     ) USING (visit)
     WHERE coalesce(said, 0) <> coalesce(logged, 0)
 """
+# The number of stored versions that do not end (`until`) where the next one begins (`since`).
 UNLINKED = """
     SELECT count(*) FROM (
         FROM internal.states WHERE source = ?

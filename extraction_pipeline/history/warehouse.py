@@ -7,6 +7,11 @@
 
 Each method takes the lock, opens the file, and leaves the work to another module. The modules that
 write are imported only when needed, so that read-only commands start quickly.
+
+A snapshot is "usable" unless its visit failed, and its "position" is its time and id as one
+sortable text. The "feed" is the append-only table of changes and their retractions. A source's
+"head" is a small file that caches its newest snapshot. A `hurried` read takes the published copy,
+which may lag, rather than wait for a commit.
 """
 
 from __future__ import annotations
@@ -270,7 +275,7 @@ class Warehouse:
         self._require_data()
         with self._reading() as db:
             key = explaining.stored_key(db, source, typed)
-            explaining.record_history(db, source, key)
+            explaining.record_history(db, source, key)  # This raises if there is no such record.
         return key
 
     def compare(

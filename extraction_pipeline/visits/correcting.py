@@ -87,7 +87,10 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
 
 
 def _pages_of(source: Source, record: Record) -> dict[Role, str]:
-    """Return the URL of the record's listed page, and of its detail page if it has one."""
+    """Return the URL of the record's listed page, and of its detail page if it has one.
+
+    They are keyed by their roles, "main" and "detail".
+    """
     urls: dict[Role, str] = {"main": record.url}
     if follow := source.options.follow:
         urls["detail"] = record.values.get(follow.link) or ""
@@ -120,13 +123,15 @@ def _teach(job: SourceJob, crawl: Crawl, learned: Learned, stored: Record, typed
             )
         reader = Reader(schema, role, learned)
         failed = reader.correct(page, Record(url, values), names, pages)
-        # No selector reads these, so the model's answer is what has to change.
+        # `failed` has the reason for each field that was not learned. No selector can read a nested
+        # value or one that the model decides, so for those its answer is what has to change.
         by_model = {
             name for name in failed if name in reader.model_only or is_derived(schema.fields[name])
         }
         if by_model and _correct_answer(job, reader, page, Record(url, values), by_model):
             failed = {name: why for name, why in failed.items() if name not in by_model}
         reader.remember()
+        # If a field fails on both pages, report the first page's reason.
         problems = failed | problems
         unlearned -= set(names) - failed.keys()
         corrected |= {name: values[name] for name in names if name not in failed}
@@ -148,6 +153,7 @@ def _correct_answer(
     reading = job.extractor().recall(page, schema, answers)
     if not (reading and (record := next(pair_records(schema, [corrected], reading.records))[1])):
         return False
+    # For a page with one record, `pair_records` may give a copy, and the original must be edited.
     record = reading.records[0] if not schema.many else record
     for name in names:
         record.values[name] = corrected.values[name]

@@ -49,6 +49,7 @@ def watched_rows(
     if not (follow and follow.days):
         return {}
     rows = _stored_rows(previous)
+    # `result` has the last visit's readings, so its rows were last seen at that time.
     until = last_visit + timedelta(days=follow.days)
     names = {follow.link, *source.table.key}
     for page in result.pages.get("main", {}).values():
@@ -61,13 +62,17 @@ def watched_rows(
 
 
 def scrolled_out(source: Source, crawl: Crawl, listed: list[Record], link: str) -> list[Record]:
-    """Return a bare record for each watched row that the list no longer shows."""
+    """Return a bare record for each watched row that the list no longer shows.
+
+    `listed` has the records that the list does show, and `link` names the field with their links.
+    """
     if not (rows := _stored_rows(crawl)):
         return []
     main = source.schemas["main"]
     links = {record.values.get(link) for record in listed}
     by_key, context = {}, context_record(main).values
     for row in (row for address, row in rows.items() if address not in links):
+        # A key field may have its value from the source's `context`, and not from the page.
         record = fill_missing(main.only(main.key), row.record, Record("", context))
         record.key = record_key(main, record) or ""
         by_key[record.key] = record

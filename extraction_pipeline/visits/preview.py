@@ -46,6 +46,7 @@ def first_page(job: SourceJob, role: Role = "main") -> Page:
     if pages.urls and (document := pages.open(pages.urls[0])):
         return document
     failed = [f"{page.url}: {page.reason}" for page in crawl.pages if page.reason]
+    # The crawl's own problems concern the listed ("main") pages, and not the followed ones.
     raise PipelineError("; ".join((crawl.problems if role == "main" else []) or failed))
 
 

@@ -52,12 +52,17 @@ def prune_archive(
 
 
 def _expired_folders(archive: Archive, source: str, first_kept: date) -> list[str]:
+    # A day in the future comes from a wrong clock, so it does not count as the newest.
     days = [day for day in archived_days(archive, source) if day <= datetime.now(UTC).date()]
     return [day_folder(source, day) for day in days[:-1] if day < first_kept]
 
 
 def _delete_set_aside(archive: Archive) -> None:
-    """Restore the set-aside pages that are listed again, and delete the rest once it is safe."""
+    """Restore the set-aside pages that are listed again, and delete the rest once it is safe.
+
+    The first call notes the runs that are open. Later calls wait only for those of them that still
+    are.
+    """
     if not archive.names(PRUNED):
         return
     awaited = open_runs(archive)

@@ -60,12 +60,13 @@ def with_page_limit(source: Source, max_pages: int | None) -> Source:
 def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
     """Return a context in which no page is skipped or reused as unchanged.
 
-    The last visit's pages and records stay, since the guards compare with them.
+    The last visit's pages and records stay, since the checks for misread values compare with them.
     """
     context = job.get(manifest.context, ExtractionContext)
     memory = context.memory
     if crawl := job.get_if_kept(memory.crawl, Crawl):
         for page in crawl.fetched:
+            # Without these, neither the server nor a sitemap can say that the page is unchanged.
             page.etag, page.last_modified, page.lastmod = "", "", None
         memory.crawl = job.put("crawl.earlier", crawl)
     if result := job.get_if_kept(memory.result, VisitReadings):

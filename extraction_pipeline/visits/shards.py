@@ -31,6 +31,8 @@ def join_crawls(job: SourceJob, shards: Sequence[Manifest]) -> Manifest:
     for fetched in (job.get(part.crawl, Crawl) for part in parts if not part.failure):
         crawl.complete &= fetched.complete
         crawl.problems += fetched.problems
+        # `memory` is passed on to the next visit. Its "unlisted" pages, which the site no longer
+        # lists, are collected from all shards. For other entries, the last shard wins.
         unlisted = crawl.memory.get("unlisted", []) + fetched.memory.get("unlisted", [])
         crawl.memory |= fetched.memory | {"unlisted": unlisted}
         for page in fetched.pages:
@@ -68,6 +70,7 @@ def join_readings(job: SourceJob, shards: Sequence[Manifest]) -> Manifest:
 
 
 def _joined(job: SourceJob, parts: Sequence[Visit], kept: int) -> VisitReadings:
+    """Merge one visit's readings, with the repairs of only the shard whose number is `kept`."""
     whole, stamps = VisitReadings(), set()
     for number, part in enumerate(parts):
         result = job.get(part.result, VisitReadings)

@@ -20,7 +20,8 @@ from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.yaml_file import suggestion
 
-# One step of a path such as `fixes[CVE-2026-1].severity`.
+# One step of a path, after its first field: `[CVE-2026-1].severity` into a list, or `.town` into an
+# object.
 _STEP = re.compile(r"(?:\[(?P<item>.+?)\])?\.(?P<name>[^.\[]+)")
 
 
@@ -38,6 +39,7 @@ def corrected_value(
     holder: Any = record  # the object that has the field `name`
     spec, rest = fields[top], path.removeprefix(top)
     while rest:
+        # A step must go into an object, and must name an item exactly if the field is a list.
         if not (step := _STEP.match(rest)) or not spec.fields or spec.many != bool(step["item"]):
             raise UsageError(f"`{path}` names no part of `{top}`. Write it as `changes` prints it.")
         if step["name"] not in spec.fields:
@@ -53,6 +55,7 @@ def corrected_value(
 
 
 def _item(items: list[Any] | None, spec: Field, label: str) -> Any:
+    """Return a list's item by its key or, if the items have no distinct keys, by its index."""
     by_label = keyed_items(items, spec) or {str(n): item for n, item in enumerate(items or ())}
     return by_label.get(label)
 
@@ -81,6 +84,7 @@ def _parsed_objects(name: str, field: Field, texts: Sequence[str], page: Page) -
     except msgspec.DecodeError:
         example = f"{name}{'[0]' * field.many}.{next(iter(field.fields or ()))}"
         raise UsageError(f"Give `{name}` as JSON, or name one part, as in `{example}`.") from None
+    # A list can be typed as one JSON array, or as one JSON object for each item.
     raw = decoded if field.many and not isinstance(decoded[0], list) else decoded[0]
     values, rejections = sanitize_records(Schema({name: field}), [{name: raw}], page.locale, "")
     if rejections:

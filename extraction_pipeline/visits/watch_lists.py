@@ -56,12 +56,15 @@ def apply_watch_list(
     """Complete the outcome of a source that has `url_lists`. `earlier` is the last good crawl."""
     options = source.options
     outcome.unread_links = dict(_unread_links(source, crawl, result))
+    # The sheet is read as it is today. So a replay takes only its columns from it, and not which
+    # URLs are listed.
     if outcome.status == "failed" or not (live or options.list_columns):
         return
     files = [path for entry in options.url_lists for _, path in find_files(source, entry)]
     tables = {path: read_list_of(options, path) for path in files}
     if options.list_columns:
         _fill_records(source, tables, outcome)
+    # With other kinds of pages too, a URL that the sheet lacks may still belong to the source.
     has_others = options.urls or options.sitemaps or options.whole_site or options.paginate
     if live and tables and not has_others:
         outcome.listed = _listed_pages(tables, outcome, earlier)
@@ -109,6 +112,7 @@ def _read_column(
     # In a text column, "NA" may be a real value, such as a region. In the `compare_by` column it
     # counts as empty, or all rows with it would be one product.
     markers_are_empty = spec.type != "text" or name == source.options.compare_by
+    # A heading such as "Our price (€)" gives the currency of the cells that state none.
     sign = currency_of(heading_path(heading), locale)
     for link, row in zip(table.links, rows, strict=True):
         cell, value, currency = cells[link.row], None, None
@@ -133,6 +137,7 @@ def _listed_pages(
     # Use the list itself, since the crawl lacks the pages past `max_pages`.
     listed = {without_userinfo(link.url) for table in tables.values() for link in table.links}
     read = {record.url for record in outcome.records}
+    # The URLs that gave a record now and were not read by the last visit; None if unknown.
     first_read = None
     if earlier:
         known = {page.url for page in earlier.pages if page.outcome in ("ok", "gone")}

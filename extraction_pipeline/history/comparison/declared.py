@@ -91,5 +91,6 @@ class DeclaredMatches:
             for alias in {fold(offer.key), offer.url, offer.page}:
                 own.setdefault(alias, []).append(offer)
         for offer in named:
+            # An exact key names its own offer, even if it is also the address of others.
             index[offer.source][offer.key] = [offer]
         return index

@@ -14,6 +14,8 @@ The steps pass their results in these temporary tables and views:
 - `codes`: each current offer's codes, one to a row.
 - `wanted`: the codes whose offers must be compared.
 - `linked`: the offers that have one of those codes.
+
+A "position" is a visit's time and id as one text, which sorts the visits.
 """
 
 from collections.abc import Collection, Iterator
@@ -83,7 +85,7 @@ class OffersSignature(Struct, frozen=True):
     """Summarize a source's stored offers, to tell whether they may have changed."""
 
     version: str  # compared only for equality; it covers the source's edits and its layout
-    has_codes: bool
+    has_codes: bool  # it has a column or a trait that can give an offer a code
 
 
 class IndexInputs(Struct):
@@ -105,7 +107,9 @@ class OfferIndex:
         """Compare these sources, or all. With `unmatched`, `matches` has their other offers too."""
         file = ComparisonFile(self._settings)
         chosen = names or self._sources.keys()
+        # All offers of these sources are needed, even those that share no code with another.
         whole = named_sources(file) | set(chosen if unmatched else ())
+        # The stored rows cover all sources, but lack unmatched offers and compare.yaml's warnings.
         is_like_view = not whole and self._sources.keys() <= set(chosen)
         if is_like_view and self._inputs(file) == self._stored:
             return Comparison(in_product_order(self._stored_offers()), [], [])
@@ -177,6 +181,8 @@ class OfferIndex:
     def _signatures(self) -> dict[str, OffersSignature]:
         """Return each source's signature, or none if there is nothing to compare it with."""
         columns = [source.columns for source in self._sources.values()]
+        # One source can be compared with itself only if it lists several shops' pages, or has a
+        # `compare_by` column.
         if len(columns) < 2 and not any(each.is_list or each.product for each in columns):
             return {}
         found = self._db.execute(SIGNATURES, [list(self._sources), self._position]).fetchall()
@@ -198,6 +204,7 @@ class OfferIndex:
             "CREATE OR REPLACE TEMPORARY TABLE new_codes "
             "(source VARCHAR, key VARCHAR, version UBIGINT, codes VARCHAR[])"
         )
+        # Without a stored index, the table may not exist, so use an empty one of the same shape.
         origin = "internal.offer_codes" if before else "new_codes WHERE false"
         db.execute(f"CREATE OR REPLACE TEMPORARY VIEW stored_codes AS FROM {origin}")
         layouts = [self._sources[name].layout for name in coded]
@@ -239,6 +246,7 @@ class OfferIndex:
             """,
             [list(starts), [own_code(name) for name in file.options.same], changed],
         )
+        # Each round adds codes and returns how many, until there are no more.
         while scalar(db, WIDEN):
             pass
         db.execute(LINKED)

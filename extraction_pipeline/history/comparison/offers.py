@@ -205,7 +205,11 @@ def own_code(product: str) -> str:
 
 
 def _without_code(name: str, code: str) -> str:
-    """Take a code out of a name, because the digits of "K-100" or "3M" are no size."""
+    """Take a code out of a name, because the digits of "K-100" or "3M" are no size.
+
+    The name may punctuate it otherwise, as "K 100" or "K100". A code of up to four digits and
+    nothing else stays, since that number in the name may really be a size.
+    """
     parts = re.findall(r"[^\W\d_]+|\d+", code[:MAX_CODE_LENGTH])
     numbers = [part for part in parts if part.isdecimal()]
     may_be_size = code.isdecimal() and len(code) < 5

@@ -135,8 +135,11 @@ def _numbers(name: str, size: str) -> tuple[Measurement, ...]:
 def _numbers_in(text: str) -> list[Measurement]:
     numbers = []
     for digits, unit in _NUMBER.findall(fold(text)):
+        # `unit[:-1]` drops a plural's "s", so "inches" is found as "inche".
         dimension, factor = _FACTORS.get(unit) or _FACTORS.get(unit[:-1]) or ("", 1)
-        is_grouped = factor == 1 or unit == "g"  # 1,000 ml, but 1,250 kg
+        # Three digits after a separator are thousands in a small unit or with none, and otherwise a
+        # fraction.
+        is_grouped = factor == 1 or unit == "g"  # "1,000 ml" is 1000, but "1,250 kg" is 1.25
         if is_grouped and re.fullmatch(r"[1-9]\d*[.,]\d{3}", digits):
             digits = re.sub("[.,]", "", digits)
         written = Decimal(digits.replace(",", "."))
@@ -147,6 +150,7 @@ def _numbers_in(text: str) -> list[Measurement]:
 def _includes(numbers: Sequence[Measurement], others: Sequence[Measurement]) -> bool:
     """Return True if each of `others` equals a different one of `numbers`."""
     left = list(numbers)
+    # Match the numbers with a unit first, since one without a unit fits more of them.
     for other in sorted(others, key=lambda each: not each.dimension):
         equal = next((each for each in left if each.equals(other)), None)
         if equal is None:

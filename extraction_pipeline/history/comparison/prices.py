@@ -3,6 +3,9 @@
 `compare_offers` gives the rows of the `compare` command and view: one for each offer of a product
 that several shops sell. An offer that is sold out or out of date has a row with a note, and is
 never the cheapest.
+
+An offer's `doubt` says why its price may be out of date, and is empty if it is current. A product
+is "declared" if the user named it, in compare.yaml or in a `compare_by` column.
 """
 
 from collections import Counter
@@ -114,6 +117,7 @@ def _product_name(match: Match) -> str:
         return match.declared_name
     offers = sorted(match.offers, key=lambda offer: (offer.source, offer.key))
     if gtin := next((offer.gtin for offer in offers if offer.gtin), ""):
+        # A GTIN is padded to 14 digits, and most barcodes are printed with 13.
         code = gtin.removeprefix("0")
     else:
         code = f"{offers[0].text('brand')} {offers[0].text('mpn')}"
@@ -164,6 +168,8 @@ def _rates(
     uses = {(offer.shop, offer.currency) for offer in current or priced}
     counts = Counter(currency for _, currency in uses)
     known: dict[str | None, Decimal] = dict(options.rates.items())
+    # Convert to the user's currency only if the shops use several, and one of those is that
+    # currency or has a rate.
     if options.currency and len(counts) > 1 and counts.keys() & {options.currency, *known}:
         return options.currency, known | {options.currency: Decimal(1)}
     # Without rates, compare in the currency that most shops use. A tie gives no comparison.

@@ -31,6 +31,8 @@ class Match:
 
 def are_rivals(offers: Sequence[Offer]) -> bool:
     """Return True if several shops make these offers, or the user has listed them together."""
+    # A source that is a list of links can have many shops. `product` is the offer's value in the
+    # user's `compare_by` column.
     shops = {(offer.source, offer.shop) for offer in offers}
     return len(shops) > 1 or sum(bool(offer.product) for offer in offers) > 1
 
@@ -95,10 +97,16 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
 def _mergeable_groups(
     parts: Iterable[list[Offer]], owner: Mapping[Offer, Match], by_variant: bool
 ) -> Iterator[list[Offer]]:
-    """Yield the groups of matches to merge, with one offer standing for each match."""
+    """Yield the groups of matches to merge, with one offer standing for each match.
+
+    Each of `parts` has those offers of one match that have the shared code. `owner` gives each
+    offer's match. With `by_variant`, offers must also agree in their variant and colour.
+    """
 
     def kind(part: list[Offer]) -> _Kind:
         match = owner[part[0]]
+        # The user may have put different packs into one product, so only those of its offers that
+        # have this code must fit.
         packagings = (offer.packaging for offer in (part if match.declared_name else match.offers))
         return _Kind(
             match.declared_name,
@@ -118,6 +126,7 @@ def _mergeable_groups(
         if all(_are_compatible(*pair) for pair in combinations(group, 2)):
             yield [offer for each in group for offer in kinds[each]]
         else:
+            # Fall back to the kinds with just the same packaging and variant.
             for alike in group_by(group, lambda each: (each.packagings, each.variants)).values():
                 if all(_are_compatible(*pair) for pair in combinations(alike, 2)):
                     yield [offer for each in alike for offer in kinds[each]]

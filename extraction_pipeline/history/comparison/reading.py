@@ -2,6 +2,10 @@
 
 An old price must not win a comparison. So if a source's last visit failed, or did not read a
 record's price, the offer gets a `doubt` such as "the last visit failed". `index.py` is the caller.
+
+A "position" is a visit's time and id as one text. A record's "marks" are aspects that say what the
+last visit did not find: `misses` (it is missing, but not removed yet), `unseen` (it was not read)
+and `unpriced` (its price was not read).
 """
 
 from collections.abc import Iterator, Mapping
@@ -72,6 +76,7 @@ def priced_sources(db: Connection, settings: Settings, position: str) -> dict[st
             continue
         last_good, _, has_failed = visits[source]
         doubt = ""
+        # If there are no source files at all, their absence says nothing about one source.
         if files and source not in files:
             doubt = "no longer watched"
         elif has_failed:
@@ -130,6 +135,8 @@ def _doubt(marks: list[str], held: str | None, price: str) -> str:
     if "unseen" in marks:
         return "not read at the last visit"
     for hold in msgspec.json.decode(held) if held else ():
+        # This is a `Hold` as JSON. It is `stored` if the table has the new value already, and
+        # `whole` if it keeps back all fields. `changes[0][0]` is its column.
         is_waiting = not (hold.get("stored") or hold.get("dropped"))
         if is_waiting and (hold.get("whole") or hold["changes"][0][0] == price):
             return "a change is held"

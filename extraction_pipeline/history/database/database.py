@@ -124,7 +124,8 @@ class Database:
     def _uses_working_file(self) -> bool:
         """Return False if readers take the published copy.
 
-        A reader who may not write cannot take the lock, and would be in a writer's way.
+        A reader who may not write cannot take the lock, and would be in a writer's way. So that
+        reader takes the published copy, unless it is missing or out of date.
         """
         if not self._file.exists():
             return False
@@ -175,6 +176,7 @@ class Database:
 
     def _create(self, db: Connection) -> None:
         """Create the working file from the published copy, or empty if there is none."""
+        # The cached newest snapshots describe a working file that is gone.
         shutil.rmtree(self._heads, ignore_errors=True)
         if self._published.exists():
             # Starting afresh would overwrite the only history that is left.
@@ -183,6 +185,7 @@ class Database:
                 with _attached(db, partial, "READ_WRITE", shown=self._published):
                     with transaction(db):
                         migrate(db, Archive(self._archive))
+                        # The lost file may have numbered more changes than this copy has.
                         skip_used_numbers(db)
                     db.execute("CHECKPOINT")
             return

@@ -26,7 +26,10 @@ class Head(Struct):
 
 
 def head_before(db: Connection, source: str, position: str) -> Head:
-    """Read from the warehouse the last snapshot before a position, and the latest selectors."""
+    """Read from the warehouse the last snapshot before a position, and the latest selectors.
+
+    A position is a visit's time and id as one text. Failed visits are skipped.
+    """
     version, snapshot, _ = Catalog(db, source).place(position)
     return Head(version, snapshot, logs.latest_selectors(db, source)[1])
 

@@ -12,7 +12,9 @@ from extraction_pipeline.history.tables.last_seen import mark_unseen_from_files
 from extraction_pipeline.history.tables.queries import HELD
 from extraction_pipeline.history.tables.views import refresh_views
 
-# `internal.comparison` has the fields of ComparedOffer, as of the last publishing.
+# `internal.comparison` has the fields of ComparedOffer, as of the last publishing. The one row of
+# `internal.compared` says what that was worked out from, and its `problem` is any fault in
+# compare.yaml. The view's UNION adds no row: it only raises that problem as an error.
 COMPARE = """
     DROP VIEW IF EXISTS compare;
     CREATE OR REPLACE TABLE internal.comparison (

@@ -72,6 +72,8 @@ def last_changes(settings: Settings) -> dict[str, int]:
 def _summary(db: Connection, source: str, last_change: int) -> TableSummary:
     view = f"latest.{identifier(source)}"
     columns = {name: str(kind) for name, kind, *_ in db.execute(f"FROM {view} LIMIT 0").description}
+    # If a field is called `record_key` too, the pipeline's own column comes after it, with
+    # underscores added.
     key = identifier([name for name in columns if name.rstrip("_") == "record_key"][-1])
     # With only a LIMIT, the view would join all of a long table's rows first.
     last = scalar(

@@ -42,7 +42,11 @@ log = logging.getLogger(__name__)
 
 
 def replace_published(working: Path, published: Path) -> None:
-    """Make the published file a copy of the working one. The caller holds the lock."""
+    """Make the published file a copy of the working one. The caller holds the lock.
+
+    Usually the fresh copy is moved to the published path. If a program is still writing to the copy
+    that last stood there, the path becomes a link to the fresh copy instead.
+    """
     copies = published.with_name(COPIES)
     former = copies / IN_PLACE / published.name
     fresh = copies / uuid.uuid4().hex / published.name
@@ -52,6 +56,7 @@ def replace_published(working: Path, published: Path) -> None:
         if published.exists() and not published.is_symlink():
             _set_aside(published, former)
         if not (_is_open_for_writing(former) and _link(published, fresh)):
+            # The write-ahead log may hold the user's work, so it goes with the former copy.
             if former.exists() and wal_path(published).exists():
                 wal_path(published).replace(wal_path(former))
             remove_logs(published)
@@ -70,6 +75,7 @@ def _set_aside(published: Path, former: Path) -> None:
     """Give the published file a second name, under which a writer's later work can be found."""
     if former.exists() and former.samefile(published):
         return
+    # An even older copy is still waiting there. `_tidy` finds it under any name.
     if former.parent.exists():
         former.parent.rename(former.parent.with_name(uuid.uuid4().hex))
     former.parent.mkdir()
@@ -116,6 +122,7 @@ def _tidy(copies: Path, working: Path, published: Path) -> None:
 
 
 def _user_made_objects(file: Path, working: Path) -> list[str]:
+    """Return the tables and views that a replaced copy has and the working warehouse lacks."""
     import duckdb
 
     try:

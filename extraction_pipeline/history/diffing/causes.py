@@ -2,6 +2,10 @@
 
 Only changes with the cause "site" raise alerts. If the user adds the field `brand`, each record's
 first brand is a change with the cause "definition". docs/history.md lists all the causes.
+
+An edit shows in a record's values only when that record is read again, which may be visits later.
+Until then, the record keeps a note, its `PendingCause`. A "rereading" is the previous visit's pages
+as today's code and definition read them.
 """
 
 from collections import Counter
@@ -54,9 +58,12 @@ class VisitCauses:
         if self._observation.correction:
             return "correction"
         declared = self._layout.columns[column]
+        # A `listed` column is filled from the user's own spreadsheet of URLs, and not from a page.
         if declared.listed:
             return "definition"
         pending = pending_cause_of(self._state, record.key)
+        # `misread` means that the rereading found no record with this key, so any of the stored
+        # values may be wrong.
         if column in pending.fields or pending.misread:
             return pending.cause
         evidence = record.evidence.get(declared.field)
@@ -69,6 +76,7 @@ class VisitCauses:
         observation = self._observation
         if observation.correction:
             return "correction"
+        # `old_key` marks a record that was stored before the user changed the source's `key`.
         has_old_keys = any(pending_cause_of(self._state, key).old_key for key in missing)
         if self._is_scope_edited or (observation.complete and has_old_keys):
             return "definition"
@@ -112,6 +120,7 @@ class VisitCauses:
         if listed is None or not aspects["record"]:
             return set()
         first_read = listed.first_read
+        # `first_read` has the URLs that the previous visit did not read, or is None if unknown.
         if first_read is None:
             first_read = [record.url for record in self._observation.records]
         return set(first_read).difference(aspects["page"].values())
@@ -134,6 +143,7 @@ class VisitCauses:
             fields = tuple(sorted({*pending.fields, *redefined} - dropped))
             removal = "definition" if self._is_scope_edited else pending.removal
             pending = replace(pending, fields=fields, removal=removal)
+            # If `key` is edited twice, keep the first one, under which the record is stored.
             if before.key != after.key and not pending.old_key:
                 pending = replace(pending, old_key=True, former_key=tuple(before.key))
             put_pending(state, key, pending)
@@ -145,8 +155,10 @@ class VisitCauses:
         """
         state = self._state
         reread = replace(self._observation, records=again.records, merged=again.merged)
+        # After an edit, keep each link as it is now spelt, so that the edit is blamed for that too.
         reread = match_to_stored(state, reread, readdress=again.cause == "definition").observation
         stored = state.aspects["record"]
+        # A record with "misses" was already missing from those pages, so it is not expected.
         not_found = stored.keys() - state.aspects["misses"].keys()
         for record in reread.records:
             key = record.key
@@ -159,8 +171,9 @@ class VisitCauses:
             pending = pending_cause_of(state, key)
             known = state.values(key)
             if differing := updates_of(known, record.values, self._layout.columns, pending.fields):
-                is_edited = pending.fields and again.cause != "upgrade"
-                cause = pending.cause if is_edited else again.cause
+                # One cause covers all of a record's pending fields, and "upgrade" wins.
+                keeps_cause = pending.fields and again.cause != "upgrade"
+                cause = pending.cause if keeps_cause else again.cause
                 fields = tuple(sorted({*pending.fields, *differing}))
                 put_pending(state, key, replace(pending, fields=fields, cause=cause))
         if not again.complete:
@@ -181,6 +194,7 @@ def _blame_repairs(changes: Packed[Change], observation: Observation) -> Iterato
     repaired = {name for name, column in columns.items() if column.field in observation.repaired}
 
     def is_suspect(change: Change) -> bool:
+        # A change with `first_seen` was read by an earlier visit and held, so it has its own cause.
         return change.field in repaired and not change.first_seen
 
     changed = Counter(change.field for change in changes if is_suspect(change))

@@ -37,6 +37,7 @@ class TableEditor:
         # The change log shows a record with its nulls, and the state leaves them out.
         logged, stored = with_and_without_nulls(rows, self._has_objects)
         self.state.add_all("record", keys, stored)
+        # Many records share a page, so `intern` keeps one copy of its URL.
         self.state.add_all("page", keys, [intern(record.url) for record in records])
         nulls = repeat(None)
         self.changes.extend(map(Change, keys, repeat("added"), nulls, nulls, logged, causes))

@@ -114,6 +114,7 @@ class VisitHolds:
                 after = _after_visit(hold, key, read.get(key), self._observation)
                 if after is None:
                     if hold.stored:
+                        # The value was stored ahead of a confirmation that did not come.
                         table.amend(key, {name: old for name, old, _ in hold.changes})
                 elif after.is_confirmed:
                     table.amend(key, {name: new for name, _, new in hold.changes})
@@ -141,6 +142,7 @@ class VisitHolds:
         for difference in chain(differences, additions):
             key = difference.record.key
             for suspicion in screen.suspicions(difference):
+                # The user's decision on this change, if the visit is being worked out again.
                 ruling = self._observation.rulings.get(key, {}).get(suspicion.column)
                 cause = cause_of(difference.record, suspicion.column)
                 # After a repair or an edit, the right value may be far from the old, wrong one.
@@ -210,6 +212,8 @@ class VisitHolds:
             snippet=evidence.snippet if evidence else "",
             cause="repair" if name in self._observation.repaired else "site",
             whole=suspicion.whole,
+            # Only a placeholder name gets a new record held whole. In a first visit, there is no
+            # stored record that it could be.
             masks_removals=suspicion.whole and known is None and not self._is_first,
         )
 
@@ -241,7 +245,12 @@ def confirmed_by(
 def _after_visit(
     hold: Hold, key: str, values: Values | None, observation: Observation
 ) -> Hold | None:
-    """Return the hold as it stands after a later visit read `values`, or None if that ends it."""
+    """Return the hold as it stands after a later visit read `values`, or None if that ends it.
+
+    `values` is None if the visit did not find the record. The hold ends if holding was turned off
+    for the field, the field was edited, the user ruled on it at this visit, or the page shows
+    another value.
+    """
     options = observation.holding
     column = observation.layout.declared.get(hold.field)
     if not options or not column or column.declaration != hold.declaration:
@@ -257,6 +266,7 @@ def _after_visit(
     if hold.kind == "replaced" and value != old:  # The replacing item can change too.
         changes = [(name, was, values.get(name, new)) for name, was, new in hold.changes]
         return replace(hold, changes=changes)
+    # `awaited` counts the visits still needed, and is None if only the user can confirm.
     can_drift = hold.awaited and column.datatype.is_money
     if value != held and not (can_drift and _is_nearby(value, held, old)):
         return None

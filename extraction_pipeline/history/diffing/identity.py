@@ -37,6 +37,7 @@ def changing_parameters(
     differing = Counter(
         name
         for old, new in pairs
+        # `dict` counts a name once, though it is there with its old and its new value.
         for name in dict(sorted(parameters_of(old) ^ parameters_of(new)))
         if not _names_item(name)
     )
@@ -95,9 +96,11 @@ def product_identifiers(
     proofs: list[Hashable] = [("canonical", canonical)] if canonical else []
     proofs += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
     slug, parameters = item_part(address, ignored)
-    # An end such as "index.html" says nothing, unless it has parameters.
+    # The end counts only if it has parameters, a number or a word of the name. One such as
+    # "index.html" says nothing.
     slug_words = re.findall(r"[^\W_]+", slug)
     is_specific = parameters or any(word.isdigit() or word in name for word in slug_words)
+    # Only a table of products, which is one with a `price`, is matched by the address's end.
     if name and is_specific and "price" in layout.columns:
         proofs.append(("slug", slug, parameters, parts.fragment))
     host = parts.netloc.removeprefix("www.")

@@ -7,6 +7,10 @@ a visit reads the same product at `/sale/steel`, `match_to_stored` returns that 
 Most records match by key. Each further rule gives "marks" to the stored records that are missing
 and to the records with unknown keys. A mark is any value by which a record can be recognized, such
 as its cleaned URL or its GTIN. Two records are paired if they share a mark that no other has.
+
+A "window" is a source that shows only its newest records, such as an RSS feed. A record's "alias"
+is the key that it is now read as, if that is not its stored key. Its "pending" note says which
+edits of the source it has not been read under yet.
 """
 
 import json
@@ -91,6 +95,7 @@ class _Matching:
         """Try each way of matching, and return the observation under stored keys."""
         observation, stored = self.observation, self.state.aspects["record"]
         absorbed = self._match_by_key()
+        # `held_keys` are on the pages but gave no usable record, so they are not missing.
         held = [self._stored_key(key) or key for key in observation.held_keys]
         if self.unknown:
             self.seen.update(held, absorbed)
@@ -107,13 +112,17 @@ class _Matching:
             records = packed_if_long(self.matched.get(each.key, each) for each in kept)
         identified = replace(observation, records=records, held_keys=held)
         merged = {
-            self.matched[key].key if key in self.matched else key: sorted([key, *further])
-            for key, further in observation.merged.items()
+            self.matched[key].key if key in self.matched else key: sorted([key, *copies])
+            for key, copies in observation.merged.items()
         }
         return MatchedObservation(identified, self.aliases, merged, absorbed)
 
     def _number_taken_keys(self) -> None:
-        """Give a new record a key such as "kettle (2)" if another stored record has its key."""
+        """Give a new record a key such as "kettle (2)" if another stored record has its key.
+
+        A missing record that is stored under an earlier `key` is no obstacle, as it is about to be
+        removed.
+        """
         stored = self.state.aspects["record"]
         clashing = [
             key
@@ -131,18 +140,23 @@ class _Matching:
         absorbed = set()
         once_merged = self.state.aspects["merged"]
         for record in self.observation.records:
-            further = self.observation.merged.get(record.key, {})
-            known = [key for each in (record.key, *further) if (key := self._stored_key(each))]
+            # The key and URL of each duplicate that this visit merged into the record.
+            copies = self.observation.merged.get(record.key, {})
+            # The record continues the first of these stored keys, and absorbs the others.
+            known = [key for each in (record.key, *copies) if (key := self._stored_key(each))]
             if not known or self._reuses_link(known[0], record):
                 self.unknown[record.key] = record
                 continue
             self.seen.add(known[0])
-            if further:
+            if copies:
                 old = self.state.record(known[0])
-                is_still_there = self.layout.address_of(old) in further.values()
+                # The stored link stays if a duplicate has it, or if it may be on a page that
+                # failed.
+                is_still_there = self.layout.address_of(old) in copies.values()
                 self._match(old, record, keeps_link=is_still_there or not self.observation.complete)
                 absorbed.update(known[1:])
             elif known[0] != record.key or known[0] in once_merged:
+                # A record that had duplicates is listed too, for `_known_duplicate_keys`.
                 self.matched[record.key] = replace(record, key=known[0])
         return absorbed
 
@@ -162,6 +176,7 @@ class _Matching:
             return
         for old, new in self._pairs(lambda each: _entry_marks(self.layout, each)):
             if new.key in self.unknown and old.key in self.missing:
+                # Keep the stored id, so that its new spelling is not logged as a change.
                 ids = {
                     name: old.values.get(name) for name in self.layout.key if name not in LINK_NAMES
                 }
@@ -170,6 +185,7 @@ class _Matching:
     def _stored_key(self, read: str) -> str | None:
         """Return the key under which a key that was read is stored, or None if it is unknown."""
         aspects = self.state.aspects
+        # A stored key that has an alias no longer stands for that record on the site.
         is_own = read in aspects["record"] and read not in aspects["alias"]
         key = self.by_alias.get(read) or (read if is_own else None)
         return None if key in self.outdated else key
@@ -190,6 +206,7 @@ class _Matching:
             or not self.layout.key.keys().isdisjoint(pending.fields)
         }
         others = [name for name in self.layout.declared if name not in self.layout.key]
+        # Try one telling column at a time, and then the page together with all other values.
         for name in (*self.layout.code_columns, self.link, self.layout.name_column):
             if misread and name in others:
                 self._rekey(self._pairs(self._values_of([name]), misread))
@@ -226,6 +243,8 @@ class _Matching:
 
         for marks in (spellings, named(bare_url, name or others)):
             self._readdress(self._pairs(marks))
+        # Records that differ only in their address's query show which parameters change by
+        # themselves, such as a session id. The addresses are then compared without those.
         alike = [
             (address(old), address(new))
             for names in (name or others, others)
@@ -341,7 +360,11 @@ def _sole_owners(
 
 
 def _is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
-    """Return True if an RSS or Atom entry, keyed by its link, has another title and date now."""
+    """Return True if an RSS or Atom entry, keyed by its link, has another title and date now.
+
+    An entry without a guid has its link as its key, followed by "#" and its date or title if
+    several entries share the link.
+    """
     link = _link_of(layout, old)
     if not (link and old.key.lower().startswith(link.lower())):
         return False
@@ -364,4 +387,5 @@ def _link_of(layout: TableLayout, record: Record) -> str:
 
 
 def _identifying_columns(layout: TableLayout) -> list[str]:
+    """Return the columns of an entry's title and date, as far as the table has them."""
     return [name for name in (layout.name_column, "published") if name and name in layout.declared]

@@ -2,6 +2,7 @@
 
 A record is removed once it has been missing from `confirm_removal` visits, which is usually one.
 Only a visit that proves its absence counts: a complete one, or one that found its page gone.
+The state's aspect "misses" has that count for each record.
 `diff.py` calls the three public methods of `Removals` in order.
 """
 
@@ -41,6 +42,7 @@ class Removals:
         observation, pages = self._observation, self._state.aspects["page"]
         if observation.listed is None or not self.missing:
             return
+        # The list consists of the URLs that gave records, and of those that gave none.
         listed = {record.url for record in observation.records}
         for url in observation.listed.without_records:
             listed.update((url, clean_url(url)))
@@ -60,6 +62,8 @@ class Removals:
         """
         rekeyed = {key for key in self.missing if pending_cause_of(self._state, key).old_key}
         outdated = {key for key in rekeyed if not self._may_be_set_aside(key)}
+        # A record under an old `key` goes only after a complete visit, which would have matched it
+        # to its new key if it could. It is never counted as missing.
         for key in sorted(absorbed | outdated if self._observation.complete else absorbed):
             self._table.remove(key, "definition")
         self.missing = [key for key in self.missing if key not in absorbed and key not in rekeyed]
@@ -78,17 +82,22 @@ class Removals:
         pages = set[str]()
         unkeyed = _UnkeyedRecords(observation.unkeyed, self._table.columns)
         are_most_missing = size_before >= GUARDED_SIZE and len(missing) > size_before / 2
+        # A row whose key could not be read may be any missing record, so wait for a second visit.
         if unkeyed or are_most_missing:
             needed = max(needed, 2)
         for key in missing:
             if masked or (unkeyed and unkeyed.could_be(state.values(key))):
+                # The record is still reported as missing, but its count starts again.
                 state.put("misses", key, "0")
                 continue
             pages.add(state.aspects["page"][key])
             misses = int(state.aspects["misses"].get(key, 0)) + 1
+            # A correction, or a run that overlaps the last one, is no second witness.
             if misses > 1 and not observation.confirms:
                 continue
             pending = pending_cause_of(state, key)
+            # Note why the record first went missing, since a later visit may be the one to remove
+            # it.
             if misses == 1 and pending.removal == "site" and cause != "site":
                 pending = replace(pending, removal=cause)
             if misses >= needed:
@@ -113,6 +122,7 @@ class Removals:
         """Return the missing keys whose absence this visit proves.
 
         An incomplete visit proves it only for a record whose one page no longer exists ("gone").
+        A record that was "merged" from several addresses may still be at another of them.
         A source that shows only its newest records (`window`) never proves it.
         """
         if self._observation.window:
@@ -135,7 +145,9 @@ class _UnkeyedRecords:
     """
 
     def __init__(self, records: list[Values], columns: dict[str, Column]) -> None:
+        # This leaves out the currency columns, whose `field` is their price.
         fields = [name for name, column in columns.items() if column.field == name]
+        # By the names of the fields that a record shows, the JSON of those fields' values.
         self._by_fields: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for values in records:
             if shown := tuple(name for name in fields if values.get(name) not in (None, [])):

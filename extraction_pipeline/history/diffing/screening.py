@@ -26,7 +26,8 @@ SEVERAL, NEARLY_ALL = 3, 0.8
 LONG_TEXT = 1_000  # characters
 COUNTED_AT_ONCE = 1_000  # records
 _ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")  # "99999", "999999.99"
-# One item can really have such a price: "9999", "9999.99", "0.01" or "0.00". A whole shop cannot.
+# A "token" price is "9999", "9999.99", "0.01", "0.00" or negative. One item can really have such a
+# price, but a whole shop cannot.
 _TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01|0(?:\.0+)?|-.*")
 
 HoldKind = Literal["implausible", "placeholder", "replaced"]
@@ -65,7 +66,7 @@ class ChangeScreen:
         self._observation, self._layout = observation, observation.layout
         self._factor = options.factor
         self._differences, self._new_records = differences, new_records
-        # The type of each column that is screened.
+        # The type of each column that is screened: all but currencies, lists and exempt fields.
         self._types = {
             name: column.datatype
             for name, column in self._layout.declared.items()
@@ -73,6 +74,7 @@ class ChangeScreen:
         }
         self._name = self._layout.name_column or ""
         self._price = self._layout.price_column or ""
+        # The values that many records changed to at once, as when every name becomes "Product".
         self._uniform = self._uniform_values()
 
     def worth_checking(self, new_records: list[Record]) -> list[Record]:
@@ -210,6 +212,7 @@ class ChangeScreen:
                 counts[group] += 1
                 if len(old_values[group]) < SEVERAL:
                     old_values[group].add(str(old))
+        # Only several different values that become one are suspect. A shared value may change.
         converged = {group for group, old in old_values.items() if len(old) >= SEVERAL}
         return {group: counts[group] for group in _filling(self._observation.records, converged)}
 
@@ -236,6 +239,7 @@ class ChangeScreen:
         name = self._name
         if not (known and known.get(name) and self._layout.is_keyed_by_address):
             return ""
+        # A placeholder, or a name that the whole table now has, is held as a value instead.
         if has_placeholder(updates[name]) or (name, updates[name], None) in self._uniform:
             return ""
         old, new = _words(str(known[name])), _words(updates[name])
@@ -243,6 +247,7 @@ class ChangeScreen:
         # If one name has all the other's words, it is only a rewording. After a redirect, though,
         # it may be the product's successor.
         is_reworded = old <= new or new <= old
+        # The first code, such as the GTIN, that both records have decides the matter.
         for code in self._layout.code_columns:
             if known.get(code) and record.values.get(code):
                 if code in updates and (target or not is_reworded):
@@ -266,6 +271,7 @@ class ChangeScreen:
         if not (known and redirects):
             return None
         own_page = self._layout.address_of(record)
+        # A redirect that keeps the last path segment and the parameters leads to the same item.
         if own_page not in redirects or item_part(own_page) == item_part(redirects[own_page]):
             return None
 
@@ -275,6 +281,7 @@ class ChangeScreen:
 
         if record.values.get(self._name) and is_from_own_page(self._name):
             return None
+        # Report the most telling column that changed.
         for column in (*self._layout.code_columns, self._price, *updates):
             is_changed = column in self._types and updates.get(column) is not None
             if is_changed and is_from_own_page(column):

@@ -53,6 +53,9 @@ def _keep_unread_parts(old: Any, new: Any, shape: DeclaredShape | None = None) -
     """Return the new value, with the old parts of objects where the new ones were not extracted.
 
     A list with a `key` whose items have only moved is returned in its old order.
+
+    A part that was not extracted is left out of its object. So the old {"town": "Ely", "zip":
+    "CB7"} and the new {"town": "Soham"} give {"town": "Soham", "zip": "CB7"}.
     """
     if isinstance(old, dict) and isinstance(new, dict):
         parts = {

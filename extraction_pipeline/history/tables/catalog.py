@@ -2,6 +2,9 @@
 
 `Catalog(db, "shop").place(position).before` is the snapshot that a visit at that position must be
 compared with. Failed visits have rows in `internal.snapshots` too, but are not usable.
+
+A "position" is a visit's time and id as one text, which sorts the visits. A "layout" describes the
+table's columns and key at one visit.
 """
 
 from datetime import datetime
@@ -53,12 +56,14 @@ class Catalog:
         sql = f"SELECT {_STORED}, live FROM internal.snapshots WHERE source = ? AND visit = ?"
         for *row, live in self._db.execute(sql, [self._source, visit]).fetchall():
             stored = StoredSnapshot(*row)
+            # Only a failed visit has no layout.
             return stored if stored.layout else None, live
         return None, None
 
     def place(self, position: str) -> SnapshotNeighbours:
         """Find where a position falls among the usable snapshots."""
         # One query, because planning it takes longer than running it.
+        # Rows compare by their first field, so `max(row(…))` is the one with the last position.
         [(earlier, before, last)] = self._db.execute(
             f"""
             SELECT count(*) FILTER (position < $2),

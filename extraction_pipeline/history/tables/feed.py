@@ -42,6 +42,7 @@ CORRECT = """
         for name in (*FROM_CHANGE, "observed_at", "cause")
     )
 )
+# `internal.skips` has the numbers that `skip_used_numbers` jumped to.
 LAST_USED = """
     SELECT greatest(0, (SELECT max(sequence) FROM feed), (SELECT max(sequence) FROM internal.skips))
 """
@@ -52,8 +53,9 @@ WITH_PARTS = """
     WHERE retracts IS NULL
         AND sequence NOT IN (SELECT retracts FROM feed WHERE retracts IS NOT NULL)
 """
-# Only a list, an object, or a text that is long or has several lines has parts.
-# This matches such a value's JSON: a leading [ or {, an escaped newline, or enough characters.
+# A change's parts say what differs inside its value, such as the one new item of a list. Only a
+# list, an object, or a text that is long or has several lines has parts. This matches such a
+# value's JSON: a leading [ or {, an escaped newline, or enough characters.
 _DIVISIBLE = re.compile(rf"^[\[{{]|\\n|^.{{{PASSAGE_LENGTH}}}")
 MAY_HAVE_PARTS = """
     SELECT sequence FROM feed WHERE field IS NOT NULL
@@ -72,7 +74,10 @@ class FeedWriter:
         self._last_used: int | None = None  # cached, since finding it scans the feed
 
     def announce(self, observation: Observation, changes: Packed[Change], *, live: bool) -> None:
-        """Add the changes of a visit that is new to the log."""
+        """Add the changes of a visit that is new to the log.
+
+        `live` is False for a backfill, a replay or an import.
+        """
         self._append("feed", observation, changes, live=live)
 
     def correct(self, observation: Observation, changes: Packed[Change]) -> None:
@@ -107,6 +112,7 @@ class FeedWriter:
                 "sequence": range(self._last_used + 1, self._last_used + 1 + len(batch)),
                 "source": self._source,
                 **{name: list(map(attrgetter(name), batch)) for name in FROM_CHANGE},
+                # A change that was held is dated at the visit that first saw it.
                 "observed_at": [each.first_seen or moment for each in batch],
                 "cause": [each.cause for each in batch],
                 "visit": observation.visit,

@@ -2,6 +2,9 @@
 
 The first visit that does not read a record marks it `unseen`. If Glass was marked on Thursday, it
 was last read by the visit before Thursday's. A record without a mark was read by the newest visit.
+
+A mark is a row of `internal.states`. The mark `unpriced` works in the same way for a record's
+price. A row's `since` is a position: the time and id of a visit, as one sortable text.
 """
 
 from contextlib import suppress
@@ -45,6 +48,7 @@ def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) ->
     # A record may be read under another key than the one that it is stored under.
     stored_as = {alias: key for key, alias in state.aspects["alias"].items()}
     waiting = set(state.aspects["record"])
+    # By key, the position of the first visit in the unbroken run that did not read the record.
     missed_from: dict[str, str] = {}
     # Skip the oldest visit: a record that no later visit read must come from it.
     for stored in reversed(Catalog(db, source).since("")[1:]):

@@ -2,6 +2,10 @@
 
 Each function returns a `Query`, which `Warehouse.query` or `Warehouse.stream` runs. The report and
 the alerts build on these, so that they agree with the commands on what a period's changes are.
+
+A "position" is a visit's time and id as one text. A row of `internal.states` is valid from the
+position `since` up to `until`. The "feed" has all changes and their retractions. A change's `parts`
+say what differs inside a list, an object or a long text.
 """
 
 from collections.abc import Collection, Sequence
@@ -25,7 +29,8 @@ LAST_KNOWN = """
     FROM internal.states WHERE text IS NOT NULL AND {condition}
     GROUP BY source, key HAVING record IS NOT NULL ORDER BY source, key
 """
-# The view `held`: one row for each `Hold` that the user has not dropped.
+# The view `held`: one row for each `Hold` that the user has not dropped. `changes[0]` is the
+# suspect column's [name, old value, new value], and `dropped` is left out of the JSON if false.
 HELD = f"""
     SELECT source, key, hold ->> '$.changes[0][0]' AS field,
         nullif(hold -> '$.changes[0][1]', 'null') AS old, hold -> '$.changes[0][2]' AS new,
@@ -132,6 +137,7 @@ def change_with_parts(values: Sequence[Any]) -> Row:
 
 def change_row(values: Sequence[Any]) -> Row:
     """Convert a row of the change log or the feed to plain JSON."""
+    # A row of the change log has only the first of the feed's columns.
     row = dict(zip(FEED_COLUMNS, values, strict=False))
     for side in ("old", "new"):
         row[side] = row[side] and msgspec.json.decode(row[side])

@@ -2,7 +2,8 @@
 
 A row holds one aspect of one record, from the position `since` up to the position `until`. So a
 new price ends the record's current row and adds another, and an unchanged record costs nothing.
-A row whose text is null says that the aspect was deleted.
+A row whose text is null says that the aspect was deleted. A position is a visit's time and id as
+one text, which sorts the visits.
 """
 
 from collections.abc import Collection, Iterable
@@ -48,7 +49,10 @@ def is_stored_at(db: Connection, source: str, position: str, state: SourceState)
 
 
 def append_edits(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
-    """Add the edits of a snapshot that is later than all the others."""
+    """Add the edits of a snapshot that is later than all the others.
+
+    Each new row ends the one that was current for its aspect and key.
+    """
     if not _insert(db, source, edits):
         return
     db.execute(
@@ -65,7 +69,11 @@ def append_edits(db: Connection, source: str, position: str, edits: Iterable[Edi
 def replace_edits(
     db: Connection, source: str, first: str, last: str, edits: Iterable[Edit]
 ) -> None:
-    """Replace the edits of the snapshots from the position `first` to `last`."""
+    """Replace the edits of the snapshots from the position `first` to `last`.
+
+    Each row that may be affected is then linked again, so that its `until` is the next row's
+    `since`.
+    """
     db.execute(
         "DELETE FROM internal.states WHERE source = ? AND since BETWEEN ? AND ?",
         [source, first, last],

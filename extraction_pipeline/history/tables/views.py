@@ -3,6 +3,9 @@
 The stored text {"name":"Steel","price":"24.90"} appears as the columns `name VARCHAR` and
 `price DECIMAL(38,2)`. Stored values never change type, so editing a field only rebuilds the views,
 and can lose nothing. A commit calls `refresh_views` if the columns may have changed.
+
+The JSON is in `internal.states`, where a row is valid from `since` up to `until`. Those are
+"positions": a visit's time and id as one text. A "layout" lists a table's columns at one visit.
 """
 
 from collections.abc import Iterable
@@ -38,6 +41,7 @@ def refresh_views(db: Connection, source: str) -> None:
     """Build the views anew if the columns have changed, or a value needs a wider type."""
     layouts = Catalog(db, source).layouts()
     declared = layouts[0].declared
+    # `history` also keeps the removed columns, each with the type that it had last.
     ever = dict(declared)
     for layout in layouts:
         ever |= {name: column for name, column in layout.columns.items() if name not in ever}
@@ -142,7 +146,10 @@ def _select_list(columns: dict[str, Column], places: Places, own: dict[str, str]
 
 
 def _typed(text: str, column: Column, places: int, depth: int = 0) -> str:
-    """Return SQL that casts a JSON value's text to the column's type, or gives null."""
+    """Return SQL that casts a JSON value's text to the column's type, or gives null.
+
+    `depth` counts the enclosing objects, so that each nested lambda has its own variable.
+    """
     if not column.many:
         return _typed_item(text, column, places, depth)
     item = f"item{depth}"
@@ -157,6 +164,7 @@ def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
             f"json_extract_string(TRY_CAST({text} AS JSON), {json_pointer(name)})"
             for name in column.columns
         )
+        # `places` was measured on the object's decimals, so it must not widen its integers.
         members = ", ".join(
             f"{name} := {_typed(part, inner, places * (inner.type != 'integer'), depth + 1)}"
             for name, part, inner in zip(

@@ -7,6 +7,10 @@ then finds and stores its changes in the cheapest of four ways:
 2. The next visit of a long table compares only the records that differ from the last visit's.
 3. Any other newest visit is compared with the whole stored table.
 4. A late visit, a replay, or one that confirms a held change rewrites the history after it.
+
+An "observation" is the part of a snapshot that is kept in the archive, and the "state" is what is
+stored of the records after a visit. A "position" is a visit's time and id as one text, which sorts
+the visits. A visit is "live" unless it is a backfill, a replay or an import.
 """
 
 import gc
@@ -58,7 +62,8 @@ ASPECTS_IN_USE = """
     SELECT DISTINCT aspect FROM internal.states
     WHERE source = ? AND until IS NULL AND text IS NOT NULL
 """
-# A visit can change these aspects even if its records are the same as the previous visit's.
+# A visit can change these aspects even if its records are the same as the previous visit's: it may
+# confirm a held change, count a record as missing again, or end a note about an edit.
 AWAITING_A_VISIT = {"held", "misses", "pending"}
 # These aspects depend on nothing but the record as it was last read.
 SELF_CONTAINED = {"record", "page", "traits", "unpriced"}
@@ -112,6 +117,7 @@ class Committer:
         place = self.catalog.place(observation.position)
         # Write files before rows: an unreferenced file is harmless, but a missing file is not.
         before = place.before.records_file if place.before else ""
+        # `delta` has the records that differ from the visit before, or is None if more differs.
         records_file, delta = self.files.save(observation, after=before)
         details: Row = {
             "status": "complete" if observation.complete else "incomplete",
@@ -129,6 +135,8 @@ class Committer:
             self._write_snapshot_row(details | diff_counts(outcome))
         else:
             outcome = self._apply(observation, place, details)
+        # If a record is missing from a page that still exists, that page must be fetched again. The
+        # exception rolls the transaction back.
         unproved = outcome.missed_on.difference(observation.gone_pages)
         if unproved and self.snapshot.can_look_again and not self.replaced:
             self.files.delete(records_file)
@@ -165,10 +173,12 @@ class Committer:
             return None
         found = self.db.execute(ASPECTS_IN_USE, [self.source]).fetchall()
         aspects = {aspect for (aspect,) in found}
+        # A changed record is in both: in `new` as it is now, and in `dropped` as it was.
         if not (delta.new or delta.dropped or aspects & AWAITING_A_VISIT):
             sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
             records = scalar(self.db, sql, [self.source, place.before.visit])
             return DiffResult(records=records)
+        # A list of URLs, merged duplicates and a rereading are each checked against every record.
         concerns_all_records = observation.listed or observation.merged or observation.rereading
         if concerns_all_records or aspects - SELF_CONTAINED:
             return None
@@ -202,6 +212,7 @@ class Committer:
             self._write_snapshot_row(details | diff_counts(loaded))
             return loaded
         state = writer.state_after(place.before)
+        # The added space makes the text sort just after `position`, which leaves this visit out.
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)
         if self.replaced or later or first < position:
@@ -262,6 +273,7 @@ class Committer:
             hold.since
             for key, own in holds.items()
             for hold in own
+            # `stored` says that the history was written on the basis that the hold is confirmed.
             if hold.stored != ((key, hold.field) in confirmed)
         ]
         if altered:
@@ -278,6 +290,7 @@ class Committer:
         snapshot = self.snapshot
         visit = [self.source, snapshot.visit]
         where = "WHERE source = ? AND visit = ?"
+        # `was_live` is None only if the visit has no row yet, not even as a failed one.
         if self.was_live is not None:
             self.db.execute(f"DELETE FROM internal.snapshots {where}", visit)
             self.db.execute(f"DELETE FROM rejections {where}", visit)

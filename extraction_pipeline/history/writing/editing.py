@@ -1,6 +1,7 @@
 """Edit a source's history for the user: undo visits, rename it, or accept or drop held changes.
 
-Each edit changes the stored visits, and then has the `Rewriter` work out the changes again.
+Each edit changes the stored visits, and then has the `Rewriter` work out the changes again from
+some "position" on. That is a visit's time and id as one text, and "" comes before all of them.
 """
 
 from collections import defaultdict
@@ -43,11 +44,13 @@ def undo_visits(writer: Rewriter, visits: Collection[str], retimed: Mapping[str,
     for visit, moment in retimed.items():
         moment, position = stored_time(moment), position_of(moment, visit)
         first = min(first, position)
+        # A failed visit has no file.
         if stored := writer.catalog.attempt(visit)[0]:
             observation = writer.files.load(stored.records_file)
             observation.observed_at = moment
             writer.save_again(stored, observation)
         message = scalar(db, f"SELECT message FROM internal.snapshots {where}", [source, [visit]])
+        # The warning about a wrong clock ends the message, and no longer applies.
         message = message.partition(CLOCK_WARNING)[0].rstrip("; ")
         writer.update(visit, {"observed_at": moment, "position": position, "message": message})
         for table in ("repairs", "rejections"):
@@ -63,6 +66,7 @@ def move_history(writer: Rewriter, former: str) -> None:
     shift = scalar(db, "SELECT max(version) FROM selector_sets WHERE source = ?", [source]) or 0
     for table, column in (("selector_sets", "version"), ("repairs", "selector_version")):
         db.execute(f"UPDATE {table} SET {column} = {column} + ? WHERE source = ?", [shift, former])
+    # The new name's own visits are diffed again below, on top of the former name's.
     db.execute("DELETE FROM internal.states WHERE source = ?", [source])
     for table in TABLES:
         db.execute(f"UPDATE {table} SET source = ? WHERE source = ?", [source, former])
@@ -74,6 +78,7 @@ def rebuild(writer: Rewriter, first: str = "") -> None:
     """Work out the table and the log from the visits' files, from this position to the end."""
     # The fate of a change that was held at that point depends on the visits from there on.
     holds = holds_in(writer.state_after(writer.catalog.place(first).before))
+    # `since` is where a hold began, and `awaited` is set if later visits can confirm it.
     earlier = [hold.since for own in holds.values() for hold in own if hold.awaited]
     writer.rewrite(min([first, *earlier]), END_OF_TIME)
     if writer.catalog.layouts():

@@ -38,7 +38,8 @@ def unneeded_files(
     They hold what an expired visit remembered for the next, or a reading that was since replaced.
     """
     names = set(files.names())
-    # A replay of the first kept day starts from the last visit before it.
+    # A memory file has what one visit passes on to the next. A replay of the first kept day starts
+    # from the last visit before it, so that one does not count as old.
     old = [each for each in snapshots if each.observed_at.date() < first_kept][:-1]
     remembered = {each.memory_file for each in snapshots[len(old) :]}
     unneeded = {each.memory_file for each in old if each.memory_file} - remembered
@@ -48,6 +49,8 @@ def unneeded_files(
     needed |= {name for name in visits if name >= f"{first_kept:%Y%m%d}"}
     # If a file is lost, nobody can tell which others it builds on.
     with suppress(LostFileError):
+        # `check` returns a file's name, and the names of the shared record files (those that start
+        # with PREFIX) that it builds on.
         needed.update([each for name in needed for each in files.check(name)])
         unneeded |= (visits | {name for name in names if name.startswith(PREFIX)}) - needed
     return unneeded & names

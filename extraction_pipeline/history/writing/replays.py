@@ -15,11 +15,16 @@ from extraction_pipeline.history.observations import Observation
 
 
 def merge_replay(earlier: Observation, replay: Observation) -> Observation:
-    """Merge a replay into the stored observation, keeping old values wherever it read nothing."""
+    """Merge a replay into the stored observation, keeping old values wherever it read nothing.
+
+    An observation is what one visit read. Its `held_keys` are those of records that are on the
+    pages but could not be used, and `unkeyed` has the rows whose key could not be read.
+    """
     if earlier.layout.key != replay.layout.key:
         # The two readings' records cannot be paired, so prefer the one that is complete.
         return earlier if earlier.complete and not replay.complete else replay
     columns = dict(replay.layout.columns)
+    # A field that the user has since removed keeps its column, marked as retired.
     for name, column in earlier.layout.columns.items():
         columns.setdefault(name, replace(column, retired=True))
     unchanged_columns = [
@@ -46,6 +51,8 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
         records=records,
         redirects=earlier.redirects | replay.redirects,
         rereading=replay.rereading or earlier.rereading,
+        # Only the stored visit has the user's decisions on held changes, and knows whether it
+        # overlapped the run before it.
         rulings=earlier.rulings,
         listed=replay.listed or earlier.listed,
         overlapping=earlier.overlapping,
@@ -65,6 +72,7 @@ def _merged(
         key = record.key if record.key in unpaired else respelt.get(bare_url(record.key), "")
         yield _filled(record, unpaired.pop(key, None), unchanged_columns)
     for key, record in unpaired.items():
+        # Filling an empty record keeps only the values whose field was not edited since.
         if key in held or not replay.complete:
             yield _filled(
                 Record(record.url, {}, key=key, traits=record.traits), record, unchanged_columns

@@ -3,6 +3,9 @@
 If Tuesday's visit is loaded after Wednesday's, Wednesday's changes are no longer true, since they
 were found by comparing with Monday. `Rewriter.rewrite` diffs both visits again from their files,
 and corrects the feed and the stored states. Every write to a source's history gets a `Rewriter`.
+
+A "position" is a visit's time and id as one text, which sorts the visits. The "state" is what is
+stored of the records after a visit, and the "feed" is the append-only table of changes.
 """
 
 from collections.abc import Iterator
@@ -31,6 +34,7 @@ class Rewriter:
         self.files = SnapshotFiles(archive, source)
         self.feed = FeedWriter(db, source)
         self.first_edit = END_OF_TIME  # the earliest position at which a record was written
+        # A diff looks ahead at the next visit, which is then diffed itself.
         self._load = lru_cache(maxsize=2)(self.files.load)
 
     def rewrite(
@@ -38,7 +42,8 @@ class Rewriter:
     ) -> DiffResult | None:
         """Diff the snapshots again from the position `first`. Return the outcome of `through`.
 
-        `new` is the id of a visit that is not in the feed yet, and `live` is that visit's flag.
+        `new` is the id of a visit that is not in the feed yet. `live` says that it is the newest
+        visit and has just fetched the site, unlike a backfill or an import.
 
         Past the position `through`, stop as soon as the new state equals the stored one, since all
         later states then do too. That usually takes one snapshot, which keeps a backfill's cost in
@@ -49,9 +54,11 @@ class Rewriter:
         layout: TableLayout | None = before and self.catalog.layout(before.layout)
         snapshots = self.catalog.since(first)
         edits = Packed[states.Edit](states.Edit)
+        # `last` is the last position whose stored edits are to be replaced.
         wanted, last = None, through
         for number, stored in enumerate(snapshots, 1):
             observation = self._load(stored.records_file)
+            # `number` counts from 1, so these are the visits after this one.
             later = self.observations(snapshots, number)
             outcome = apply_observation(state, layout or observation.layout, observation, later)
             layout, last = observation.layout, max(last, stored.position)

@@ -48,14 +48,17 @@ def merge_addresses(
         return records, merged
     namesakes = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
     if not (table.many or options.whole_site or options.sitemaps):
-        # The user listed each of these pages. The empty entries undo an earlier release's merges.
+        # The user listed each of these pages, so none is merged. An empty entry tells the warehouse
+        # to undo any merge that an earlier release made.
         return records, {record.key: {} for record in namesakes}
+    # A page's canonical address is the one that it declares as its own.
     canonical_of = _canonical_reader(job, crawl)
     canonicals = {record.key: canonical_of(layout.address_of(record)) for record in namesakes}
 
     def preference(record: Record) -> tuple[bool, int, str]:
         return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
 
+    # The URL parameters that only say which list an item was found in, such as `shelf=2`.
     categories = category_parameters(layout, records)
     kept = {record.key: record for record in namesakes}
     # By identifier, the keys of the kept records that have it.
@@ -84,6 +87,7 @@ def merge_addresses(
 
 def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
     """Return the duplicate URLs that a whole-site crawl skipped, since the table may have some."""
+    # This maps each skipped URL to the URL of the same item that the crawl kept.
     if not (copies := crawl.memory.get("copies")):
         return {}
     keyed_by_page = {record.key for record in records if record.key == record.url}

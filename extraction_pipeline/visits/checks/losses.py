@@ -6,6 +6,10 @@ the value counts as not extracted, so the stored one stays. A whole page counts 
 its record's values remain, or if it shows a notice instead of its rows.
 
 The stage `sanitized_records` calls `withhold_unproved_losses` before it looks at the records.
+
+`result.last_shown` has those earlier copies, for as long as their values stay unread, so that the
+next visit can compare with them too. A page's "role" is "main" if it is listed, and "detail" if a
+record links to it.
 """
 
 from collections.abc import Iterator
@@ -134,6 +138,7 @@ class _LossCheck:
         if self._schema.many or len(reading.records) != 1 or page.kind != "html":
             return ""
         old, new, fields = copy.records[0].values, reading.records[0].values, self._schema.fields
+        # Links, flags and the source's fixed `context` values do not show that it is the same page.
         had = [
             name
             for name, field in fields.items()
@@ -153,6 +158,8 @@ class _LossCheck:
 
     def _check_values(self, page: FetchedPage, record: Record, reading: Reading) -> None:
         """Withhold each of a record's nulls where other words stand in the old value's place."""
+        # A value of None is absent, and one that is left out of `values` was not extracted. Only
+        # the first kind is checked, but both keep the earlier copy.
         lacking = [name for name in self._schema.fields if record.values.get(name) is None]
         if not lacking or not (identity := self._identity(record)):
             return
@@ -167,6 +174,7 @@ class _LossCheck:
                     reading.unread.setdefault(name, why)
             if any(name not in record.values for name in lost):
                 self._result.last_shown.append(PageCopy(old_page, [old]))
+            # Each field is judged by the first earlier copy that had it.
             lacking = [name for name in lacking if name not in lost]
 
     def _withhold(self, record: Record, name: str) -> None:
@@ -179,6 +187,7 @@ class _LossCheck:
         return record.url if is_single else record_key(self._schema, record)
 
     def _document(self, page: FetchedPage) -> Page:
+        """Open a page through the cache, which is keyed by digest since a page is not hashable."""
         self._pages[page.digest] = page
         return self._open(page.digest)
 

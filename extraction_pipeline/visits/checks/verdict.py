@@ -3,6 +3,9 @@
 A visit is complete if it fetched and read all of its pages, and only then can a row of a list be
 removed. If a list says "48 products" and gave 24, the visit is incomplete. A visit that gave no
 records has failed, unless its lists are really empty. `sanitized_records` calls `judge_visit`.
+
+A page's role is "main" if it is listed, and "detail" if `follow` opens it. A reading is "whole" if
+it has all of its page's records. A listing has a "gap" if it gave fewer rows than it should have.
 """
 
 from collections import Counter
@@ -46,7 +49,8 @@ def judge_visit(
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
     unreadable += [gap for _, _, gap in _check_listings(source, crawl, result) if gap]
-    # Only a second look can tell that such a page is really gone.
+    # A "soft 404" says "not found" under status 200, or redirects to the home page or a category.
+    # Only fetching it again can tell that it is really gone.
     unreadable += describe_failures(
         [page for page in _non_example_pages(crawl, "main") if page.outcome == "soft_404"]
     )
@@ -121,6 +125,7 @@ def _check_listings(
         first = pages[0]
         rows = sum(len(each.records) for each in readings)
         distinct = _count_distinct_rows(readings)
+        # A rejection without a path is of a whole row, which the stated total still counts.
         dropped = sum(not rejection.path for each in readings for rejection in each.rejections)
         total, before = first.total, usual.get(first.url)
         repeated = rows - distinct
@@ -134,6 +139,7 @@ def _check_listings(
         if is_believed and not count.meets_total:
             mend = ADVICE if paginate else UNPAGED_ADVICE
             gap = f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}"
+        # With no stated total, more repeats and fewer distinct rows than usual show a gap.
         elif before and repeated > before.repeated and distinct < before.distinct and not total:
             gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
         yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap

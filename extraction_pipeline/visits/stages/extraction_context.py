@@ -60,14 +60,17 @@ def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
 def _known_records(job: SourceJob, as_of: datetime) -> VisitReadings:
     """Rebuild each page's last known records from the warehouse.
 
-    Only recent visits keep their page results, but the guards need last known values.
+    Only recent visits keep their page results, but the checks for misread values and the repair of
+    selectors need the last known values.
     """
     known: dict[Role, dict[str, list[Record]]] = {role: {} for role in job.source.schemas}
     follow = job.source.options.follow
     for row in Warehouse(job.settings).records(job.source.name, as_of):
         values = row["record"]
         for role, schema in job.source.schemas.items():
-            if url := values.get(follow.link) if follow and role == "detail" else row["url"]:
+            # A "detail" page is the one that the record links to, and "main" the one that lists it.
+            url = values.get(follow.link) if follow and role == "detail" else row["url"]
+            if url:
                 own = {name: values[name] for name in schema.columns.keys() & values.keys()}
                 known[role].setdefault(url, []).append(Record(url, own))
     for pages in known.values():

@@ -3,6 +3,10 @@
 Selectors are learned from its answers, so that further pages need no model. It also reads a sample
 of the other pages, to audit their selectors. `extraction/model_pass.py` does that work. This stage
 runs it for each visit, and saves the amended readings.
+
+A page's "role" is "main" if it is listed, and "detail" if a record links to it. `Learned` has the
+selectors, and in `usual` what earlier visits found for each role, including the model's last answer
+for each URL. `result.carried` has the earlier records of pages that were not read in full.
 """
 
 from contextlib import suppress
@@ -82,6 +86,7 @@ def ask_model(
     extractor = job.extractor()
     for role, schema in job.source.schemas.items():
         results = result.pages[role]
+        # "fast" pages were just read without the model. The others are unchanged or unhealthy.
         readings = {url: page.reading for url, page in results.items() if page.step == "fast"}
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, result.carried[role]).only(readings)
@@ -107,6 +112,7 @@ def ask_model(
         for url, reading in readings.items():
             results[url].reading = reading
             results[url].step = "model" if url in model.answers else "fast"
+    # The selectors may have changed, and the next visit reuses readings only under the same ones.
     result.restamp(reading_digest(job, learned))
     return extractor.calls
 
@@ -138,6 +144,7 @@ def _adopt_earlier_readings(job: SourceJob, memory: CarriedState, learned: Learn
             )
             with suppress(PipelineError):  # then the model reads that page anew
                 if any(each.method == "model" for each in evidence) and (page := pages.open(url)):
+                    # `reader.asked` is the schema of the fields that the model is asked for.
                     extractor.remember(page, reader.asked, answers, read.reading)
 
 

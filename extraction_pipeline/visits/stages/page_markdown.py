@@ -19,7 +19,9 @@ from extraction_pipeline.visits.manifests import Manifest, Visit, VisitReadings
 FIRST_PAGES = 3
 SHOWN_CHARACTERS = 4000
 
-Converted = dict[str, dict[str, list[Block]]]  # by visit and role, and then by URL
+# Pages by group, and then by URL. In the saved file, a group is "<visit id> <role>", where the role
+# is "main" or "detail". `stored_markdown` returns one visit's, so there it is the role alone.
+Converted = dict[str, dict[str, list[Block]]]
 
 
 def convert_pages(job: SourceJob, manifest: Manifest) -> Manifest:
@@ -59,6 +61,7 @@ def _pages_needing_model(
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         read = results.get(role, {}).items()
+        # A "fast" page was just read without the model, and is neither unchanged nor unhealthy.
         urls = [url for url, page in read if page.step == "fast" and reader.lacks(page.reading)]
         pages = job.pages(job.get(visit.crawl, Crawl), role, {}) if urls else None
         for url in urls[:FIRST_PAGES]:

@@ -3,6 +3,10 @@
 `gather_pages` takes the run's manifest, and returns it with a `Visit` for each crawl. A live visit
 saves its `Crawl` in the archive. If crawling raises an error, the visit is marked as failed, and no
 later stage changes any data.
+
+A page's "role" is "main" if it is listed, and "detail" if a record links to it. A reader's `taught`
+fields are those that the source gives an example, a selector or a path for. A crawl's `memory` is a
+dict that it passes on to the next visit.
 """
 
 import zlib
@@ -59,6 +63,7 @@ class ReaderProbe:
         schema = self._source.schemas[role]
         if self._readers[role].reads_by_path(page):
             return bool(self._read(page, role).records)
+        # The source takes its fields from the page's main list, so any such list counts.
         if schema.infer:
             return bool(
                 self._readers[role].read_without_learning(page, PageSet.of(page)).records
@@ -190,6 +195,8 @@ def _fetch(job: SourceJob, manifest: Manifest, visit: Visit, problem: str = "") 
     if (follow := job.source.options.follow) and previous and result and context.observed_at:
         watched = watched_rows(job.source, previous, result, context.observed_at, visit.observed_at)
         keeps = follow.only_new and not manifest.fetch_again
+        # With `only_new`, the settled pages are reused without a request. The watched pages are
+        # fetched even if their rows have left the list, as `follow.days` asks.
         details = DetailPages(
             settled_details(job.archive, previous, result) if keeps else {},
             [page for page in previous.pages if page.role == "detail" and page.url in watched],
@@ -198,6 +205,8 @@ def _fetch(job: SourceJob, manifest: Manifest, visit: Visit, problem: str = "") 
         probe = ReaderProbe(job.source, learned)
         journal = _journal(job) if visit.live else None
         fetched = _crawl(job, probe, previous, day, journal, details)
+        # If the selectors could not read all links to follow, let the model try, and crawl again.
+        # The first crawl is then the previous one.
         if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
             fetched = _crawl(job, probe, fetched, day, journal, details)
     except Exception as error:
@@ -243,7 +252,11 @@ def _crawl(
 
 
 def _journal(job: SourceJob) -> Journal | None:
-    """Open this run's journal, with the pages that unfinished runs had already fetched."""
+    """Open this run's journal, with the pages that unfinished runs had already fetched.
+
+    The journal notes each page as it is fetched, so that a killed run can be resumed. A preview,
+    which has a scratch archive, keeps none.
+    """
     source = job.source
     if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
         return None
@@ -254,6 +267,7 @@ def _journal(job: SourceJob) -> Journal | None:
     abandoned = [
         f"{folder}/journal-{asked}"
         for folder in folders
+        # A run that ends sets its folder's expiry to that moment.
         if (expiry := job.get_if_kept(f"{folder}/{EXPIRY}", datetime))
         and expiry > datetime.now(UTC)
     ]

@@ -55,6 +55,7 @@ def commit_visits(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
     """Commit the visits. A live one first takes a second look at what it found missing."""
     if not _may_look_again(job, manifest):
         return _commit(job, manifest, can_look_again=False)
+    # If each item has its own page, the pages that seem gone are known before any commit.
     if has_own_pages(job.source):
         manifest = SecondLook(job, manifest).at_own_pages()
     try:
@@ -80,8 +81,11 @@ def _commit(job: SourceJob, manifest: Manifest, *, can_look_again: bool) -> list
     context = job.get(manifest.context, ExtractionContext)
     # If the user pinned or rolled back selectors during the visit, discard what it learned.
     previous = warehouse.previous(name)
+    # `upgraded` converts stored selectors to today's format, which the context has.
     is_current = upgraded(previous.selectors or {}) == context.selectors
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
+    # `evidence_at` is the end of the last visit that could confirm a change. A run that was
+    # requested before then overlaps it and may have seen the same glitch, so it confirms nothing.
     evidence_at = msgspec.convert(previous.memory or {}, CarriedState).evidence_at
     reports = []
     for visit in manifest.visits:
@@ -177,6 +181,7 @@ def _snapshot(
         schema=source.table,
         definition=source.definition,
         confirm_removal=source.options.confirm_removal,
+        # The columns of the user's own spreadsheet are never held.
         holding=_hold_settings(source.options.hold, *source.options.list_columns),
         merges_addresses=source.options.merge_addresses,
         correction=is_correction(visit.id),

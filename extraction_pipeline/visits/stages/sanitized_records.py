@@ -4,6 +4,9 @@ This is the stage between the readers and the commit. It joins each row with its
 invalid values, merges duplicates, and saves a `VisitOutcome`. After an upgrade or an edit of the
 source, it also reads the previous visit's pages again, so that the commit can tell the site's
 changes from the pipeline's own.
+
+A page's "role" is "main" if it is listed, and "detail" if a record links to it. A visit's `result`
+is the archive path of its readings, and `context.memory` describes the visit before the run.
 """
 
 from collections import Counter
@@ -66,12 +69,14 @@ def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
         outcome = outcome_of(job, visit, earlier)
         if outcome.status != "failed":
             earlier_result = visit.result
+            # On a first visit, warn of fields that have the same text on every page.
             if not earlier and (notes := uniform_columns(job.source.table, outcome.records)):
                 outcome.message = "; ".join(filter(None, [outcome.message, *notes]))
             if earlier and is_read_otherwise and not is_correction(visit.id):
                 outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
             crawl = job.get(visit.crawl, Crawl)
             outcome.redirects = _new_redirects(earlier, crawl)
+            # The run's next visit follows this one, which was read in today's way.
             earlier, is_read_otherwise = crawl, False
         path = job.put(f"{visit.id}.sanitized", outcome)
         visits.append(replace(visit, outcome=path))
@@ -109,6 +114,7 @@ def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutco
         details = _finish(source, "detail", result)
         rejections += details.rejections
         read = {clean_url(detail.url) for detail in details.records}
+        # With `follow.days`, a row that has left the list stays while its own page is still read.
         unlisted = scrolled_out(source, crawl, records, follow.link)
         records += [record for record in unlisted if record.values[follow.link] in read]
         records = with_details(source, records, details.records, follow.link)
@@ -118,6 +124,8 @@ def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutco
         status=status,
         message=message,
         records=[] if status == "failed" else packed_if_long(records),
+        # These records are not stored, but must not be removed either: rows that share a key and
+        # disagree, and rows that only the first of two fetches of a list showed.
         held_keys=finished.held_keys.union(crawl.seen_once),
         gone_pages=crawl.gone,
         unkeyed=finished.unkeyed,
@@ -138,6 +146,7 @@ def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
     for url, page in result.pages[role].items():
         found = page.reading.records
         if context.values:
+            # `carried` has the earlier records of the pages that were not read in full.
             earlier = result.carried[role].get(url, [])
             found = with_context(schema, found, context, earlier)
         pages.append(found)
@@ -152,6 +161,7 @@ def _placeholders(source: Source, finished: Finished) -> list[Record]:
     """
     if not source.options.hold or len(source.table.key) != 1:
         return []
+    # The rejection of a duplicate has its key as the value.
     pages = {rejection.value: rejection.url for rejection in finished.rejections}
     return [
         Record(pages[key], {source.table.key[0]: key}, key=key)

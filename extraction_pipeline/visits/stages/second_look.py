@@ -6,6 +6,10 @@ again. The findings are written into the visit's crawl, so that a replay has the
 
 The stage `record_changes` calls `at_own_pages` before it commits, and `at_lists` if the commit
 finds that records are missing.
+
+A "listing" is all the pages of one list, named by its first page's URL. An item's own page is a
+listing of one page. The source's own pages have the role "main", as opposed to those that `follow`
+opens. A crawl's `memory` is a dict that it passes on to the next visit.
 """
 
 from collections import Counter
@@ -84,6 +88,7 @@ class SecondLook:
         if recovered:
             self._replace(recovered)
             return self._read_anew()
+        # No page came back, so nothing needs reading again. Only drop these pages' readings.
         for page in (*suspects, *gone):
             result.pages["main"].pop(page.url, None)
         self._job.archive.save(self._visit.crawl, self._crawl)
@@ -106,6 +111,7 @@ class SecondLook:
         first_look = replace(self._crawl, memory=dict(self._crawl.memory))
         first_keys = self._keys(self._manifest)
         self._replace(walked)
+        # Under "listing <URL>", a crawl remembers how that list ended.
         self._crawl.memory |= {k: v for k, v in again.memory.items() if k.startswith("listing ")}
         manifest = self._read_anew()
         outcome = self._job.get(manifest.visits[0].outcome, VisitOutcome)
@@ -175,6 +181,8 @@ class SecondLook:
         if pages - start_of.keys() and not has_own_pages(self._job.source):
             return list(listings)
         starts = {start_of[url] for url in pages if url in start_of}
+        # An address with `{date}` changes each day, so a list's old address matches none of
+        # today's.
         if self._job.source.dated_urls and starts - listings.keys():
             return list(listings)
         return [start for start in listings if start in starts]
@@ -185,6 +193,7 @@ class SecondLook:
             return None
         if page.outcome == "gone":
             return RemovalSign.STATUS
+        # A "soft 404" is a page that says "not found" under status 200, or else such a redirect.
         if page.outcome == "soft_404":
             return RemovalSign.NOT_FOUND if page.reason == SOFT_404[1] else RemovalSign.REDIRECT
         if page.outcome != "ok" or not (document := self._open(page)):
@@ -226,8 +235,11 @@ class SecondLook:
         healthy = self._open(reference) if reference else None
         has_site_menus = bool(document and healthy and has_menus_of(document, healthy))
         if sign is RemovalSign.NO_ITEM:
+            # A page without an item is the weakest sign. It counts only if the lists dropped it at
+            # this same visit, or if the last visit saw a sign too.
             has_just_left_its_lists = page.url not in self._last.memory.get("unlisted", ())
             return has_site_menus and (has_just_left_its_lists or seemed_gone_before)
+        # A notice or a redirect needs one more piece of evidence.
         return (
             seemed_gone_before
             or page.url in self._unlisted

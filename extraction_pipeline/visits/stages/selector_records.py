@@ -3,6 +3,10 @@
 A page whose bytes are unchanged keeps its last reading, as long as the code, the source and the
 selectors are also unchanged. The other pages go to a `Reader`, which applies the preset, selectors
 or paths, and repairs them if it can. What is still unread is left to the model's stage.
+
+A page's "role" is "main" if it is listed, and "detail" if a record links to it. A reading is
+"whole" if it has all of its page's records, and `unread` names the fields that it could not
+extract.
 """
 
 import hashlib
@@ -70,6 +74,7 @@ def read_crawl(
         fetched = {page.url: page for page in crawl.pages if page.role == role}
         others: set[str] = set()
         if job.shard:
+            # A shard is (index, count): this worker reads every count-th page, from that index on.
             shard_urls = pages.urls[job.shard[0] :: job.shard[1]]
             others, pages = set(pages.urls) - set(shard_urls), pages.only(shard_urls)
         last = reusable.get(role, {})
@@ -77,6 +82,7 @@ def read_crawl(
             url: reused
             for url in pages.urls
             if (reused := _reused(last.get(url), fetched[url]))
+            # A reading that the model could add to is not reused.
             and not reader.lacks(reused.reading)
             and not _has_expired(reused.reading, crawl)
         }
@@ -89,6 +95,7 @@ def read_crawl(
         reader.remember()
         result.pages[role] = {url: done[url] for url in pages.urls}
         result.repairs += reader.repairs
+        # Keep the last known records of the pages that were not read in full, for later repairs.
         result.carried[role] = {
             url: records
             for url, records in pages.last_records.items()
@@ -110,7 +117,8 @@ def _reused(before: PageResult | None, page: FetchedPage) -> PageResult | None:
     """Return the last result if the page is the same, but for tokens that made no difference."""
     if not before or not before.digest:
         return None
-    # The model may have read something from a token.
+    # `tokens.rest` is a digest of the page without its tokens. `tokenless_digest` has it once they
+    # are known not to matter. That is never assumed of the model, which may have read from a token.
     tokenless = "" if before.step == "model" else before.tokenless_digest
     is_sampled = int(page.digest, 16) % CHECKED_ONE_IN == 0
     has_new_tokens_only = page.tokens and page.tokens.rest == tokenless
@@ -121,6 +129,7 @@ def _reused(before: PageResult | None, page: FetchedPage) -> PageResult | None:
 
 def _ignores_tokens(reading: Reading, tokens: Tokens, before: PageResult | None) -> bool:
     """Return True if all of a page's tokens are new, and none shows in a value or its evidence."""
+    # `renewed_since` is the digest of the previous copy, if every token has changed since that.
     if not before or not before.digest or before.digest != tokens.renewed_since:
         return False
     return reading.whole and _as_shown(reading) == _as_shown(before.reading)
@@ -137,6 +146,7 @@ def _as_shown(reading: Reading) -> bytes:
 
 def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
     """Return a page's result, marked unhealthy if it gave too little and proves to be blocked."""
+    # Ignore the fields that even the model did not find, and those that only it can read.
     missing = reading.unread.keys() - reader.usual.unseen - reader.model_only
     if (missing and not _shows_most_fields(reading)) or not (reading.whole and reading.records):
         try:
@@ -145,7 +155,8 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
         except Exception as error:
             trouble = ("refused", describe_error(error))
         if trouble:
-            return PageResult(Reading(reading.url, problem=trouble[1]), digest, "unhealthy")
+            _, reason = trouble
+            return PageResult(Reading(reading.url, problem=reason), digest, "unhealthy")
     return PageResult(reading, digest, "fast")
 
 
@@ -166,6 +177,7 @@ def _shows_most_fields(reading: Reading) -> bool:
 
 
 def _was_missed(page: PageResult | None, may_exist: bool) -> bool:
+    """Return True if a page was read only in part, or was not read though it may still exist."""
     return may_exist if page is None else not page.reading.whole or bool(page.reading.unread)
 
 
@@ -192,6 +204,7 @@ def _teach_from_newest_pages(job: SourceJob, learned: Learned) -> None:
         for visit in islice(newest_visits(job.archive, job.source.name), VISITS_SEARCHED):
             crawl = job.get(visit.crawl, Crawl)
             if any(page.url in wanted and page.outcome == "ok" for page in crawl.pages):
+                # Given no pages to read, the reader only learns its examples.
                 reader.read_pages(job.pages(crawl, role, {}).only([]))
                 reader.remember()
                 break
