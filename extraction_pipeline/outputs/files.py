@@ -17,7 +17,9 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
+        # When the shell redirects it to a file, /dev/stdout passes for an ordinary file.
+        is_stream = path.parent in (Path("/dev"), Path("/dev/fd"))
+        if path.exists() and (is_stream or not path.is_file()):
             yield path
         else:
             yield partial

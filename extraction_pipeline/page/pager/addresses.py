@@ -78,7 +78,7 @@ class PageAddress(NamedTuple):
             return PageStep.SAME
         if self.path != other.path:
             # `/blog/2` and `list_2.html` have a page number without a word for "page".
-            if re.fullmatch(r"[-_/,]2", other.path.removeprefix(self.path)):
+            if re.fullmatch(f"{re.escape(self.path)}[-_/,]2", other.path):
                 return PageStep.NEXT
             if (other.number or 0) > (self.number or 1) or other.offset:
                 return PageStep.NUMBERED

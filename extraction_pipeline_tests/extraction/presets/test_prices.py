@@ -130,6 +130,10 @@ def test_a_declared_zero_is_no_price():
     [
         {"name": "Steel Kettle", "price": {"value": 24.9, "currency": "EUR"}},
         {"name": "Steel Kettle", "price": {"centAmount": 2490, "currencyCode": "EUR"}},
+        {
+            "name": "Steel Kettle",
+            "price": {"centAmount": 24900, "fractionDigits": 3, "currencyCode": "KWD"},
+        },
         {"title": "Steel Kettle", "handle": "kettle", "variants": [{"price": 2490}]},
     ],
 )

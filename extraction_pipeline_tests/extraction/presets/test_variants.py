@@ -105,3 +105,14 @@ def test_a_variant_of_a_nameless_group_does_not_hide_the_page_s_own_product():
     other = {"@type": "Product", "name": "Mug", "isVariantOf": {"@type": "ProductGroup"}}
     page = product_page(BUY, declared(offer("24.90"), sku="K-129") + json_ld(other))
     assert values(page)["sku"] == "K-129"
+
+
+def test_an_offer_without_a_currency_keeps_that_of_its_variant():
+    variants = [
+        {"@type": "Product", "size": size, "priceCurrency": "EUR", "offers": {"price": "24.90"}}
+        for size in "SM"
+    ]
+    group = json_ld({"@type": "ProductGroup", "name": "Steel Kettle", "hasVariant": variants})
+    assert (
+        columns(read(product_page(BUY, group), variants=True), "price_currency") == [("EUR",)] * 2
+    )

@@ -27,6 +27,7 @@ from extraction_pipeline.page.structured_data import (
 
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
+_INHERITED = {"priceCurrency", "availability"}
 _PIECES = ("", "C62", "EA", "H87")  # UN/CEFACT codes for one item
 # A unit of weight, volume or length, such as "kg", "100 ml" or "m²".
 _MEASURE = re.compile(r"[\d ]*(?:k?g|[mc]?l|oz|lbs?|m[23²³]?|kilo\w*|lit\w+)", re.IGNORECASE)
@@ -158,7 +159,7 @@ def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
     single = [offer for offer in stated if "aggregateoffer" not in types_of(offer)]
     offers = [
         # An aggregate offer passes its currency and availability on to the offers inside it.
-        {**{name: offer.get(name) for name in ("priceCurrency", "availability")}, **inner}
+        {**{name: offer[name] for name in offer.keys() & _INHERITED}, **inner}
         for offer in single or stated
         for inner in markup.children(offer, "offers") or [offer]
     ]
@@ -328,15 +329,17 @@ def _as_offer(keys: Item, in_cents: bool) -> Item:
 
 
 def _amount(value: Any, currency: Any, in_cents: bool) -> tuple[str, Any]:
+    """Return a price from a script as text, with its currency. `in_cents` applies to integers."""
+    decimals = 2 if in_cents else 0  # the digits of an integer that stand after the decimal point
     # Unwrap up to three levels of objects, as in {"current": {"amount": 12.5}}.
     for _ in range(3):
         if isinstance(value, dict):
             keys = _plain_keys(value)
             currency = _pick(keys, _CURRENCIES) or currency
-            in_cents = "centamount" in keys and keys.get("fractiondigits", 2) == 2
+            decimals = keys.get("fractiondigits", 2) if "centamount" in keys else 0
             value = _pick(keys, ("centamount", *_AMOUNTS, *_PRICES))
-    if type(value) is int and in_cents:
-        return str(Decimal(value).scaleb(-2)), currency
+    if type(value) is int and decimals in (1, 2, 3, 4):
+        return str(Decimal(value).scaleb(-int(decimals))), currency
     # Ignore an integer with no currency: it could be either cents or whole units.
     return ("" if type(value) is int and not currency else text_of(value)), currency
 
