@@ -67,7 +67,7 @@ class ModelPass:
         """
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
         self.answers: dict[str, Reading] = {}  # the model's own readings, by URL
-        self.audited: set[str] = set()
+        self.audited: set[str] = set()  # the URLs that `auditing.py` has checked in this pass
         self.stopped = ""  # why the model can be asked no more
         self.taught = False  # selectors were learned in this pass
         self._briefing, self._teaches = briefing, teaches
@@ -99,7 +99,10 @@ class ModelPass:
         self._finish()
 
     def ask(self, url: str, *, audit: bool = False) -> Reading:
-        """Return the model's reading of one page. An error becomes the reading's `problem`."""
+        """Return the model's reading of one page. An error becomes the reading's `problem`.
+
+        An `audit` checks a page that was read without the model, and uses no earlier answer.
+        """
         try:
             if self.stopped or not (page := self.pages.open(url)):
                 return Reading(url, problem=self.stopped)
@@ -109,9 +112,9 @@ class ModelPass:
                 self.reader.asked,
                 self._briefing,
                 previous,
-                "audit" if audit else "extract",
-                self._markdown.get(url),
-                None if audit else self._earlier,
+                purpose="audit" if audit else "extract",
+                markdown=self._markdown.get(url),
+                answers=None if audit else self._earlier,
             )
         except Exception as error:
             if isinstance(error, ModelUnavailable):
@@ -184,6 +187,7 @@ class ModelPass:
         lacks a field that the model has found and a selector could read. If no selector can be
         derived from the values, the model is asked to propose some.
         """
+        # The fields in `from_context` take their values from the source's `context`.
         learnable = self._seen - self.reader.model_only - self.reader.from_context
         teachers = [
             url
@@ -243,7 +247,7 @@ class ModelPass:
             self.answers[url] = Reading(url, problem=self.stopped)
         if not self.stopped:
             # Every page has had its turn, so one miss is enough for a field that no answer has.
-            self._give_up_on(1)
+            self._give_up_on(misses=1)
         for url, answer in self.answers.items():
             reading = combine(self.reader.schema, self.readings[url], answer)
             # The model gave nothing now, so keep what it said before of the unchanged records.

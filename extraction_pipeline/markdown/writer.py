@@ -57,7 +57,8 @@ class MarkdownWriter:
             # Joining may have removed pieces. What is left to write is a currency and a space.
             self._link_start = min(self._link_start, len(pieces))
             text = f" {rest}" if rest else ""
-            text += " " * cents[0][-1].isspace()
+            if cents[0][-1].isspace():
+                text += " "
         last = self._last_character
         # Two nodes may make syntax together, as "]" and "(" do, which `escape` cannot see.
         if last in "<]~" and pieces and completes_syntax(last, text):
@@ -163,7 +164,7 @@ class MarkdownWriter:
         end = (self.lines[-1].end if self.lines else 0) + len(text)
         # A line right under a table would be read as its row.
         gap = self._gap or bool(self.lines and self.lines[-1].header)
-        self.lines.append(MarkdownLine(text, end, prefix, gap, "", self.node))
+        self.lines.append(MarkdownLine(text, end, prefix, gap, header="", node=self.node))
         self._gap = False
 
 

@@ -184,7 +184,7 @@ class PageHealth:
     def _is_error(self, text: Text) -> bool:
         """Return True for a short error notice in the main content, or in a visible alert."""
         line = _normalized(text.text)
-        around = list(text.element.upwards(3))
+        around = list(text.element.upwards(levels=3))
         # Ignore messages in forms, which are often present but hidden by a style sheet.
         if len(line) >= _SHELL_TEXT or any("form" in f"{e.tag} {e.names}".split() for e in around):
             return False
@@ -220,7 +220,8 @@ class PageHealth:
             if not (found := self._page.lexicon[concept].search(text)):
                 continue
             # After a crash nothing more is written, so at most one closing tag follows the message.
-            is_last = count_unclosed_tags(text[found.end() :].encode()) >= -1
+            containers_closed_after = -count_unclosed_tags(text[found.end() :].encode())
+            is_last = containers_closed_after <= 1
             # A complete page may end in an unused error message, so then require an unclosed list.
             is_sure = concept == "crash_notice" or not self.has_end
             if is_last and (

@@ -27,7 +27,8 @@ def text_in_place_of(
     """
     field = schema.fields[name]
     shown = {n: spec for n, spec in schema.fields.items() if _is_text_on_page(spec, new.get(n))}
-    # When a sale ends, the price takes the place of the former one.
+    # When a sale ends, the price takes the place of the former one. So a missing amount counts as
+    # absent if the record still has any other amount.
     has_price = field.datatype.is_money and any(each.datatype.is_money for each in shown.values())
     if has_price or not _is_text_on_page(field, old[name]):
         return ""
@@ -40,6 +41,7 @@ def text_in_place_of(
         anchors = (_elements_showing(page, new[anchor], shown[anchor]) for page in (before, now))
         boxes = _boxes(places, *anchors)
     else:
+        # Without such a field, compare the whole pages, if each is about one record.
         bodies = [page.outline.elements[0] for page in (before, now) if page.outline.elements]
         is_whole_page = places and not schema.many and len(bodies) == 2
         boxes = (places[0], bodies[0], bodies[1]) if is_whole_page else None
@@ -61,6 +63,8 @@ def text_in_place_of(
         if not any(element.start <= position < element.end for element in value_places):
             words.append(now.outline.texts[position].text)
     stock = [read_stock(text, now.locale) for text in words]
+    # Each entry is True for "in stock", False for "sold out", and None for any other text. A
+    # sold-out notice explains the missing value, whatever else stands beside it.
     if False in stock:
         return ""
     unknown = [text for text, says in zip(words, stock, strict=True) if says is None]
@@ -104,7 +108,12 @@ def _texts(page: Page, box: Element) -> list[str]:
 def _replacement_positions(
     place: Element, old: list[str], offset: int, new: list[str]
 ) -> list[int]:
-    """Return the positions of the new texts that stand where the element's did."""
+    """Return the positions of the new texts that stand where the element's did.
+
+    `old` and `new` are the texts of the record's container, and `offset` is where `old` starts on
+    its page. If ["Kettle", "2 kg"] became ["Kettle", "ask us"], and `place` held "2 kg", the result
+    is [1].
+    """
     start, end = place.start - offset, place.end - offset
     edits = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [

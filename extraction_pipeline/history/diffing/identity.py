@@ -144,6 +144,7 @@ def differing_columns(layout: TableLayout, one: Values, other: Values) -> list[s
             continue
         if column.datatype.identity(ours) == column.datatype.identity(theirs):
             continue
+        # A currency column belongs to its price's field, as `price_currency` does to `price`.
         is_currency = column.field != name
         if not (is_currency and same_currency(ours, theirs)):
             differing.append(name)

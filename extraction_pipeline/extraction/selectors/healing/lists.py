@@ -81,6 +81,7 @@ class ListSearch(Search):
     def agreement(self, hint: Hint, value: Any) -> float:
         wanted, items = tuple(hint.value[:ITEMS_COMPARED]), value[:ITEMS_COMPARED]
         # Sorting leaves each hinted item with the best overlap that any of the items has with it.
+        # For example, [(0, 0.5), (0, 0.9), (1, 0.6)] becomes {0: 0.9, 1: 0.6}.
         overlaps = dict(sorted(_closest(item, wanted) for item in items))
         similarity = 2 * sum(overlaps.values()) / (len(items) + len(wanted))
         return similarity if similarity >= SAME_LIST else 0
@@ -128,7 +129,10 @@ class ListSearch(Search):
         # The candidate holds `features` itself, so those that are set below count in its score.
         # They come after `weigh`, which would take the last two for objections to the place.
         candidate = self.weigh(items, items, features, is_vouched=False)
-        features["wording"] = len(items) > 2 and shared_vocabulary(items, self.samples, 1) >= 0.5
+        # At least half of the items have a word, such as "cup", that some sample has too.
+        features["wording"] = (
+            len(items) > 2 and shared_vocabulary(items, self.samples, times=1) >= 0.5
+        )
         features["unusual_size"] = abs(math.log(len(items) / max(size, 1)))
         features["list_item"] = first.tag == "li"
         return candidate
@@ -147,7 +151,8 @@ class ListSearch(Search):
     def _markup_score(self, group: Group) -> float:
         """Score how well the names of the items, or of their container, suit the field."""
         own = min(name_score(element, self.target) for element in (group[0], group[-1]))
-        around = group[0].shared_ancestor(group[-1]).upwards(3) if len(group) > 2 else ()
+        # For three or more items, the container and its two nearest ancestors count, a little less.
+        around = group[0].shared_ancestor(group[-1]).upwards(levels=3) if len(group) > 2 else ()
         return max([own, *(0.8 * self.target.named_by(element_words(each)) for each in around)])
 
     def _label_score(self, first: Element, size: int) -> float:
@@ -190,10 +195,11 @@ class ListSearch(Search):
         """Yield the paragraphs under a heading that names the field, up to a gap or heading."""
         outline = self.page.full_outline
         for text in filter(self._is_heading, outline.texts):
+            # Take the outermost element with only this text, as the <p> of <p><b>Method</b></p>.
             heading = text.element.wrappers()[-1]
             section: list[Element] = []
             for sibling in outline.children(heading.parent or heading):
-                if sibling.index <= heading.last:
+                if sibling.index <= heading.last:  # it does not come after the heading
                     continue
                 is_end = sibling.tag in hits.HEADING_TAGS or self._is_set_like(heading, sibling)
                 # An empty element may or may not end the list, so yield what there is, and go on.

@@ -10,7 +10,8 @@ The steps are:
 
 A `case` is the field's trusted value in one record, and its `alike` pages are others of the same
 layout, whose values are not known. A rule's `own` locators are those that do not only confirm. A
-"pinned" field's selector is used as written.
+"pinned" field's selector is used as written. A locator's `weight` is what its vote counts for, so
+the "heaviest" is the most trusted. The `origin` of a ranked candidate is its `Placement`.
 """
 
 from collections import Counter
@@ -67,7 +68,8 @@ def learn_rule(cases: Sequence[TrainingCase], given: Locator | None = None) -> F
         return None
     target = replace(cases[0].target, profile=rule.profile)
     # A field may have several forms, as a price has in a sale. Learn one from the cases left over.
-    for variant in range(1, 1 if target.field.pinned else MOST_VARIANTS):
+    most_variants = 1 if target.field.pinned else MOST_VARIANTS
+    for variant in range(1, most_variants):  # variant 0 is the one just learned
         unread = [
             each for each in cases if vote_on_field(rule, each.scope, target).state != "value"
         ]
@@ -98,7 +100,8 @@ def _prefer_label_of_its_name(rule: FieldRule, cases: Sequence[TrainingCase]) ->
 
     def labelled_value(page: Page) -> str | None:
         for label, value, *_ in page.content.labels.pairs:
-            is_named = " " not in label and label_score(label, target) == 1
+            is_one_word = " " not in label
+            is_named = is_one_word and label_score(label, target) == 1
             if is_named and resemblance(value, target, [cases[0].value]) >= PLAUSIBLE:
                 return value
         return None
@@ -160,7 +163,7 @@ def _placements(case: TrainingCase, given: Locator | None) -> list[Placement]:
         return [each._replace(locators=[given, *each.locators]) for each in places]
     # Other places can now only confirm the value, which a mention within a text does badly.
     places = [each for each in places if not each.features.get("mention")]
-    occurrence = Occurrence(element, element.text, None, given.attribute) if element else None
+    occurrence = Occurrence(element, element.text, attribute=given.attribute) if element else None
     same = (each for each in places if each.occurrence and each.occurrence.element is element)
     others = [locator for each in same for locator in each.locators]
     if occurrence and not many:
@@ -230,6 +233,7 @@ class _Trial:
         ranked = self.by_accuracy(locators)
         ranked = [e for e in ranked if self.accuracy(e) >= self.accuracy(ranked[0]) - TOLERANCE]
         # Prefer locators that also match on other pages, as one may depend on this page's wording.
+        # One that is not unique counts as matching on none, and ties keep their order of accuracy.
         if self._alike and not any(each.kind == "written" for each in ranked):
             ranked.sort(key=lambda each: -self._coverage(each) if each.unique else 0)
         chosen: dict[str, Locator] = {}

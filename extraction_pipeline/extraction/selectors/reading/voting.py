@@ -94,11 +94,13 @@ class _Poll:
                 note = f"only the page's metadata has it ({metadata[0].text!r})"
                 return FieldResult("doubt", note=note)
             return FieldResult("absent", note=NO_MATCH)
+        # A side is a list of votes that read the same thing, so its first vote speaks for it.
         winners, *others = sides
         if self.target.field.many:
             # Prefer the user's selector, since learned locators often find only part of a list.
             written = (side for side in others if side[0].locator.kind == "written")
             winners = next((side for side in written if side[0].hit.value), winners)
+        # If the user's selector was the runner-up and has just been preferred, it has no rival.
         if others and winners is not others[0] and self._is_dispute(winners, others[0]):
             texts = f"{winners[0].hit.text!r} or {others[0][0].hit.text!r}"
             return FieldResult("doubt", note=f"its locators disagree ({texts})")
