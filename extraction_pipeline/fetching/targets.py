@@ -90,7 +90,7 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
         if not found:
             raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
         # A list may come from anyone, so nothing in it is filled from the environment.
-        body = request_body(source.options.fetch.body, page_number(source, 0), None)
+        body = request_body(source.options.fetch.body, page_number(source, 0), cursor=None)
         links = (link for _, path in found for link in read_list_of(source.options, path).links)
         targets += [PageRequest(without_userinfo(to.url), to.address, body=body) for to in links]
     return targets
@@ -110,12 +110,13 @@ def expand_entry(source: Source, entry: str, day: date) -> list[PageRequest]:
         # It is a path or a pattern of saved files. If none matches, one request without a `path`
         # remains, and is reported as a failed page.
         files = find_files(source, expand_secrets(entry))
-        hide = Secrets([entry], []).hide
+        hide = Secrets(texts=[entry], addresses=[]).hide
         return [PageRequest(hide(name), path=path) for name, path in files] or [PageRequest(entry)]
     body = source.options.fetch.body
     if is_numbered(source, entry) or CURSOR.search(f"{entry} {body}"):
-        return [request_from_template(source, entry, 0)]
-    return [PageRequest(entry, listed_address(source, entry), body=request_body(body, 0, None))]
+        return [request_from_template(source, entry, position=0)]
+    address = listed_address(source, entry)
+    return [PageRequest(entry, address, body=request_body(body, number=0, cursor=None))]
 
 
 def is_numbered(source: Source, template: str) -> bool:
@@ -145,11 +146,16 @@ def request_from_template(
     if cursor is None and CURSOR_PARAMETER.search(url):
         url = CURSOR_PARAMETER.sub("", url).rstrip("?&")
     url = CURSOR.sub(quote(cursor or "", safe=""), url)
+    via: Via = "list"
+    if cursor:
+        via = "next"  # the page before it gave the cursor
+    elif position:
+        via = "guess"  # we only counted on from the page before it
     return PageRequest(
         # Pages that differ only in the body need names of their own.
         f"{url}#page-{position + 1}" if position and url == template else url,
         listed_address(source, url),
-        via="next" if cursor else "guess" if position else "list",
+        via=via,
         body=request_body(source.options.fetch.body, number, cursor),
         template=template,
         listing=listing,

@@ -2,6 +2,8 @@
 
 For the price 24.90, that is the last visit that read it, the page, and the text "€24,90". It is
 looked up in the visits' files, newest first, so that confirming a value costs no write.
+
+A record's "alias" is the key that visits read it under, if that is not the key it is stored under.
 """
 
 from datetime import UTC
@@ -30,7 +32,10 @@ class RecordHistory(NamedTuple):
 
 
 def stored_key(db: Connection, source: str, typed: str) -> str:
-    """Return the stored key that matches a typed key or alias in any case, or else `typed`."""
+    """Return the stored key that matches a key or alias as the user typed it, or else `typed`.
+
+    Upper and lower case count as the same, but a key that matches exactly comes first.
+    """
     sql = """
         SELECT key FROM internal.states
         WHERE source = $1 AND until IS NULL AND text IS NOT NULL
@@ -59,6 +64,7 @@ def record_history(db: Connection, source: str, key: str) -> RecordHistory:
             f"The record {key!r} of {source} was removed on {states[0][0][:10]}. "
             "`changes` shows its last values."
         )
+    # A record may have been removed and added again. Only the time since its last removal counts.
     removal = next((since for since, text in states if text is None), "")
     added = min(since for since, _ in states if since > removal)
     catalog = Catalog(db, source)

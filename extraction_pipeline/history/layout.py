@@ -121,7 +121,8 @@ class TableLayout(Struct, dict=True):
     def _scalar_fields(self, type_property: str) -> list[str]:
         """Return the single-valued fields, read from pages, whose type has this property.
 
-        `type_property` is the name of a flag of `FieldType`, such as "is_money".
+        `type_property` is the name of a flag of `FieldType`, such as "is_money". A currency column
+        is no field: its `field` is its price's name, and not its own.
         """
         return [
             name

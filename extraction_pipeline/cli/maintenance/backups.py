@@ -82,10 +82,11 @@ def prune_snapshots(
 ) -> int:
     """Delete the snapshot files from before a day that no visit needs, and return how many.
 
-    Visits that an earlier release stored whole are first stored as their differences.
+    `names` are the sources to prune, or empty for all. Visits that an earlier release stored whole
+    are first stored as their differences.
     """
     warehouse = Warehouse(settings)
-    sources = [name for name in warehouse.sources() if name in (names or [name])]
+    sources = [name for name in warehouse.sources() if not names or name in names]
     if not sources:
         return 0
     with _backup_lock(settings):

@@ -9,7 +9,8 @@ pages, so they stay in their template, and the new ones go into a copy of it.
 A fault's level is "wrong" if the field gave another value than the trusted one, "lost" or "gone" if
 it gave none (these two are "serious"), "weak" if few locators found it, and "new" if only the
 user's selector has read it so far. A field has a `profile` once it is learned. A "pinned" field is
-one that the user has forbidden us to repair.
+one that the user has forbidden us to repair. A "written" locator is a selector that the user wrote.
+A template's "landmarks" are elements near the values, by which its layout is recognized.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -120,22 +121,32 @@ def _repairs(
     old, new, url = before.template, after.template, after.page.url
     known = lesson.known or list(map(row_values, before.rows))
     if old.records and new.records and old.records != new.records:
-        locators = [format_locator(old.records)], [format_locator(new.records)]
-        cause = "it no longer matches the page's records"
+        # The record element has no value of its own, so the number of records is logged instead.
         yield Repair(
-            RECORD_ELEMENT, url, cause, lesson.how, *locators, [len(known)], [len(after.rows)]
+            field=RECORD_ELEMENT,
+            url=url,
+            why="it no longer matches the page's records",
+            how=lesson.how,
+            selectors_before=[format_locator(old.records)],
+            selectors_after=[format_locator(new.records)],
+            values_before=[len(known)],
+            values_after=[len(after.rows)],
         )
     for name, cause in causes.items():
         rule = old.rules.get(name) or store.rules(name)[0]
         if name in new.rules and rule.locators != new.rules[name].locators:
-            locators = (
-                [*map(format_locator, rule.locators)],
-                [*map(format_locator, new.rules[name].locators)],
-            )
             earlier = [values[name] for values in known if values.get(name) is not None]
             earlier = earlier or (rule.profile.samples if rule.profile else [])
-            values = earlier[:VALUES_LOGGED], after.values(name)[:VALUES_LOGGED]
-            yield Repair(name, url, cause, lesson.how, *locators, *values)
+            yield Repair(
+                field=name,
+                url=url,
+                why=cause,
+                how=lesson.how,
+                selectors_before=[*map(format_locator, rule.locators)],
+                selectors_after=[*map(format_locator, new.rules[name].locators)],
+                values_before=earlier[:VALUES_LOGGED],
+                values_after=after.values(name)[:VALUES_LOGGED],
+            )
 
 
 def _wrong(faults: Mapping[str, Breakage]) -> set[str]:
@@ -151,7 +162,8 @@ def _new_template(
     wrong = _wrong(faults)
     base, names = (old, list(faults)) if old else (blank, list(schema.fields))
     if old and any(_is_learned(old, name) for name in faults.keys() - wrong):
-        # Some locators only found nothing, so learn in a copy. With no URL, it gets new landmarks.
+        # Some locators only found nothing, so learn in a copy. `learn_template` takes an empty URL
+        # to mean that the layout is not yet described, and finds new landmarks for it.
         base = replace(old, number=blank.number, url="")
         failed = [name for name, fault in faults.items() if fault.is_serious]
         if schema.many and failed:
@@ -227,6 +239,7 @@ def _is_better(
         agreements = _agreements(store, result.template, pages)
         return sum(share for name, share, _ in agreements if name in faults), result.value_count
 
+    # A merit is (agreement with the trusted values, number of values read).
     old, new = merit(before), merit(after)
     was_missing = any(
         fault.is_serious and _is_learned(before.template, name) for name, fault in faults.items()

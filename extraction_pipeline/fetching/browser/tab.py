@@ -61,6 +61,7 @@ class Tab:
         target: PageRequest,
         private: bool,
     ) -> None:
+        """`private` says that the page's host has a private IP address, so its requests may too."""
         self._client, self._frontier, self._target = client, frontier, target
         self._url = parse_address(target.address)
         self._timeout = source.options.fetch.timeout

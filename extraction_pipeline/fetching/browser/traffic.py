@@ -49,7 +49,8 @@ class RequestMonitor:
         self._socket_opened = 0.0  # when a WebSocket opened, until its first message comes
         self.ignores_robots = False  # set for a sign-in page, which the user has named
         self._client = client
-        self._asked, self._site = str(url), _site_of(url)
+        self._asked = str(url)  # the address that the tab was asked for, before any redirect
+        self._site = _site_of(url)  # follows the tab to each document that it opens
         self._open: dict[Request, float] = {}  # each with the time at which it started
         self._hops = 0  # redirects of the current navigation
 

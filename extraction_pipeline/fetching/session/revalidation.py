@@ -50,6 +50,7 @@ class Revalidator:
     """Decide which pages may reuse their last copy, and which are fetched in full as samples."""
 
     def __init__(self, source: Source, previous: Crawl | None, *, allowed: bool = True) -> None:
+        """Plan a visit from the `previous` one. Unless `allowed`, every page is fetched in full."""
         last, now = previous or Crawl(), datetime.now(UTC)
         before = msgspec.convert(last.memory.get("sampling", {}), RevalidationState)
         self._sampling = RevalidationState(request_digest(source), before.turn + 1, now)
@@ -70,7 +71,9 @@ class Revalidator:
         # of at least one such page is forced only once in `recheck_hours`.
         age = now - (before.validators_sampled_at or now)
         is_due = age >= timedelta(hours=source.options.fetch.recheck_hours)
-        self._samples = self._in_turn(with_lastmod, 1) | self._in_turn(with_validator, int(is_due))
+        lastmod_samples = self._in_turn(with_lastmod, least=1)
+        validator_samples = self._in_turn(with_validator, least=1 if is_due else 0)
+        self._samples = lastmod_samples | validator_samples
         # If this visit downloads no such page in full, keep the time of the last one that did.
         if self._allowed and self._samples.isdisjoint(with_validator):
             self._sampling.validators_sampled_at = before.validators_sampled_at

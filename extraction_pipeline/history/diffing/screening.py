@@ -183,6 +183,8 @@ class ChangeScreen:
             jumped += new is not None and self._is_jump(old, new)
         if vanished + jumped < SEVERAL:
             return False
+        # Work back to how many of these records had a price before. If 10 have one now, 3 of them
+        # for the first time, and 2 others have lost theirs, then 10 - 3 + 2 = 9 had one.
         first_prices += len(self._prices_of(self._new_records))
         had_a_price = len(self._prices_of(self._observation.records)) - first_prices + vanished
         return vanished + jumped >= NEARLY_ALL * had_a_price
@@ -253,6 +255,9 @@ class ChangeScreen:
                 if code in updates and (target or not is_reworded):
                     return f"its address now shows another product, with another {code}"
                 return ""
+        # With no code to go by, a new name needs more evidence. After a redirect, it is enough that
+        # the price changed or that the name is no mere rewording. Without a redirect, both must
+        # hold, and the names may share at most half of the shorter one's words.
         is_repriced = updates.get(self._price) is not None
         if target and old != new and (is_repriced or not is_reworded):
             return f"its address now leads to another product, at {target}"

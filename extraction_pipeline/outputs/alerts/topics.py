@@ -39,7 +39,8 @@ CHANGES = """
 def topic_sections(visit: AlertedVisit, rule: AlertRule, writer: MessageWriter) -> list[Section]:
     """Return the changes that concern the rule's topic, and those that the model did not judge."""
     # At a baseline, which is the first visit or the first complete one, added records are not news.
-    rows = visit.query(CHANGES, [not visit.row["baseline"]], most=MAX_CHANGES)
+    includes_added = not visit.row["baseline"]
+    rows = visit.query(CHANGES, [includes_added], most=MAX_CHANGES)
     by_key = {key: list(changes) for key, changes in groupby(rows, itemgetter("key"))}
     labels = visit.labels(by_key)
     source, settings = visit.source, visit.warehouse.settings

@@ -63,7 +63,7 @@ def csv_table(page: ParsedPage) -> ColumnTable:
     rows = delimited_rows(decoded.text, page.csv.delimiter or delimiter_of(decoded.text))
     # Stop just past the limit. The first rows may be titles and headings, which do not count.
     grid = list(islice(rows, MAX_ROWS + SAMPLE_ROWS + 1))
-    check_size(len(grid) - SAMPLE_ROWS, 1)
+    check_size(rows=len(grid) - SAMPLE_ROWS, columns=1)
     if not page.csv.delimiter:
         _check_is_split(grid[:SAMPLE_ROWS])
     return chosen_table(grid, page.csv, page.field_names)
@@ -78,7 +78,8 @@ class DecodedText(NamedTuple):
     def check(self, part: str) -> None:
         """Raise PipelineError if another encoding would read a part of the text differently."""
         if self.is_guess and (found := _BEYOND_ASCII.search(part)):
-            line = len(self.text[: self.text.find(part) + found.end()].split("\n"))
+            up_to_character = self.text[: self.text.find(part) + found.end()]
+            line = up_to_character.count("\n") + 1
             raise PipelineError(
                 f"line {line} is not UTF-8, and the file does not name its encoding; save it as "
                 "UTF-8, or set `csv.encoding`, such as windows-1252 for Western Europe and the "

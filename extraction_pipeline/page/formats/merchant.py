@@ -71,6 +71,7 @@ class _Catalogue:
             "url": attribute("link"),
             "image": attribute("image_link"),
             "description": description and markup_text(description),
+            # These three are fields of every feed's entries, as `feeds.py` reads them.
             "id": item.get("guid") or item.get("id") or item.get("link") or item.get("g_id"),
             "title": attribute("title"),
             "publisher": item.get("publisher"),
@@ -80,6 +81,7 @@ class _Catalogue:
         self, regular: str | None, sale: str | None, period: str | None
     ) -> tuple[str | None, str | None]:
         """Return today's price and the list price."""
+        # A sale price that is zero, unreadable or the same as the regular price is no sale.
         if not sale or not _amount(sale) or _amount(sale) == _amount(regular or ""):
             return regular, None
         try:

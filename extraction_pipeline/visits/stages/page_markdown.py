@@ -63,7 +63,7 @@ def _pages_needing_model(
         read = results.get(role, {}).items()
         # A "fast" page was just read without the model, and is neither unchanged nor unhealthy.
         urls = [url for url, page in read if page.step == "fast" and reader.lacks(page.reading)]
-        pages = job.pages(job.get(visit.crawl, Crawl), role, {}) if urls else None
+        pages = job.pages(job.get(visit.crawl, Crawl), role, last_records={}) if urls else None
         for url in urls[:FIRST_PAGES]:
             if pages and (page := pages.open(url)):
                 yield role, url, PromptPage(page, reader.asked, job.source.options.markdown)

@@ -71,8 +71,9 @@ class SecondLook:
         """Fetch the items' pages that seem gone once more, and settle which of them are."""
         result = self._job.get(self._visit.result, VisitReadings)
         read = {url for url, page in result.pages["main"].items() if page.reading.records}
-        pages = [pages[0] for pages in group_by_listing(self._crawl).values()]
+        pages = [listing[0] for listing in group_by_listing(self._crawl).values()]
         signs = {p.url: sign for p in pages if p.url not in read and (sign := self._sign_of(p))}
+        # A suspect is fetched again. A page that the last visit found gone needs no second fetch.
         suspects = [page for page in pages if page.url in signs and self._needs_judging(page)]
         gone = [page for page in pages if page.url in signs and self._was_gone(page)]
         if not (suspects or gone):
@@ -119,7 +120,8 @@ class SecondLook:
             self._crawl = first_look
             self._manifest = self._read_anew()
             return self._as_incomplete([outcome.message])
-        # A row is missing only if both looks lack it.
+        # A row is missing only if both looks lack it. So the keys that only the first look saw go
+        # into `held_keys`, which keeps their records from being removed.
         self._crawl.seen_once = sorted(first_keys - self._keys(manifest))
         outcome.held_keys.update(self._crawl.seen_once)
         self._job.archive.save(self._visit.crawl, self._crawl)
@@ -153,11 +155,16 @@ class SecondLook:
             second = again.get(page.url)
             sign = signs[page.url]
             host = _host(page)
+            # The page is back if it is healthy now. The second fetch says nothing if it is missing,
+            # shows another sign, or came while the host's control page was unhealthy. Otherwise the
+            # sign has repeated: that is proof, or else it is noted as evidence for the next visit.
             if second and self._is_healthy(second):
                 recovered[page.url] = [second]
             elif not second or self._sign_of(second) is not sign or host in unhealthy_hosts:
                 unproved.append(page)
-            elif self._is_proved(page, sign, controls.get(host), pages_per_host[host] == 1):
+            elif self._is_proved(
+                page, sign, controls.get(host), is_alone=pages_per_host[host] == 1
+            ):
                 _mark_as_gone(page)
             else:
                 seemed_gone.append(page.url)
@@ -195,7 +202,10 @@ class SecondLook:
             return RemovalSign.STATUS
         # A "soft 404" is a page that says "not found" under status 200, or else such a redirect.
         if page.outcome == "soft_404":
-            return RemovalSign.NOT_FOUND if page.reason == SOFT_404[1] else RemovalSign.REDIRECT
+            _, not_found_reason = SOFT_404
+            return (
+                RemovalSign.NOT_FOUND if page.reason == not_found_reason else RemovalSign.REDIRECT
+            )
         if page.outcome != "ok" or not (document := self._open(page)):
             return None
         if verdict := diagnose(document):

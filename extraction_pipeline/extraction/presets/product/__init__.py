@@ -30,19 +30,19 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
     if not schema.many:
-        return read_detail(ProductPage(page, page.content), claims, schema.variants)
+        return read_detail(ProductPage(page, excerpt=page.content), claims, schema.variants)
     cards = listed_cards(page, schema.css)
     # The source expects a listing, but this page declares one product and lists none.
     if is_single and not cards:
         return _variants_by_key(schema, page, claims) or read_detail(
-            ProductPage(page, page.content), claims, schema.variants
+            ProductPage(page, excerpt=page.content), claims, schema.variants
         )
     if records := read_listing(ProductPage(page), cards, claims):
         return [{**record, "variant": None} if schema.variants else record for record in records]
     if says_it_is_empty(page):
         return []
     if schema.variants:
-        return read_detail(ProductPage(page, page.content), claims, variants=True)
+        return read_detail(ProductPage(page, excerpt=page.content), claims, variants=True)
     raise Unrecognized(
         "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
         "otherwise set `css` to the element of one product, or give the source examples."
@@ -53,7 +53,7 @@ def _variants_by_key(schema: Schema, page: Page, claims: list[DeclaredProduct]) 
     """Return the variants of one product's page as records, if the key tells them apart."""
     if schema.variants:
         return []
-    records = read_detail(ProductPage(page, page.content), claims, variants=True)
+    records = read_detail(ProductPage(page, excerpt=page.content), claims, variants=True)
     keys = [_own_key(record, schema.key) for record in records]
     if not all(keys) or len(set(keys)) < len(keys):
         return []
