@@ -134,6 +134,7 @@ def _write_tables(groups: Iterable[Iterable[Row]], out: TextIO) -> None:
 def _write_table(first: Row, rest: Iterable[Row], out: TextIO) -> None:
     """Write aligned columns under a heading. Rich's tables are too slow for a whole change log."""
     names = list(_flattened(first))
+    # The names of the columns whose long texts are cut: a record's fields, or else VALUE_COLUMNS.
     shortened = first.get("record", VALUE_COLUMNS)
     limits = [(name, LONGEST_VALUE if name in shortened else sys.maxsize) for name in names]
     cells = (
@@ -141,7 +142,7 @@ def _write_table(first: Row, rest: Iterable[Row], out: TextIO) -> None:
         for row in map(_flattened, chain([first], rest))
     )
     # The widths need every row, so the rows wait compressed until all are seen.
-    lines = Packed[list[str]](list[str], cells, len(names))
+    lines = Packed[list[str]](list[str], cells, columns=len(names))
     widths = [cell_len(name) for name in names]
     for batch in lines.batches():
         widths = list(map(max, widths, map(_widest, zip(*batch, strict=True))))

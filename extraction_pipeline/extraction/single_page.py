@@ -225,6 +225,8 @@ class _Attempt:
         site, unseen = self.site, self._reader.usual.unseen
         is_sampled = zlib.crc32(self._page.body) % SEARCHED_ONE_IN == 0
         is_due = site.searches < FIRST_SEARCHES or is_sampled
+        # `layout_of` gives a digest of each kind of element on the page. The page is new if it has
+        # a kind that no searched page had.
         if unseen and is_due and not layout_of(self._page) <= site.searched:
             unseen.clear()
 

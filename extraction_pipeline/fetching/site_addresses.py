@@ -62,8 +62,11 @@ def address_pattern(url: str) -> str:
     first = 1 if segments and LOCALE.fullmatch(segments[0]) else 0
     last = len(segments) - 1
     # Keep the first segment, the one after a language, and the next to last, unless it is also the
-    # last or has a digit. Keep the last only if it is the whole path and there is a query.
-    fixed = {0, first, last - 1} - {last} | ({last} if parts.query and last == 0 else set())
+    # last or has a digit. So /shop/home/kettles/steel gives /shop/*/kettles/*.
+    fixed = {0, first, last - 1} - {last}
+    # Keep the last only if it is the whole path and there is a query, as in /index.php?id=7.
+    if parts.query and last == 0:
+        fixed.add(last)
     path = "/".join(
         segment if at in fixed and not re.search(r"\d", segment) else "*"
         for at, segment in enumerate(segments)
@@ -85,6 +88,7 @@ class SiteScope:
 
     def __init__(self, exclude: str | None, lexicon: Lexicon, *, documents: bool = False) -> None:
         """Start an empty scope. With `documents`, it is the start's folder, with its text files."""
+        # The folders of the start pages, or None if the scope is the whole site.
         self._folders: set[str] | None = set() if documents else None
         self._exclude = re.compile(exclude or "(?!)")  # "(?!)" matches nothing
         self._lexicon = lexicon

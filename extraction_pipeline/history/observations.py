@@ -59,7 +59,7 @@ _key_decoder = msgspec.json.Decoder(_LineStart)
 class Observation(Struct):
     """Hold the part of a snapshot on which the change log depends."""
 
-    # `Snapshot` in snapshot.py explains more of the fields that the two classes share.
+    # `Snapshot` and `VisitOutcome` in snapshot.py explain more of the fields that they share.
     visit: str  # the visit's id
     observed_at: datetime
     layout: TableLayout
@@ -71,15 +71,15 @@ class Observation(Struct):
     unkeyed: list[Values] = []  # records whose key could not be read
     holding: HoldSettings | None = None
     window: bool = False  # the pages show only the newest records, so none is removed
-    redirects: dict[str, str] = {}
+    redirects: dict[str, str] = {}  # by URL, where a page redirects to, if that is new
     merged: dict[str, dict[str, str]] = {}  # by key, the key and URL of each merged duplicate
-    merges_addresses: bool = False
-    rereading: Rereading | None = None
+    merges_addresses: bool = False  # the source's `merge_addresses`
+    rereading: Rereading | None = None  # only after an upgrade or an edit of the source
     correction: bool = False
     rulings: dict[str, dict[str, Ruling]] = {}  # by key, then by column
-    overlapping: bool = False
-    gone_pages: list[str] = []
-    listed: ListedPages | None = None
+    overlapping: bool = False  # it was requested before the previous visit had ended
+    gone_pages: list[str] = []  # the URLs of item pages that two fetches found to be gone
+    listed: ListedPages | None = None  # only if all of the source's pages come from `url_lists`
     records_in: str = ""  # in a file's header, the name of the file that has its records
 
     @property
@@ -246,6 +246,7 @@ def _are_alike(earlier: Observation, later: Observation) -> bool:
     """Return True if two headers differ only in their time and their records."""
     own = ("visit", "observed_at", "overlapping", "records_in")
     moved = replace(earlier, **{name: getattr(later, name) for name in own})
+    # `earlier` was read from a file, so `later` is compared as it would be read back too.
     return moved == msgspec.json.decode(_encoder.encode(later), type=Observation)
 
 

@@ -13,16 +13,16 @@ from extraction_pipeline.sources.options import OneOrMore, Options
 from extraction_pipeline.sources.yaml_file import YamlFile, explain
 
 
-def _currency(typed: str) -> str:
-    if code := read_currency(typed, Locale()):
+def _currency(written: str) -> str:
+    if code := read_currency(written, Locale()):
         return code
-    raise ValueError(f"`{typed}` is not a currency. Write its code, such as EUR or USD")
+    raise ValueError(f"`{written}` is not a currency. Write its code, such as EUR or USD")
 
 
-def _rate(typed: Any) -> Any:
-    if not (isinstance(typed, str) and NUMBER.fullmatch(typed) and Decimal(typed) > 0):
+def _rate(written: Any) -> Any:
+    if not (isinstance(written, str) and NUMBER.fullmatch(written) and Decimal(written) > 0):
         raise ValueError("a rate is a number above 0 with a point, such as 0.92")
-    return typed
+    return written
 
 
 Currency = Annotated[str, AfterValidator(_currency)]
@@ -52,6 +52,7 @@ class ComparisonFile:
     def __init__(self, settings: Settings) -> None:
         self.options = ComparisonOptions()
         path = settings.comparison
+        # If compare.yaml is missing, compare.yml or compare.yaml.txt is read in its place.
         misnamed = [path.with_suffix(".yml"), path.with_suffix(".yaml.txt")]
         if not (found := next((each for each in (path, *misnamed) if each.exists()), None)):
             return

@@ -75,6 +75,7 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
         manifest.context = job.put("context", context)
         visit = correcting_visit(source.name, context.observed_at)
         # List the visit in the archive only after the corrected values have been read back.
+        # Saving a crawl at `visit.crawl` lists it, so until then it borrows the last visit's crawl.
         unlisted = replace(visit, crawl=context.memory.crawl)
         manifest = replace(manifest, visits=[unlisted], learned=job.put("taught", learned))
         manifest = _read_back(job, manifest, corrected)
@@ -111,7 +112,7 @@ def _teach(job: SourceJob, crawl: Crawl, learned: Learned, stored: Record, typed
             if name in schema.fields and (name in unlearned or not typed[path])
         ]
         names = list(dict.fromkeys(fields[path] for path in paths))
-        pages = job.pages(crawl, role, {})
+        pages = job.pages(crawl, role, last_records={})
         if not names:
             continue
         if not (page := pages.open(url)):
@@ -167,6 +168,7 @@ def _forget_readings(job: SourceJob, context: ExtractionContext, urls: set[str])
     if result := job.get_if_kept(context.memory.result, VisitReadings):
         for pages in result.pages.values():
             for url in pages.keys() & urls:
+                # A reading is reused only if it has the digest of its page.
                 pages[url].digest = ""
         context.memory.result = job.put("result.earlier", result)
 

@@ -74,6 +74,8 @@ class SourceJob:
             page = by_url.get(url)
             return open_page(page, self.archive, self.source) if page else None
 
+        # An example page was fetched only to learn selectors from. It can be opened, but is not
+        # among the pages to read.
         urls = [page.url for page in healthy if not page.example]
         return PageSet(urls, load, last_records, self.archive.is_local)
 

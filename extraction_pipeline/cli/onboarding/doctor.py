@@ -174,7 +174,14 @@ class TrialResult(NamedTuple):
 
 def try_model(settings: Settings) -> Iterator[TrialResult]:
     """Yield the model's result on each test page, and then the total. Raises ModelUnavailable."""
-    extractor = LlmExtractor(settings, None, "doctor", LlmOptions(), MarkdownOptions(), "doctor")
+    extractor = LlmExtractor(
+        settings,
+        archive=None,
+        source_name="doctor",
+        options=LlmOptions(),
+        markdown=MarkdownOptions(),
+        run="doctor",
+    )
     results = []
     for known in PAGES:
         schema = schema_of(known.fields, many=len(known.records) > 1)

@@ -1,4 +1,4 @@
-"""Read the typed values that paths give in one page's rows, and make records of them.
+"""Parse the values that paths give in one page's rows, and make records of them.
 
 `PageRows` wraps the rows, which are JSON objects or a table's columns. Its `column` method reads
 one field in all of them, and `records_of` joins such columns into records. The work goes by column
@@ -94,7 +94,7 @@ class PageRows:
         `notations` says, by path, how the values were written on other pages. `field_paths` has
         each column's path by its field's name, if those names are not made from the headings.
         """
-        check_size(len(rows), 1)
+        check_size(len(rows), columns=1)
         self.page, self._rows = page, rows
         self._known = notations or {}
         self._field_paths = field_paths
@@ -182,7 +182,10 @@ class PageRows:
         return is_figure and any(isinstance(value, str) for value in self.raw(path))
 
     def proven_notation(self, field: Field, path: str) -> Notation:
-        """Return how a column writes numbers and dates, as its values show or once showed."""
+        """Return how a column writes numbers and dates, as its values show or once showed.
+
+        Only what the values prove counts: "1.234,5" proves a decimal comma, but "1,234" does not.
+        """
         is_integer = field.type == "integer"
         if (path, is_integer) not in self._notations:
             cells, known = self.items(path), self._known.get(path)

@@ -133,9 +133,8 @@ def past_digests(
         return
     # Begin with a cursor just before the first time, so that nothing counts as reported yet.
     start = times[0] - timedelta(microseconds=1)
-    digest_builder = DigestBuilder(
-        warehouse, source, rules, AlertCursor(start, (start, "")), options.message, is_trial=True
-    )
+    cursor = AlertCursor(since=start, good_visit=(start, ""))  # a time, and no visit's id
+    digest_builder = DigestBuilder(warehouse, source, rules, cursor, options.message, is_trial=True)
     collected = PendingSections(start)
     for moment in times:
         # `options.digest` is the schedule on which collected changes are sent. If it came due since

@@ -139,6 +139,7 @@ def _read_records(
             entry.changed_at = int(log.last.timestamp())
         if codes := traits.get(place):
             entry.words += "".join(f" {codes[name]}" for name in CODE_TRAITS if name in codes)
+        # This is set only if the record or its price is out of date, and says when it was read.
         last_read = None if row["is_removed"] else contents.freshness.last_read(*place, price=True)
         page = {
             "link": label.link,
@@ -162,6 +163,7 @@ def _read_logs(
         time = change["observed_at"]
         if (log := logs.get(place)) is None:
             log = logs[place] = RecordLog(bytearray(), time)
+        # A removed record's values are left out, since `readLog` works them out from the log.
         old = None if change["kind"] == "removed" else change["old"]
         facts = [change["kind"], change["field"], old, change["new"], change["cause"]]
         parts = []

@@ -174,6 +174,7 @@ def _series(offer: OfferLine, points: list[Point]) -> Series:
     """Build an offer's chart line, converted to the currency of the comparison."""
     if offer.converted and offer.rate:
         amounts = ((point.time, as_number(point.value)) for point in points)
+        # `n` is None while the price was absent, and stays None, which leaves a gap in the line.
         points = [Point(time, n and f"{float(n) * offer.rate:.2f}") for time, n in amounts]
     end = datetime.fromtimestamp(offer.last_read, UTC)
-    return Series(points, end, not offer.as_of, offer.style)
+    return Series(points, end, is_current=not offer.as_of, style=offer.style)

@@ -188,12 +188,14 @@ def _heading_words() -> re.Pattern[str]:
 def _chance_of_value(top: str, cells: Cells) -> float:
     """Estimate how likely a record is to differ from a column's cells as much as `top` does.
 
-    If no cell has the same shape or, failing that, the same text, this is the share of cells that
-    are the only ones of their kind (the Good-Turing estimate). "Colour" above 40 cells that all
-    say "Red" or "Blue" is unlikely to be a value. Above 40 different names, it may well be one.
+    This is about the share of cells that are the only ones of their kind (the Good-Turing
+    estimate). "Colour" above 40 cells that all say "Red" or "Blue" is unlikely to be a value.
+    Above 40 different names, it may well be one.
     """
     filled = [cell for cell in cells if cell]
     shapes = Counter(map(_shape, filled))
+    # Cells are of one kind if they have the same shape. But if `top` has the shape of some cell,
+    # shapes cannot tell it apart, and cells are of one kind only if they have the same text.
     counts = Counter(filled) if _shape(top) in shapes else shapes
     single = sum(count == 1 for count in counts.values())
     return (single + 1) / (len(filled) + 1)
@@ -259,6 +261,8 @@ def _with_spans_filled(row: Cells, below: Cells) -> list[str]:
     """
     texts: list[str] = []
     for number, cell in enumerate(row):
+        # A gap is covered if the row below has a text both under it and under the cell before it.
+        # So `Weight,` above `Net,Gross` gives "Weight" twice.
         is_covered = not cell and len(below) > number > 0 and below[number] and below[number - 1]
         texts.append(texts[-1] if texts and (cell is None or is_covered) else cell or "")
     return texts

@@ -76,6 +76,8 @@ class PageChanges:
         self, texts: OwnTexts, schema: Schema, question: Question, earlier: Answer
     ) -> None:
         self.texts, self.schema, self.question, self.earlier = texts, schema, question, earlier
+        # `Question.whole` is a digest of the schema, the prompt and the Markdown options. It has
+        # nothing to do with `Reading.whole`, which says that a reading has all the page's records.
         is_same_question = earlier.question.whole == question.whole
         # The earlier records. `_compare` sets `self.items`, which has the node of each of them.
         self.records = deepcopy(earlier.reading.records) if is_same_question else []

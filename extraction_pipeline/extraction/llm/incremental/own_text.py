@@ -139,6 +139,8 @@ class OwnTexts:
         self, schema: Schema, items: Sequence[Values], within: Scope
     ) -> list[Mention | None]:
         """Return the place of each item on the page, or None for one that is not found."""
+        # `Anchors` takes each item with the number of the page's chunk that it was read from. Here
+        # all count as being from one chunk, number 0.
         drafts = [(values, 0) for values in items]
         return Anchors(self._grounding, schema, drafts, within).places
 
@@ -158,6 +160,7 @@ class OwnTexts:
         return self.lines.between(place.start, place.end)
 
     def _end_of(self, number: int) -> int:
+        """Return the offset at which the next line starts, but give this one at least a letter."""
         lines = self.lines.lines
         following = lines[number + 1].start if number + 1 < len(lines) else lines[number].stop
         return max(following, lines[number].start + 1)
@@ -175,7 +178,8 @@ class OwnTexts:
         that two items with the same text are told apart.
         """
         within = self.scope(parent.body) if parent.anchor else None
-        found = Anchors(self._grounding, schema, [(each, 0) for each in listed], within)
+        drafts = [(values, 0) for values in listed]  # all from chunk 0, as in `anchors`
+        found = Anchors(self._grounding, schema, drafts, within)
         bounds = RecordBounds(self._grounding, schema, listed, found.places)
         sure = self._sure_anchors(found, bounds)
         if sure != found.places:
@@ -186,6 +190,7 @@ class OwnTexts:
         bodies = dict(zip(anchors, self._bodies(bounds, anchors, parent), strict=True))
         numbers = sorted(parent.body)
         owned = set[int]().union(*bodies.values())
+        # A line's trail is the numbers of the headings above it.
         trails = dict(zip(numbers, self.lines.headings_above(numbers, owned), strict=True))
         items = []
         identity = identity_field(schema) or ""
@@ -282,11 +287,11 @@ class OwnTexts:
             if own and self.mentions.find(wanted.field, value, own):
                 continue
             scope = bounds.scope(item.anchor, name) if bounds and item.anchor else None
-            place = self._grounding.locate(wanted, value, scope)[0]
+            place, _ = self._grounding.locate(wanted, value, scope)
             if place and self._grounding.is_on_page(place):
                 lines.update(self.lines_of(place))
                 self._regions.add(self._grounding.page.regions.of(place.found.node))
-            elif place:
+            elif place:  # only the page's schema.org data has the value
                 lines.update(self.lines.facts)
             else:
                 item.not_found.add(name)
@@ -319,7 +324,7 @@ class OwnTexts:
             ceiling = cores[number + 1].start if number + 1 < len(cores) else around.stop + 1
             # The level of the core's highest heading, such as 2 for "##", or 0 if it has none.
             level = min(filter(None, map(self._level, core)), default=0)
-            before = self._up_to_heading(reversed(range(floor, core.start)), 0)
+            before = self._up_to_heading(reversed(range(floor, core.start)), level=0)
             after = self._up_to_heading(range(core.stop, min(ceiling, around.stop)), level)
             heading = core.start - len(before) - 1  # the line at which `before` stopped
             reaches_next = core.stop + len(after) == ceiling
@@ -372,6 +377,7 @@ class OwnTexts:
         return self.lines.between(letters.start, letters.stop)
 
     def _is_heading(self, numbers: range) -> bool:
+        """Return True if every one of these lines is a heading."""
         return all(map(self._level, numbers))
 
     def _level(self, number: int) -> int:

@@ -54,7 +54,7 @@ class ColumnSearch(Search):
     group: RepeatedGroup
     records: Sequence[Record]  # for each row, the values that are already found
 
-    table = "repair_column"
+    table = "repair_column"  # the name of its weights in weights.toml
 
     def candidates(self) -> list[Candidate[Any]]:
         found = list(filter(None, map(self._candidate, self._columns)))
@@ -90,13 +90,15 @@ class ColumnSearch(Search):
         # The middle cell stands for the markup and the label of all.
         _, element, label = list(cells.values())[len(cells) // 2]
         is_alike = self.likeness(values) >= VERY_ALIKE and not target.is_money
+        # `usual` is the field's profile, and `named_like` scores its name from 0 to 1.
         is_title = target.usual.tag != "img" and target.named_like("title", "url") >= 0.5
         features: Features = {
             "markup": name_score(element, target),
+            # A cell with no label goes by the heading of its column in a table.
             "label": label_score(label or headings_over(self.page, element)[1], target),
             "shape": is_alike and (not target.is_text or keeps_form(values, self.samples)),
             # Most values have a word that at least two samples have.
-            "wording": target.is_text and shared_vocabulary(values, self.samples, 2) >= 0.6,
+            "wording": target.is_text and shared_vocabulary(values, self.samples, times=2) >= 0.6,
             "title": name == TITLE and is_title,
             "role": name == ROLE,
             "filled": len(values) / len(self.group.rows),
@@ -118,6 +120,8 @@ class ColumnSearch(Search):
         target, columns = self.target, defaultdict[str, dict[int, Cell]](dict)
         nodes = [[each.node for each in row.elements] for row in self.group.rows]
         scopes = Listing(self.page, "*", nodes).records
+        # `_cells` gives amounts that are parsed already, and addresses from attributes. So these
+        # are read as written for programs, and not in the page's notation.
         machine = target.is_money or target.datatype.is_address
         for row, name, cell in self._cells():
             hit = parse_hit(cell.value, target, self.page.locale, machine=machine)

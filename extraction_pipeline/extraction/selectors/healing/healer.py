@@ -115,6 +115,7 @@ class Healer:
             others = open_pages(pages, *batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED])
             # `alike` has the sampled pages of the same layout, whether broken or not.
             for name in self._contradicted(template, [*others, *first.alike], reports, pages):
+                # A pinned field keeps its rule, as the user has forbidden repairs of it.
                 if not self._store.is_pinned(name):
                     del template.rules[name]
 
@@ -160,6 +161,8 @@ class Healer:
         """
         schema, corrections = self._store.schema, self._store.state.corrections
         names: set[str] = set()
+        # By field, the pages that still show the last known value though the template reads
+        # another, less the pages on which it reads that value.
         ignored: Counter[str] = Counter()
         # A listing is checked only against the corrections.
         for page in () if schema.many else tested:
@@ -200,7 +203,8 @@ def _still_shows(page: Page, target: TargetField, value: object) -> bool:
     """Return True if a page shows a value by itself, in its own content and the field's role."""
     scope = page_scope(page)
     return any(
-        # `span` is set if the value is only a part of a longer text.
+        # `span` is set if the value is only a part of a longer text. `is_foreign` finds places such
+        # as a sidebar, and `is_subject` tells it that the whole page is about one record.
         not (each.span or target.is_foreign(page, each.node, is_subject=True))
         and (not target.is_numeric or fits_role(scope, each.node, value, target))
         for each in find_visible(scope, target, value)
