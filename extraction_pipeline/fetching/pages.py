@@ -40,7 +40,7 @@ def apply_delta(base: bytes, delta: bytes) -> bytes:
 
 
 def _delta(base: bytes, body: bytes) -> bytes:
-    # The window must reach back over both pages, and the table must index all of the base.
+    # The window must reach back over both pages, and the hash table must index all of the base.
     # Both sizes are powers of two, given by their exponent. zstd's smallest window is 2**10.
     window = max(10, (len(base) + len(body)).bit_length())
     parameters = zstandard.ZstdCompressionParameters.from_level(

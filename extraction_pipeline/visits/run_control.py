@@ -98,7 +98,11 @@ def discard_crawls(job: SourceJob, manifest: Manifest) -> None:
 
 
 def judge_unfetched(job: SourceJob, manifest: Manifest) -> Manifest | None:
-    """Return the visits, ready to be logged as failed, if none has a page to read."""
+    """Return the visits, ready to be logged as failed, if none has a page to read.
+
+    They still pass through the reading and sanitizing stages, which give each visit its outcome.
+    None means that the run goes on, because there is a page or some outcome is no failure.
+    """
     pages = (page for visit in manifest.visits for page in _crawl_of(job, visit).pages)
     if not manifest.visits or any(page.outcome == "ok" and not page.example for page in pages):
         return None

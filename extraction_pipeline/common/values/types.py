@@ -41,7 +41,7 @@ class FieldType:
     is_text = False  # free text, which is compared without case and may be cut from a longer one
     is_verbatim = False  # a page shows it in the very words in which it is stored
     is_numeric = False
-    is_fractional = False  # a plain number that may have decimals
+    is_fractional = False  # a number that may have decimals, other than a price
     is_money = False  # it comes with a currency, and has a role such as "former price"
     is_temporal = False
     is_address = False
@@ -94,7 +94,8 @@ class FieldType:
     def to_sql(self, text: str, places: int) -> str:
         """Return the SQL that casts the stored `text` to this type.
 
-        `places` is 0 unless some value has more decimals than the type usually has.
+        `places` is the number of decimals to keep. It is 0 unless some value has more decimals than
+        the type usually has.
         """
         return f"TRY_CAST({text} AS {self.sql_type})" if self.sql_type else text
 

@@ -41,9 +41,11 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
     amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
     prices = price_columns(page, dict(enumerate(amounts)))
     is_job_list = _shows_pay(page, group)
-    is_shop = len(prices[0].texts) >= MIN_SHARE * len(titles) and not is_job_list
+    current_price = prices[0]  # the other column is the list price
+    is_shop = len(current_price.texts) >= MIN_SHARE * len(titles) and not is_job_list
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
-    # If the list has a row of column names (`head`), only a shop's gets a column for the title.
+    # A list with a `head`, a row of column names, is a table made of elements such as <div>. Unless
+    # it is a shop's, its title is left to become a column like any other cell.
     is_titled = is_titled and (is_shop or group.head is None)
     if is_titled:
         texts = {number: title.text for number, title in titles.items()}
@@ -107,12 +109,10 @@ def _other_cells(
         for cells, title in zip(group.pieces, group.titles, strict=True)
     ]
     # Don't join numbers like "2 beds" and "1 bath", of which every row has the same count.
-    figures = Counter(
-        pair
-        for row in rows
-        for pair in Counter(c.path for c in row if c.text[:1].isdigit()).items()
-    )
-    fixed = {path for (path, _), count in figures.items() if count == len(rows)}
+    # If ten rows each have two numbers at the path `p`, `rows_with[p, 2]` is 10.
+    numbers_by_path = (Counter(c.path for c in row if c.text[:1].isdigit()) for row in rows)
+    rows_with = Counter(pair for counts in numbers_by_path for pair in counts.items())
+    fixed = {path for (path, _), count in rows_with.items() if count == len(rows)}
     return [_with_repeats_joined(row, fixed) for row in rows]
 
 
@@ -131,7 +131,7 @@ def _name(page: Page, cells: list[RowCell]) -> str:
 def _name_in_markup(cell: RowCell) -> str:
     """Return a name from a cell's attributes, or from a class that is no mere style."""
     # The cell and up to 2 ancestors, while they add at most one text.
-    around = list(cell.element.upwards(3, cell.element.size + 1))
+    around = list(cell.element.upwards(levels=3, size=cell.element.size + 1))
     for element in around:
         if declared := element.attribute("itemprop") or element.attribute("data-label"):
             return spell_out(declared)
@@ -173,7 +173,8 @@ def _is_stock(page: Page, cell: RowCell) -> bool:
 def _is_about_the_price(page: Page, cell: RowCell) -> bool:
     """Return True for an amount, or for words in its box such as "incl. VAT"."""
     # Check the cell and up to 2 ancestors, while they have at most 6 texts.
-    is_beside = any(each.is_named("price_markup") for each in cell.element.upwards(3, 6))
+    box = cell.element.upwards(levels=3, size=6)
+    is_beside = any(each.is_named("price_markup") for each in box)
     return is_amount(page, cell) or (is_beside and not _is_stock(page, cell))
 
 
@@ -198,9 +199,15 @@ def _with_repeats_joined(cells: list[RowCell], apart: set[str]) -> list[RowCell]
 
 
 def _are_alike(one: Element, other: Element) -> bool:
-    """Return True if two elements have the same markup, unless they are plain sibling links."""
-    shapes = [[element_signature(each) for each in element.upwards(2)] for element in (one, other)]
-    return shapes[0] == shapes[1] and (shapes[0][0] != "a" or one.parent is not other.parent)
+    """Return True if two elements have the same markup, unless they are plain sibling links.
+
+    Links with no class that stand side by side may be anything, so they are not taken for tags.
+    """
+    # A shape is the tag and first class of an element and of its parent: ["a.tag", "div.tags"].
+    shape, other_shape = (
+        [element_signature(each) for each in element.upwards(levels=2)] for element in (one, other)
+    )
+    return shape == other_shape and (shape[0] != "a" or one.parent is not other.parent)
 
 
 def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
@@ -210,7 +217,7 @@ def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
     """
     # Check the cell and up to 2 ancestors, while they have at most 3 texts.
     is_pressed = repeats and any(
-        each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
+        each.tag in ("button", "label") for each in cell.element.upwards(levels=3, size=3)
     )
     # Text for screen readers is kept if it starts with a digit, as "4.5 out of 5" does.
     is_unseen = cell.element.is_named("unseen_markup") and not any(map(str.isdigit, cell.text[:1]))
@@ -219,5 +226,6 @@ def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
 
 def _machine_date(cell: RowCell) -> str:
     """Return the `datetime` of a cell's <time>, which stays the same while "2 days ago" changes."""
-    times = (each for each in cell.element.upwards(2, cell.element.size) if each.tag == "time")
+    around = cell.element.upwards(levels=2, size=cell.element.size)
+    times = (each for each in around if each.tag == "time")
     return "".join(each.attribute("datetime") for each in times)

@@ -87,7 +87,7 @@ def page_address(page: Page) -> Finding | None:
     locale = page.locale
     link = page.tree.css_first("link[rel=canonical]")
     canonical = parse_finding(URL, link and link.attrs.get("href"), locale, "canonical link")
-    # Nothing follows the host, so the link points to the home page.
+    # Nothing follows the third slash, as in "https://shop.example/", so it is the home page.
     if canonical and not canonical.value.split("/", 3)[-1]:
         canonical = None
     own = page.url and Finding(clean_url(page.url), page.url, "the page's address")

@@ -136,7 +136,7 @@ def _looks_like_a_job(posting: Posting) -> bool:
         "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items),
     }
     # With a single candidate, `rank` only tests the weighted sum against its minimum.
-    return rank([Candidate(True, features, None)], "job").best is not None
+    return rank([Candidate(value=True, features=features, origin=None)], "job").best is not None
 
 
 def _described_jobs(page: Page) -> list[Described]:
@@ -232,7 +232,8 @@ def _location(posting: Posting) -> Answer:
         if is_label or lexicon["legal_form"].search(lower):  # "York Ltd" is no place
             continue
         # A class such as "location" on the element or two small ancestors (of up to 4 text nodes).
-        is_named = any(each.is_named("location_markup") for each in fact.element.upwards(3, 4))
+        around = fact.element.upwards(levels=3, size=4)
+        is_named = any(each.is_named("location_markup") for each in around)
         if is_named or is_place(fact.text, locale):
             propose(fact, named_location=is_named)
     return finding_from_ranking(rank(candidates, "job_location"))

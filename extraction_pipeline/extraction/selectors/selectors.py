@@ -94,7 +94,12 @@ class Selectors:
         if self._rejected_examples is None:
             self._rejected_examples = teach_examples(self._store, pages)
         # Many records lack these fields, so a new page that lacks one is not searched for it.
-        rare = {n for n in self._schema.fields if not ColumnProfile.of(n, {}, pages).is_usual}
+        # No page is read yet, so only the last known records decide that.
+        rare = {
+            name
+            for name in self._schema.fields
+            if not ColumnProfile.of(name, readings={}, pages=pages).is_usual
+        }
 
         def read(urls: Sequence[str]) -> dict[str, PageReport]:
             return SelectorReader(self._store, pages.only(urls), rare).read_pages()
@@ -196,8 +201,9 @@ class Selectors:
                 continue
             for page in open_pages(pages, url):
                 result = store.apply(page, template=store.written)
+                # A field's share is above zero if its selectors found it on the page.
                 if any(result.shares.values()):
-                    reports[url] = report_on(store, result, [])
+                    reports[url] = report_on(store, result, known=[])
 
     def _report_example(self, rejection: Rejection, readings: dict[str, Reading]) -> None:
         """Tell the user of an example value that taught nothing.

@@ -25,7 +25,7 @@ from extraction_pipeline.sources import Source
 MOST_COMPARED = 20  # addresses that one address is compared with
 
 ItemReader = Callable[[Page], ItemSummary | None]
-PageKind = tuple[Route, tuple[str, ...]]  # its address's route, and its template
+PageKind = tuple[Route, tuple[str, ...]]  # its address's route, and a key for its layout
 
 
 class SiteItems:
@@ -221,10 +221,11 @@ class DuplicateSkipper:
         """Note that an address was fetched, and release the links that it stood in for."""
         self._answered.add(url)
         waiting = self._waiting.pop(url, [])
-        (self._skipped if url in self._items.names else self._to_retry).extend(waiting)
+        showed_item = url in self._items.names
+        (self._skipped if showed_item else self._to_retry).extend(waiting)
 
     def try_bare_address(self, link: SiteLink) -> None:
-        """Try a few items without their other parameters, to see early which ones are inert."""
+        """Try a few items without their other parameters, to see early which ones matter."""
         url = link.request.url
         if self._trials[link.pattern] < ENOUGH_ITEMS and (bare := self._addresses.bare(url)) != url:
             self._trials[link.pattern] += 1

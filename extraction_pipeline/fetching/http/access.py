@@ -248,7 +248,9 @@ class Credentials:
         """Return the address to request for an archived page's link, with its secrets restored."""
         if "$" not in link:
             return link
-        return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
+        # Only a `${NAME}` that the source's own URLs send to this origin is filled in.
+        own_urls = self._secret_urls.get(origin_of(URL(link)), "")
+        return self.secrets.restore(link, listed=own_urls)
 
     def _register_listed(self, target: PageRequest) -> bool:
         """Note a host that the user listed, and return True if its URL holds a secret."""

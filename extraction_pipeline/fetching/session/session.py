@@ -156,7 +156,8 @@ async def open_session(
             known = previous.memory.get("signed in") if previous else None
             # If no marks were found, the login may have been stale. Look again once the request
             # settings change.
-            known = known if known or shortcuts.is_same_request else None
+            if not known and not shortcuts.is_same_request:
+                known = None
             marks = None if form and form.signed_in else SignedInMarkers(fetcher, as_visitor, known)
             login = LoginRenewal(source, client, browser, fetcher, has_data, marks)
         yield FetchSession(
@@ -177,7 +178,9 @@ def observe_calls(source: Source, settings: Settings) -> tuple[Page, Sequence[Ap
     listed = listed_targets(source, date.today())
 
     async def render(archive: Archive) -> HttpResponse:
-        async with open_session(source, settings, archive, listed, lambda *_: None) as session:
+        async with open_session(
+            source, settings, archive, listed, has_data=lambda *_: None
+        ) as session:
             return await session.renderer.browser.render(listed[0], notes_calls=True)
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -25,6 +25,7 @@ from extraction_pipeline.sources.schedules import is_stale
 
 # A source may fall this far behind the others, or further if its schedule says so.
 ALLOWED_LAG = timedelta(days=2)
+# For each source: the times of its last good visit and of its last visit, and whether that failed.
 VISITS = """
     SELECT source, max(observed_at) FILTER (status <> 'failed'), max(observed_at),
         arg_max(status, position) = 'failed'
@@ -105,7 +106,8 @@ def read_offers(
 def _offer_columns(layout: TableLayout) -> OfferColumns | None:
     if not layout.offer_price:
         return None
-    # A list's own "stock" or "size" says nothing of what the rival's page offers.
+    # A `listed` column is filled from the user's list of addresses (a watch list), not from a page.
+    # That list's own "stock" or "size" says nothing of what the rival's page offers.
     read = [name for name, column in layout.declared.items() if not column.listed]
     return OfferColumns(
         read,
@@ -140,4 +142,5 @@ def _doubt(marks: list[str], held: str | None, price: str) -> str:
         is_waiting = not (hold.get("stored") or hold.get("dropped"))
         if is_waiting and (hold.get("whole") or hold["changes"][0][0] == price):
             return "a change is held"
+    # The only mark that can be left here is `unpriced`.
     return "price not read at the last visit" if marks else ""

@@ -55,7 +55,8 @@ def replace_published(working: Path, published: Path) -> None:
         copy_file(working, fresh)
         if published.exists() and not published.is_symlink():
             _set_aside(published, former)
-        if not (_is_open_for_writing(former) and _link(published, fresh)):
+        is_linked = _is_open_for_writing(former) and _link(published, fresh)
+        if not is_linked:
             # The write-ahead log may hold the user's work, so it goes with the former copy.
             if former.exists() and wal_path(published).exists():
                 wal_path(published).replace(wal_path(former))
@@ -130,7 +131,7 @@ def _user_made_objects(file: Path, working: Path) -> list[str]:
     except duckdb.Error:
         if not wal_path(file).exists():
             return []  # it is missing or damaged
-        remove_logs(file)  # it belongs to another file
+        remove_logs(file)  # the log may be another file's, so try again without it
         return _user_made_objects(file, working)
     return sorted(name.removeprefix("main.") for name in found - _objects_in(working))
 

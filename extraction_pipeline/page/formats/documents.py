@@ -43,7 +43,7 @@ _DECODER = json.JSONDecoder(
     strict=False,
     # Keep a number exact if a float would lose digits. One of up to 16 characters never does.
     parse_float=lambda text: (
-        Decimal(text) if text[16:] and exceeds_float_precision(text) else float(text)
+        Decimal(text) if len(text) > 16 and exceeds_float_precision(text) else float(text)
     ),
 )
 

@@ -99,6 +99,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
     if not tables and _has_amounts(unruled := _unruled_table(lines)):
         tables = [unruled]
+    # `read_table` takes numbered rows, and makes records of them under their columns' headings.
     named = [list(read_table(list(enumerate(table)), is_written_as_record)) for table in tables]
     text = "\n".join(texts)
     return {
@@ -141,6 +142,7 @@ def _without_overprints(page: Any) -> Any:
                 # Raised digits after a number may be cents. Keep them, so that the column parser
                 # can decide.
                 if base["text"].isdigit() and char["text"].isdigit():
+                    # Put it on the number's line, spelled as a superscript: "12⁹⁹".
                     char |= {side: base[side] for side in ("top", "bottom", "doctop")}
                     char["text"] = to_superscript(char["text"])
                 else:
@@ -200,6 +202,7 @@ def _has_amounts(table: Grid) -> bool:
     """
     if not table or any(_figure_flags(table[0])) or (table[0][0] or "").endswith(":"):
         return False
+    # In some column, more than half of the cells must be figures.
     return any(
         2 * sum(_figure_flags(list(column))) > len(table) for column in zip(*table, strict=True)
     )
@@ -261,7 +264,7 @@ def _unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
     A wrapped cell looks just like a subheading, so a table with either is not read.
     """
     # The table is as wide as most lines that have several texts.
-    lines = [line for page in pages for line in page if line[1:]]
+    lines = [line for page in pages for line in page if len(line) > 1]
     width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
     if count < MIN_LINES:
         return []
@@ -285,9 +288,13 @@ def _block(lines: list[Line], width: int) -> list[Line]:
     if not full:
         return []
     first, last = full[0], full[-1]
-    while first and lines[first - 1][1:] and _are_close(*lines[first - 1 : first + 1]):
+    while first and len(lines[first - 1]) > 1 and _are_close(lines[first - 1], lines[first]):
         first -= 1
-    while lines[last + 1 :] and lines[last + 1][1:] and _are_close(*lines[last : last + 2]):
+    while (
+        last + 1 < len(lines)
+        and len(lines[last + 1]) > 1
+        and _are_close(lines[last], lines[last + 1])
+    ):
         last += 1
     return lines[first : last + 1]
 
@@ -306,4 +313,4 @@ def _cells(line: Line, columns: list[Span]) -> list[str]:
         if len(under) != 1 or cells[under[0]]:
             return []
         cells[under[0]] = run.text
-    return cells if line[1:] else []  # a single text is a wrapped cell or a subheading
+    return cells if len(line) > 1 else []  # a single text is a wrapped cell or a subheading

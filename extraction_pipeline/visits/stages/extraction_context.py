@@ -26,17 +26,22 @@ from extraction_pipeline.visits.manifests import (
 def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
     """Start a run: load the previous snapshot's state, and return the first manifest."""
     source = job.source
+    # A replay starts from the last snapshot before its day, and any other run from the newest.
     before = datetime.combine(day, time(), UTC) if mode == "replay" else None
     previous = Warehouse(job.settings).previous(source.name, before)
     memory = msgspec.convert(previous.memory or {}, CarriedState)
     if memory.definition != source.definition:
         # The definition changed, so retry the fields that could not be found or learned before.
+        # `memory.usual` has the statistics of each role of page. Its `unseen` fields are those that
+        # the model did not find, and for its `unlearnable` ones the model gave no working selector.
         for usual in memory.usual.values():
             usual.unseen.clear()
             usual.unlearnable.clear()
     open_folder(job.archive, source.name, job.run)
+    # `memory.result` is the archive path of the last visit's readings, which may have been deleted.
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
         memory.result = job.put("known", _known_records(job, previous.observed_at))
+    # Put the selectors in today's format, so that a new format alone does not count as a change.
     selectors = upgraded(previous.selectors or {})
     context = ExtractionContext(previous.version, previous.observed_at, memory, selectors)
     return Manifest(

@@ -96,13 +96,16 @@ class Grounding:
         if quote and not cited and field.datatype.is_categorical:
             self.reject(name, value, f"its evidence is not on the page: {quote[:100]!r}")
             return None
+        # `read_stock` gives True, False or None. A quote that says neither contradicts nothing.
         if name == "in_stock" and read_stock(cited, self.page.locale) is (not value):
             self.reject(name, value, f"its evidence says the opposite: {cited!r}")
             return None
         is_uncited_stock = name == "in_stock" and isinstance(value, bool) and not cited
-        if is_uncited_stock and (fault := self.locate(WantedField(name, field), value, scope)[1]):
-            self.reject(name, value, f"is on the page only {fault}")
-            return None
+        if is_uncited_stock:
+            _, fault = self.locate(WantedField(name, field), value, scope)
+            if fault:
+                self.reject(name, value, f"is on the page only {fault}")
+                return None
         return GroundedValue(value, Evidence("model", cited, _DERIVED_NOTE))
 
     def _cited(self, name: str, quote: str, scope: Scope) -> str:

@@ -63,7 +63,7 @@ class Scope:
 
 def page_scope(page: Page) -> "PageScope":
     """Return the scope of a whole page. It is shared, so each selector runs on the page once."""
-    return page.part(PageScope)
+    return page.part(PageScope)  # `part` calls its argument on the page once, and caches that
 
 
 def as_html(page: Page) -> Page:
@@ -177,7 +177,8 @@ class RecordScope(Scope):
         spanning = [cell for cell in cells if cell and not self._is_parent_of(cell)]
         # The markup leaves a spanned cell out, so "td:nth-child(3)" must count columns instead.
         if spanning and (counted := _COUNTED_CELL.fullmatch(css)):
-            return within_cell(next(iter(cells[int(counted[1]) - 1 :]), None), counted[2])
+            column, rest = int(counted[1]) - 1, counted[2]  # CSS counts from 1
+            return within_cell(cells[column] if column < len(cells) else None, rest)
         # If the row itself has no match, look in the cells that span it. A selector that still
         # refers to the row, by ":scope", cannot be run there.
         inner = css.removeprefix(":scope > ")
