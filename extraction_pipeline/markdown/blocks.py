@@ -41,7 +41,9 @@ class Span(NamedTuple):
 
 def characters(lines: list[MarkdownLine], start: int, stop: int) -> int:
     """Return the number of characters in `lines[start:stop]`, in constant time."""
-    return lines[stop - 1].end - (lines[start - 1].end if start else 0) if stop > start else 0
+    if stop <= start:
+        return 0
+    return lines[stop - 1].end - (lines[start - 1].end if start else 0)
 
 
 class Block(NamedTuple):

@@ -80,10 +80,9 @@ def _separator(edges: re.Match[str]) -> str:
         return " "
     if left in _LEADING_SIGNS and right.isdigit():
         # The currency sign may belong to the previous number, as in "12 €" followed by "15 €".
-        closes = (
-            text[max(start - 8, 0) : start - 1].rstrip(f" \xa0{EDGE}{SOFT_EDGE}")[-1:].isdigit()
-        )
-        return " " if closes else ""
+        before_sign = text[max(start - 8, 0) : start - 1]  # up to seven characters
+        follows_number = before_sign.rstrip(f" \xa0{EDGE}{SOFT_EDGE}")[-1:].isdigit()
+        return " " if follows_number else ""
     if left == "!" and right == "[":
         return " "  # or the link would become an image
     if not hard_edges or left in "([" or right in ".,;:!?)%]":

@@ -50,6 +50,7 @@ def serve_ui(settings: Settings, port: int) -> int:
     if settings.broker:
         require_cluster(settings)
     with open_instance(settings) as instance:
+        # Move the runs that an earlier release stored to today's Dagster code location.
         locate_earlier_runs(instance)
     command = [sys.executable, "-m", "dagster", "dev", "--module-name", CODE_LOCATION]
     command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]

@@ -124,13 +124,16 @@ class Recovery:
         return field.datatype.to_python(self._read(field, raw).value)
 
     def _map(self, parts: tuple[Any, ...], raw: Mapping[Any, Any], path: str) -> dict[Any, Any]:
+        key_type, value_type = parts[0], parts[1]
         kept: dict[Any, Any] = {}
         for name, item in raw.items():
             where = child_path(path, shown(name))
-            for key in [name] if parts[0] is str else self._clean_or_drop(parts[0], name, where):
+            # This has the one cleaned key, or nothing if the key is invalid.
+            keys = [name] if key_type is str else self._clean_or_drop(key_type, name, where)
+            for key in keys:
                 if key in kept:
                     self._drops.add(where, item, "repeats an earlier key")
-                elif value := self._clean_or_drop(parts[1], item, where):
+                elif value := self._clean_or_drop(value_type, item, where):
                     kept[key] = value[0]
         return kept
 

@@ -139,6 +139,7 @@ def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
     """Plan a source for a list of named things in the page's script state, if there is one."""
     if page.format != "html":
         return None
+    # "state" has the script state's JSON objects merged into one, and "array" its longest list.
     path = main_list({name: page.document[name] for name in ("state", "array")})
     if not (path and (table := infer_table(page, path))):
         return None
@@ -149,7 +150,7 @@ def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
 def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
     """Plan a source from only the preset, fields and examples that the user gave."""
     preset, fields = options.declaration()
-    return SourcePlan("a list" if many else "one record", many, preset, fields)
+    return SourcePlan("a list" if many else "one record", many=many, preset=preset, fields=fields)
 
 
 def _is_window(page: Page, table: InferredTable) -> bool | None:
@@ -210,7 +211,12 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
         if options.preset and table.many:
             # The key is the first of the preset's possible keys that the table has a column for.
             keys = [name for name in PRESET_KEYS if name in PRESET_FIELDS[options.preset]]
-            shown = (k for k in keys for name in table.fields if name == k or is_called(k, name))
+            shown = (
+                key
+                for key in keys
+                for column in table.fields
+                if column == key or is_called(key, column)
+            )
             plan.key = list(islice(shown, 1))
         return plan
     plan = _plan_table(table, found)
@@ -276,6 +282,7 @@ def is_document(page: Page, kind: PageKind) -> bool:
         return True
     if kind == "article":
         return not _has_byline(page)
+    # The page looks like a listing, but its rows may just be the sections of a document.
     if _NUMBERED_PAGE.search(page.pager.next_url or ""):  # a listing's pages are numbered
         return False
     # Teasers and reviews are prose too, but each has its own page, price or markup.

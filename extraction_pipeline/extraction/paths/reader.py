@@ -9,7 +9,8 @@ fields that identify a record.
 
 `PageRows` holds one page's rows. It `shows` a path if some row has a value there, and the path
 `fits` a field if most of those values are of the field's type. A column's *notation* is how it
-writes its values, such as its decimal mark and the order of day and month.
+writes its values, such as its decimal mark and the order of day and month. A field is *pinned* if
+the user has forbidden repairs of its path.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -145,7 +146,7 @@ class PathReader:
             paths = rows.paths if number is not None and is_filled(wanted) else []
             found = [path for path in paths if rows.values(field, path)[number or 0] == wanted]
             if len(found) == 1 and self._store.paths(name) and not field.path:
-                self._store.repair(rows, name, found[0], [])
+                self._store.repair(rows, name, found[0], known=[])
             else:
                 problems[name] = "no single column has this value; give the field its `path`"
         return problems
@@ -310,7 +311,8 @@ class PathReader:
         if field.judgement:  # it is derived, as a summary is, and stands under no key
             raise InvalidValue("only a model can read this; set EXTRACTION_MODEL")
         # The user did not name a preset's fields, so they may be absent unless they are required,
-        # and a key nested in another is not taken for them.
+        # and a key nested in another is not taken for them. The same goes for `variant`, which is
+        # added to the fields of a source that reads variants.
         is_ready_made = name in PRESET_FIELDS.get(schema.preset or "", ()) or name == "variant"
         path = self._by_values(rows, name, self._example_values(rows, name))
         path = path or matching.path_by_name(rows, name, field, nested=not is_ready_made)
@@ -328,6 +330,8 @@ class PathReader:
     def _repaired(self, rows: PageRows, name: str, new: list[str], before: list[Any]) -> str | None:
         """Return the new path that has a field's known values or its old key."""
         field, sample = self._schema.fields[name], rows.sample
+        # Compare row by row (`aligned`) if these rows' last values are known. Otherwise look for
+        # the field's stored samples, in any order.
         if any(map(is_filled, before := before[: len(sample)])):
             path = matching.path_by_values(sample, name, field, new, before, aligned=True)
         else:

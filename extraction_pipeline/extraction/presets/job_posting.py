@@ -133,6 +133,7 @@ class Posting:
             text = labelled.get(element) or text_in(page, element)
             if not 0 < len(text) <= 2 * MAX_FACT_LENGTH or self.is_boilerplate(text):
                 continue
+            # This is the element, and its parent if that holds no further text.
             around = element.upwards(levels=2, size=element.size)
             features = {
                 **heading_features(page, element, text, page.titles),
@@ -227,7 +228,8 @@ def _names_on_page(posting: Posting) -> Iterator[Mention]:
     lexicon, body = posting.page.lexicon, posting.body
     yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
     for fact in posting.summary:
-        around = list(fact.element.upwards(4, 2))
+        # Take the element and up to three ancestors, as long as each holds at most two texts.
+        around = list(fact.element.upwards(levels=4, size=2))
         link = link_around(fact.element)
         at = lexicon["at_company"].match(fact.text)
         name = fact.text[at.end() :] if at else fact.text

@@ -28,7 +28,10 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"(\d{1,3})[.,](\d{3})")
 
 
 def untaught_examples(store: TemplateStore) -> dict[str, list[Example]]:
-    """Return the examples by URL, reduced to the values that have not been learned from yet."""
+    """Return the examples by URL, reduced to the values that have not been learned from yet.
+
+    A pinned field is left out, since the user has forbidden changes to its locators.
+    """
     by_url: dict[str, list[Example]] = {}
     for example in store.schema.examples:
         values = {
@@ -51,7 +54,7 @@ def teach_examples(store: TemplateStore, pages: PageSet) -> list[Rejection]:
     for start in range(0, len(urls), PAGES_AT_ONCE):
         opened: dict[str, TrainingPage] = {}
         for url in urls[start : start + PAGES_AT_ONCE]:
-            for page in open_pages(pages, url):
+            for page in open_pages(pages, url):  # one page, or none if it cannot be opened
                 records = [_parse(store, each, page, rejections) for each in examples[url]]
                 opened[url] = store.training_page(page, records)
             if url not in opened:

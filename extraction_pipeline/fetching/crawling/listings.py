@@ -164,7 +164,12 @@ class Listing:
         return has_data
 
     def _judge_end(self, target: PageRequest, fetched: FetchedDocument, ending: EndSign) -> Step:
-        """Decide whether a page without rows ends the listing or has failed."""
+        """Decide whether a page without rows ends the listing or has failed.
+
+        `ListEndJudge.accepts` compares the answer with what the site usually gives past the end.
+        It is told why the page was requested: "linked" if the page before promised more, "counted"
+        if we counted the page number up, and "remembered" if only the last visit led to it.
+        """
         before, position = self._before, target.position
         is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
         # The page after a `_hole` is judged as remembered too: only the last visit led to it.
@@ -193,6 +198,7 @@ class Listing:
         if ending.kind == "missing":  # the user's own selector found the link, so we trust the link
             return target.via == "next" and bool(self._options.next)
         # An API that repeats a page has ignored our cursor, and one with a notice reports an error.
+        # `is_plain` is True if the answer has no notice that could be an error message.
         is_api = self._before is not None and self._before.format in DATA_FORMATS
         return is_api and (ending.kind == "repeat" or not ending.is_plain)
 

@@ -23,7 +23,8 @@ def stored_whole(
 
 def store_as_difference(writer: Rewriter, visit: str) -> None:
     """Write a visit's file again, building on the visit before it."""
-    if stored := writer.catalog.attempt(visit)[0]:
+    stored, _was_live = writer.catalog.attempt(visit)
+    if stored:  # it is None if the visit failed or was never committed
         before = writer.catalog.place(stored.position).before
         observation = writer.files.load(stored.records_file)
         name, _ = writer.files.save(observation, after=before.records_file if before else "")

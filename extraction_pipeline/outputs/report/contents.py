@@ -60,7 +60,9 @@ WORDS = {
 # The sources share `PAGE_REPAIRS` repairs on the page, each within the two bounds.
 PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 30, 10, 1
 MOST_SAMPLES = 3
-# One row for each field of the newest visits that had a repair.
+# One row for each field of the newest visits that had a repair. The inner query keeps one of a
+# field's repairs in a visit, and counts them all as `pages`. The parameters are the sources' names,
+# the period's start, and how many visits to keep of each source.
 REPAIRS = """
     FROM (
         SELECT *, count(*) OVER (PARTITION BY source, visit, field) AS pages FROM repairs

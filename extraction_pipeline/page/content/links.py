@@ -26,7 +26,8 @@ class PageLinks:
     def buying(self) -> set[str]:
         """Return the URLs that contain a digit and are linked only by text such as "Buy now".
 
-        A URL without a digit identifies no item, and is probably the shop's entrance.
+        Such a link may put the item in a cart, so a whole-site crawl is wary of it. A URL without a
+        digit identifies no item, and is probably the shop's entrance.
         """
         buy, base = self._page.lexicon["buy"], self._page.locale.base_url
         pre_order = self._page.lexicon["pre_order"]

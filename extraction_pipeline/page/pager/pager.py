@@ -110,8 +110,11 @@ class Pager:
             url = self._best(links, has_list=self._lists_things())
         # Last pages often link to an empty page. So a further page has no next one if it states a
         # range that starts after the first record and reaches the total, as "13 to 24 of 24" does.
-        count = self.count if url and (self._own.number or self._own.offset) else None
-        return None if count and (count.first or 0) > 1 and count.last == count.total else url
+        is_further_page = self._own.number or self._own.offset
+        count = self.count if url and is_further_page else None
+        if count and (count.first or 0) > 1 and count.last == count.total:
+            return None
+        return url
 
     @cached_property
     def button(self) -> LexborNode | None:

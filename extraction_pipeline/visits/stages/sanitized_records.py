@@ -65,6 +65,8 @@ def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
     is_read_otherwise = context.memory.stamp != reading_digest(job, Learned(context.selectors))
     earlier_result = context.memory.result
     for visit in manifest.visits:
+        # A value that vanished but may still exist, as behind "Sign in to see prices", is marked as
+        # not extracted, so that the stored one stays.
         visit = withhold_unproved_losses(job, visit, earlier, earlier_result)
         outcome = outcome_of(job, visit, earlier)
         if outcome.status != "failed":
@@ -157,7 +159,8 @@ def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
 def _placeholders(source: Source, finished: Finished) -> list[Record]:
     """Return one record for each placeholder key, such as `undefined`, for history to hold.
 
-    The records with that key were set aside as duplicates.
+    The records with that key were set aside as duplicates. They may be known records whose names
+    failed to load, and history removes no record while such a key is held.
     """
     if not source.options.hold or len(source.table.key) != 1:
         return []
@@ -236,7 +239,7 @@ def _read_again(
         replace(page, example=True) if (page.role, page.url) in same else page
         for page in earlier.pages
     ]
-    again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), None)
+    again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), earlier=None)
     for (role, url), reading in same.items():
         again.pages[role][url] = reading
     return again

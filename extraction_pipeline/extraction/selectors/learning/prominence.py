@@ -60,8 +60,10 @@ def place_features(occurrence: Occurrence, case: TrainingCase) -> dict[str, floa
         features["other_role"] = not fits_role(
             case.scope, element.node, first_item(case.value), wanted
         )
+    # A value within a longer text is a mere mention, unless the field's label stands before it.
     if occurrence.span and labelled < 0.5:
         features |= mention_features(occurrence)
+    # Objections count against a place, such as a sidebar, unless the field was learned there.
     return features | target.objections(page, element.node, is_subject=case.scope.is_page)
 
 
@@ -123,7 +125,7 @@ def label_of(occurrence: Occurrence, page: Page) -> str:
         if starts_something_else(page.full_outline, position, element.start):
             return ""
     # The label must be inside the value's outermost wrapper or one of its 3 nearest ancestors.
-    is_near = any(each.holds(before.element) for each in element.wrappers()[-1].upwards(4))
+    is_near = any(each.holds(before.element) for each in element.wrappers()[-1].upwards(levels=4))
     return before.text if is_near else ""
 
 
