@@ -76,6 +76,7 @@ class Reader:
         }
         from_preset: set[str] = set()
         if schema.preset:
+            # `variant` is the column that `variants: true` adds.
             from_preset = {*PRESET_FIELDS[schema.preset], "variant"} - self.taught
         from_selectors = schema.fields.keys() - from_preset - self.model_only - embedded
         # No selectors are needed if the source's `context` gives all these fields fixed values.
@@ -386,4 +387,5 @@ def _with_context_optional(schema: Schema) -> Schema:
         for name, spec in schema.fields.items()
     }
     key = tuple(name for name in schema.key if name not in supplied)
+    # `model` is the user's Pydantic class, which would still require those fields.
     return replace(schema, fields=fields, key=key, model=None)

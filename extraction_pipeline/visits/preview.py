@@ -42,7 +42,7 @@ def first_page(job: SourceJob, role: Role = "main") -> Page:
     if visit.failure:
         raise PipelineError(visit.failure)
     crawl = job.get(visit.crawl, Crawl)
-    pages = job.pages(crawl, role, {})
+    pages = job.pages(crawl, role, last_records={})
     if pages.urls and (document := pages.open(pages.urls[0])):
         return document
     failed = [f"{page.url}: {page.reason}" for page in crawl.pages if page.reason]

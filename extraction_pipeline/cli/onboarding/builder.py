@@ -165,7 +165,8 @@ class SourceBuilder:
         """Choose another key if the trial shows that the guessed one changes or repeats."""
         if self._options.key:
             return plan, draft
-        # An inferred table keeps its first values, to compare with those that the trial fetched.
+        # An inferred table keeps the values of its first SAMPLE_ROWS rows. If the trial fetched
+        # most of those rows again under new ids, the ids cannot be the key.
         if plan.first_rows:
             reread = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
             key = more_stable_key(plan.key, plan.first_rows, reread, draft.source.table.fields)
@@ -266,7 +267,9 @@ class SourceBuilder:
         with scratch_job(self._settings, source) as job:
             proposal = job.extractor().describe_fields(self._page, sentence)
         fields = field_keys(proposal.fields)
-        return SourcePlan("a list" if proposal.many else "one record", proposal.many, None, fields)
+        return SourcePlan(
+            found="a list" if proposal.many else "one record", many=proposal.many, fields=fields
+        )
 
     def _try(self, plan: SourcePlan) -> Draft:
         """Preview a plan on a few pages, and return the draft."""

@@ -59,8 +59,8 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     is_paged = plan.many and plan.format not in ("csv", "excel", "pdf") and url.startswith("http")
     paginate = is_paged and options.paginate and not whole_site
     fetch = options.fetch | ({"body": plan.body} if plan.body else {})
-    typed_url = URL(expand_secrets(options.address)) if plan.url else URL()
-    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(typed_url):
+    given_url = URL(expand_secrets(options.address)) if plan.url else URL()
+    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(given_url):
         # The address redirected to another host, and the headers were not given for that one.
         fetch.pop("headers", None)
     return templates.get_template("source.yaml.jinja").render(

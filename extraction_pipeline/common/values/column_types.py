@@ -114,9 +114,9 @@ class _Column:
         # A column of prices may have a few "on request" in it.
         figures = [text for text in self._texts if any(map(str.isdigit, text))]
         # Over half of a money column must have digits, and all of any other column.
-        least = len(self._texts) / 2 if self._hints.money else len(self._texts) - 1
+        too_few = len(self._texts) / 2 if self._hints.money else len(self._texts) - 1
         # Numbers that are all in brackets, such as "(12)", are not read as negative amounts.
-        if len(figures) <= least or all(text.startswith("(") for text in figures):
+        if len(figures) <= too_few or all(text.startswith("(") for text in figures):
             return None
         try:
             # `bare_text` drops the marks of footnotes, and turns "(5)" into "-5".
@@ -133,7 +133,8 @@ class _Column:
             return None
         if len(figures) < len(self._texts) or not (numbers := self._parsed("number", figures)):
             return None
-        # The numeral 1,200 has a mark and is whole, while 12.0 is meant to have decimals.
+        # A number is whole if it equals its digits without any mark. So "1,200" is, as 1200, while
+        # "12.0" is not 120, and is meant to have decimals.
         digits = [int(re.sub(r"\D", "", text)) for text in bare]
         if all(abs(number) == float(own) for number, own in zip(numbers, digits, strict=True)):
             return "integer" if max(digits) < 2**63 else None
@@ -214,6 +215,7 @@ class _Column:
         # Replace the digits by 1, because `find` skips ambiguous amounts such as "1.234 €".
         probe = re.sub(NUMERAL_PATTERN, "1", text)
         found = next(PRICE.find(probe, self._locale), None)
+        # A match of one character is the "1" alone, with no currency written beside it.
         if not found or not found.currency or found.end - found.start < 2:
             return False
         rest = _text_around(probe, found)

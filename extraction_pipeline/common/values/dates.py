@@ -171,6 +171,7 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
         if len(parts["year"]) == 1:
             raise InvalidValue("is a version number, not a date")
         year = _full_year(year)
+    # The order does not matter in "13/02", where only one number can be the month, or in "05/05".
     if max(first, second) > 12 or first == second:
         return datetime(year, min(first, second), max(first, second))
     order = locale.date_order or order
@@ -241,7 +242,8 @@ def _relative_day(text: str, locale: Locale, with_time: bool) -> datetime:
             english = _in_english(phrase, language)
             if days := re.fullmatch(r"(\d{1,3}) day ago|in (\d{1,3}) day", english):
                 today = datetime(locale.now.year, locale.now.month, locale.now.day)
-                return today + timedelta(days=int(days[2] or 0) - int(days[1] or 0))
+                ago, ahead = int(days[1] or 0), int(days[2] or 0)
+                return today + timedelta(days=ahead - ago)
             if _AGE.fullmatch(english):
                 raise VagueValue("is an age that names no day")
     raise InvalidValue("is not a date with a day, a month and a year")

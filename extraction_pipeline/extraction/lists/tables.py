@@ -63,13 +63,20 @@ def table_columns(
         is_usual = _has_values(page, cells, texts) and bool(label or any(texts.values()))
 
         # A cell that shows two prices keeps today's, and the former one gets its own column.
+        # `reduced` has the former prices of those cells, by row number.
         amounts = {number: page.amounts.inside(cell) for number, cell in cells.items()}
         price, former = price_columns(page, amounts)
         reduced = {number: text for number, text in former.texts.items() if number in price.texts}
         texts |= {number: price.texts[number] for number in reduced}
         yield ListColumn(heading, texts, is_usual=is_usual, is_headed=True)
         if price.texts:
-            yield ListColumn(f"former {heading}", reduced, "price", "list_price", bool(reduced))
+            yield ListColumn(
+                f"former {heading}",
+                reduced,
+                type="price",
+                field="list_price",
+                is_usual=bool(reduced),
+            )
 
         contents = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
         if is_usual and can_split and not reduced:
@@ -83,7 +90,8 @@ def table_columns(
             is_own = not has_url and len(set(links.values())) > _OWN_LINKS * total
             has_url |= is_own
             name = "url" if is_own else "" if label else "link_url"
-            yield ListColumn(f"{heading} url", links, "url", name, len(links) >= MIN_SHARE * total)
+            is_common = len(links) >= MIN_SHARE * total
+            yield ListColumn(f"{heading} url", links, type="url", field=name, is_usual=is_common)
 
 
 def _numbered(

@@ -153,6 +153,7 @@ class HttpClient:
     async def _request(
         self, url: URL, headers: dict[str, str], body: RequestBody | None, limit: int, counted: bool
     ) -> HttpResponse:
+        """Send one request. If it is not `counted`, it is exempt from the source's `delay`."""
         async with self.politeness.host(url).slot(counted=counted):
             try:
                 async with self._session.request(

@@ -113,6 +113,8 @@ class Fetcher:
         if page.outcome != "ok" or not await self._is_archived(page):
             return None
         host = URL(page.final_url or target.address, encoded=True).raw_host or ""
+        # With `may_be_private=True`, the guard only says whether the host is private. It does not
+        # refuse it, and no request is sent to it here.
         is_private = await self._client.resolver.check(host, may_be_private=True)
         # `private` lets the page's links lead to private addresses, as if it had been fetched.
         return FetchedDocument(page, private=is_private and target.may_be_private)

@@ -6,6 +6,10 @@ first brand is a change with the cause "definition". docs/history.md lists all t
 An edit shows in a record's values only when that record is read again, which may be visits later.
 Until then, the record keeps a note, its `PendingCause`. A "rereading" is the previous visit's pages
 as today's code and definition read them.
+
+A `PendingCause` has two causes: `cause` is logged if one of its `fields` gets a new value, and
+`removal` if the record is removed. `state.aspects["record"]` and the like map each record's key to
+that aspect of it.
 """
 
 from collections import Counter
@@ -138,7 +142,7 @@ class VisitCauses:
             return
         for key in list(state.aspects["record"]):
             if dropped:
-                table.store(key, state.values(key))
+                table.store(key, state.values(key))  # this keeps only the present columns
             pending = pending_cause_of(state, key)
             fields = tuple(sorted({*pending.fields, *redefined} - dropped))
             removal = "definition" if self._is_scope_edited else pending.removal
@@ -171,13 +175,16 @@ class VisitCauses:
             pending = pending_cause_of(state, key)
             known = state.values(key)
             if differing := updates_of(known, record.values, self._layout.columns, pending.fields):
-                # One cause covers all of a record's pending fields, and "upgrade" wins.
+                # One cause covers all of a record's pending fields. If some are pending already,
+                # their cause stays, unless this rereading follows an upgrade.
                 keeps_cause = pending.fields and again.cause != "upgrade"
                 cause = pending.cause if keeps_cause else again.cause
                 fields = tuple(sorted({*pending.fields, *differing}))
                 put_pending(state, key, replace(pending, fields=fields, cause=cause))
         if not again.complete:
             return
+        # The same pages no longer give these records, so the site is not to blame if they go or
+        # change. A `removal` other than "site" is from an earlier note, and stays.
         for key in not_found:
             pending = pending_cause_of(state, key)
             removal = again.cause if pending.removal == "site" else pending.removal

@@ -51,6 +51,7 @@ class Rewriter:
         """
         before = self.catalog.place(first).before
         state = self.state_after(before)
+        # This is the previous snapshot's layout. The very first snapshot is diffed against its own.
         layout: TableLayout | None = before and self.catalog.layout(before.layout)
         snapshots = self.catalog.since(first)
         edits = Packed[states.Edit](states.Edit)

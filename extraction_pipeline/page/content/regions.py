@@ -295,6 +295,7 @@ def _is_menu(element: LexborNode, names: str) -> bool:
     if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
         return False
     text = element.text(separator=" ", strip=True)
+    # This is a running total, so that the test below can stop before the last link.
     linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
     # A menu has over a third of its text in links, and under one price per ten links.
     is_linked = any(3 * length > len(text) for length in linked)

@@ -190,6 +190,7 @@ def _fetch(job: SourceJob, manifest: Manifest, visit: Visit, problem: str = "") 
     context = job.get(manifest.context, ExtractionContext)
     memory, day = context.memory, visit.observed_at.date()
     previous = job.get_if_kept(memory.crawl, Crawl)
+    # `previous` is the last visit's crawl, and `result` is what was read from it.
     result = job.get_if_kept(memory.result, VisitReadings) if job.source.table.many else None
     details, watched = DetailPages(), {}
     if (follow := job.source.options.follow) and previous and result and context.observed_at:
@@ -215,6 +216,7 @@ def _fetch(job: SourceJob, manifest: Manifest, visit: Visit, problem: str = "") 
     if watched:
         fetched.memory[WATCHED_ROWS] = msgspec.to_builtins(watched)
     if previous and result:
+        # Pass on how many records each listing usually has, to tell when one falls short.
         fetched.memory["counts"] = usual_counts(job.source, previous, result)
     if problem:
         fetched = msgspec.structs.replace(
@@ -285,7 +287,7 @@ def _read_listings(
         job, source=replace(job.source, schemas={"main": job.source.schemas["main"]})
     )
     scratch = deepcopy(learned)
-    result = read_crawl(listings, fetched, scratch, None)
+    result = read_crawl(listings, fetched, scratch, earlier=None)
     visit.llm_calls += ask_model(
         listings, fetched, scratch, result, Briefing(), visit.id, audits=False
     )

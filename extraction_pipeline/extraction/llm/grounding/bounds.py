@@ -132,9 +132,10 @@ class Anchors:
                 anchor = places[0]
                 self._signatures[self._mentions.signature(anchor)] += 1
             else:
-                # Records that share a name come in the page's order.
-                first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
-                first = max(0, min(first - _CANDIDATES // 2, len(places) - _CANDIDATES))
+                # Records that share a name come in the page's order, so only the places around the
+                # last anchor are tried. If that was number 20 of 100, they are numbers 12 to 27.
+                middle = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
+                first = max(0, min(middle - _CANDIDATES // 2, len(places) - _CANDIDATES))
                 self._candidates[number] = places[first : first + _CANDIDATES]
                 anchor = max(
                     self._candidates[number], key=partial(self._anchor_rank, values, chunk)
@@ -266,7 +267,8 @@ class RecordBounds:
             own += self._areas(anchor, "after")
         if name is None:
             # The last shared area is the text above the first record. The others are headings.
-            own += self._areas(anchor, "shared")[:-1][-1:]  # the nearest heading
+            headings = self._areas(anchor, "shared")[:-1]
+            own += headings[-1:]  # the nearest, if there is any
         further = (
             area for side in sorted(sides) if side != "own" for area in self._areas(anchor, side)
         )
@@ -366,6 +368,7 @@ class RecordBounds:
         rival = self._order[number + step] if has_next else None
         if card and card.parent and (siblings := self._children_of(parent)):
             return [Area(self._neighbours(card, siblings, step, rival))]
+        # A place is in a stretch if it starts there. Both stretches include the anchor itself.
         whole = self._index.span(parent)
         if side == "after":
             return [Area([parent], range(anchor.start, rival.start if rival else whole.stop + 1))]
@@ -401,7 +404,7 @@ class RecordBounds:
                 break
             found.append(other)
             at, room = at + step, room - self._index.length(other)
-        return found[::step]
+        return found[::step]  # in the page's order
 
 
 def _position(place: Mention) -> tuple[int, int]:

@@ -165,6 +165,7 @@ def _last_breadcrumb_path(element: Element, case: TrainingCase) -> str:
             return ""
     unique = (name.css for name in names_of(trail) if _matches_only(name.css, trail, case))
     start = next(unique, "") or counted_path(trail, case)
+    # In "Home > Kitchen > Kettles > Steel Kettle", the <li> of "Kettles" is second from the end.
     place = 1 + sum(each.tag == step.tag for each in later)
     return " > ".join(
         [start, f"{tag_of(step)}:nth-last-of-type({place})", *map(counted_step, inner)]
@@ -173,7 +174,7 @@ def _last_breadcrumb_path(element: Element, case: TrainingCase) -> str:
 
 def is_in_breadcrumbs(element: Element) -> bool:
     """Return True in the trail of links that leads from the home page to this one."""
-    around = element.upwards(6, LONGEST_TRAIL)
+    around = element.upwards(levels=6, size=LONGEST_TRAIL)
     return any("crumb" in f"{each.names} {each.attribute('aria-label').lower()}" for each in around)
 
 

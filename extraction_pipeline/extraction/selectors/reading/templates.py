@@ -251,7 +251,8 @@ def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
 def _sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
     """Return the price of a card that has gone on sale, and so lacks the learned markup."""
     amounts = [each for node in scope.nodes for each in scope.amounts.at(node)]
-    # With no earlier price in the card, take only an amount that words or markup call today's.
+    # An earlier price (OUTDATED) is a former price or the lowest of the last 30 days. With none in
+    # the card, take only an amount that words or markup call today's.
     if not (former := next((each for each in amounts if each.role in OUTDATED), None)):
         marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
         return _by_role(roles.sole_amount(marked, target), scope, target, "marked as today's price")
@@ -297,4 +298,4 @@ def _by_role(
     if not amount or (hit := amount_hit(amount, target, scope)).state != "value":
         return None
     note = f"by its role, {where}"
-    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0)
+    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, share=1.0)
