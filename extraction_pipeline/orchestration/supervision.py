@@ -139,6 +139,8 @@ def set_location(instance: dg.DagsterInstance, run_id: str, location: str) -> No
     """Record where the run's code is."""
     instance.add_run_tags(run_id, {REPOSITORY_TAG: f"{REPOSITORY}@{location}"})
     if run := instance.get_run_by_id(run_id):
+        # Dagster does not export the classes of a run's origin, so it is built from the JSON form
+        # in which Dagster stores it.
         repository = {
             "__class__": "ExternalRepositoryOrigin",
             "repository_name": REPOSITORY,

@@ -113,6 +113,7 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
     warehouse = Warehouse(settings)
     # Only a time after this counts as in the future, since the clocks of two machines may differ.
     future = datetime.now(UTC) + TOLERANCE
+    # The visits are in order, oldest first.
     stored_at = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
     note = _note_path(settings, source)
     interrupted = _read_note(note)
@@ -134,7 +135,8 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
         raise UsageError(
             f"{source} has no visit {wanted}. Name one, or `{LAST}`. The newest: {newest}."
         )
-    # A correction reuses the pages of the visit before it, so it is undone with that visit.
+    # A correction is the visit that the command `correct` stores. It reuses the pages of the visit
+    # before it, so it is undone with that visit.
     for earlier, visit in pairwise(stored_at):
         if earlier in visits and is_correction(visit):
             visits.add(visit)

@@ -81,6 +81,7 @@ def infer_columns(
         field = Field.model_validate({"type": kind.name, "many": is_list})
         if field.datatype.is_numeric and (unit := rows.parser(field, path).unit):
             field = field.model_copy(update={"description": f"in {unit}"})
+        # If the values are HTML, the path `body` becomes `text(body)`, which drops the markup.
         path = rows.as_text(path) if field.datatype.is_text else path
         # The source needs no `path` for a field whose name alone would find the same one.
         is_implied = path_by_name(rows.sample, name, field, nested=True) == path
@@ -167,6 +168,7 @@ def _column_paths(rows: PageRows, many: bool) -> list[str]:
     # Elasticsearch and GraphQL add these keys, which change with a row's place in the reply.
     chosen -= {"_score", "_index", "sort"} if "_source" in parents else set()
     chosen -= {"cursor"} if "node" in parents else set()
+    # A Google Merchant feed has a `list_price` only during a sale, so keep it even if it is empty.
     if is_merchant_feed(rows.page):
         chosen = (chosen | {"list_price"}) - REDUNDANT_KEYS
     return [path for path in rows.paths if path in chosen][:MAX_COLUMNS]

@@ -6,6 +6,9 @@ stored value stays). The healer works from the `Breakage` of each field.
 
 A "written" selector is one from the source file. A rule has a `profile` once it has been learned,
 so a rule without one is a written selector that has yet to match.
+
+A rule is one field's locators in one template, and they vote on its value. A result's `share` is
+the part of their weight that agreed, from 0 to 1.
 """
 
 from collections.abc import Collection, Sequence
@@ -222,7 +225,7 @@ def _breakage(
     if found := [result for result in results if result.state == "value"]:
         if rule.profile is None:
             return Breakage("new", "its selector matches for the first time")
-        return _weakness(found, rule.locators[0].kind == "written")
+        return _weakness(found, has_written=rule.locators[0].kind == "written")
     was_there = any(values.get(name) is not None for values in known)
     is_required = store.schema.fields[name].required
     if invalid := next((result for result in results if result.state == "invalid"), None):

@@ -64,7 +64,13 @@ class TargetField:
 
     @cached_property
     def roles(self) -> frozenset[PriceRole]:
-        """Return all the roles that its amounts may have. An unmarked amount counts as current."""
+        """Return all the roles that its amounts may have. An unmarked amount counts as current.
+
+        They start from the field's `role` and the one that its name states. The two OUTDATED roles
+        always go together. So a `price` that was learned from an unmarked amount takes only
+        CURRENT, and a `list_price` that was learned as FORMER takes FORMER and LOWEST.
+        """
+        # `role_for_field` gives CURRENT for a name, or a selector, that states no other role.
         has_plain_name = role_for_field(self.name) is PriceRole.CURRENT
         roles = {self.role, role_for_field(self.name)} - {PriceRole.CURRENT}
         if roles & OUTDATED:

@@ -80,6 +80,7 @@ def compare_offers(
     matches = match_offers(wanted, declared.names)
     rows: list[ComparedOffer] = []
     taken: Counter[str] = Counter()
+    # Offers are rivals if several shops make them, or if the user's `compare_by` column joins them.
     shared = [match for match in matches if len(match.offers) > 1 and are_rivals(match.offers)]
     # Products with the same name are numbered, so their order must not depend on the offers' order.
     for match in sorted(shared, key=lambda each: (not each.declared_name, _sorting_name(each))):

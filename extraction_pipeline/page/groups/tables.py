@@ -175,10 +175,12 @@ def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
 
     def is_bold(row: TableRow) -> bool:
         texts = outline.texts[row.element.start : row.element.end]
-        return all(any(up.tag in _EMPHASIS for up in text.element.upwards(3)) for text in texts)
+        return all(
+            any(up.tag in _EMPHASIS for up in text.element.upwards(levels=3)) for text in texts
+        )
 
     def has_digits(row: TableRow) -> bool:
-        return any(map(str.isdigit, outline.text_of(row.element, 40)))
+        return any(map(str.isdigit, outline.text_of(row.element, limit=40)))
 
     below = rows[1:_HEAD_ROWS]
     is_named = any("head" in each.names for each in (rows[0].element, cells[0]))

@@ -232,6 +232,8 @@ class RecordBuilder:
             self._dropped.append(record)
             return None
         if before := self._previous.match(record):
+            # Keep the earlier text where the page's line is unchanged, and the model has only
+            # copied more or less of it, as with "Kettle" and "Kettle, 1.7 l".
             for name, found in partial.grounded.items():
                 scope = self._scope(partial.anchor, name)
                 partial.grounded[name] = self._previous.keep_wording(name, found, before, scope)
@@ -272,8 +274,8 @@ class RecordBuilder:
         was rejected. A value from the source's context never counts.
         """
         copied = self._schema.fields.keys() - self._derived
-        proven = {name for name, p in partial.grounded.items() if p.evidence.method == "model"}
-        return bool(proven & copied or (proven and not partial.rejected & copied))
+        found = {name for name, p in partial.grounded.items() if p.evidence.method == "model"}
+        return bool(found & copied or (found and not partial.rejected & copied))
 
     def _fill_from_context(self, partial: _PartialRecord) -> None:
         context, locale = self._schema.context, self._page.locale

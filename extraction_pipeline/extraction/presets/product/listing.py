@@ -93,8 +93,8 @@ def _single_card(page: Page) -> RepeatedGroup | None:
 
     def is_card(element: Element) -> bool:
         # A card has a picture and a link, or else a heading and a link with text.
-        is_pictured = bool(outline.inside(element, "image", 1))
-        is_shown = is_pictured or outline.inside(element, "heading", 1)
+        is_pictured = bool(outline.inside(element, "image", limit=1))
+        is_shown = is_pictured or outline.inside(element, "heading", limit=1)
         return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
     featured_rows = (row for group in page.groups if group.is_featured for row in group.rows)

@@ -87,7 +87,7 @@ def product_prices(
             # to three ancestors, as long as they contain at most 12 text nodes.
             "in_link": any(
                 (each.tag == "a" and each.attribute("href")) or "swatch" in each.names
-                for each in amount.element.upwards(4, 12)
+                for each in amount.element.upwards(levels=4, size=12)
             ),
             # What is sold out often has no price, and the nearest amount is then a substitute's.
             "sold_out": is_sold_out,
@@ -185,7 +185,7 @@ def _follows_a_link(page: Page, amount: Amount) -> bool:
     """Return True if a link stands just before a sum, which may then be another product's."""
     # The widest of up to three elements around the sum that has at most BESIDE texts, or else the
     # sum's own.
-    block = [amount.element, *amount.element.upwards(3, BESIDE)][-1]
+    block = [amount.element, *amount.element.upwards(levels=3, size=BESIDE)][-1]
     return any(link.start < amount.position for link in page.outline.links_in(block))
 
 
@@ -228,7 +228,8 @@ def _finding(amount: Amount, note: str) -> Finding:
 def declared_prices(claims: list[DeclaredProduct], shown: Sequence[Amount] = ()) -> Prices:
     """Return the declared prices, if most syntaxes agree on their lowest offer.
 
-    The lowest is taken because it does not depend on the order of the offers.
+    A syntax is a kind of markup, such as JSON-LD or microdata. The lowest offer is taken because it
+    does not depend on the order of the offers. `shown` has the amounts that a buyer sees.
     """
     lowest = []
     for claim in claims:

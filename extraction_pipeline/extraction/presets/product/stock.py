@@ -94,7 +94,7 @@ def _is_statement(product_page: ProductPage, position: int) -> bool:
 
 
 def _can_be_pressed(element: Element) -> bool:
-    return any(each.tag in ("a", "button", "input") for each in element.upwards(3))
+    return any(each.tag in ("a", "button", "input") for each in element.upwards(levels=3))
 
 
 def card_stock(product_page: ProductPage, card: Row, claims: list[DeclaredProduct]) -> Answer:
@@ -139,7 +139,10 @@ def _declarations(claims: list[DeclaredProduct]) -> list[Finding]:
     for claim in claims:
         states = [offer.stock or claim.stock for offer in claim.offers]
         available = [state for state in states if state and state.value]
-        said += available[:1] or ([states[0]] if states[0] and all(states) else [])
+        if available:
+            said.append(available[0])
+        elif states[0] and all(states):  # every offer states its stock, and none has any
+            said.append(states[0])
     return said
 
 
@@ -161,7 +164,7 @@ def _notice(page: Page, position: int) -> Finding | None:
 def _is_marked_as_stock(page: Page, position: int) -> bool:
     """Return True if its markup or a label says that a text is about stock."""
     text = page.outline.texts[position]
-    if any(each.is_named("stock_markup") for each in text.element.upwards(3, 8)):
+    if any(each.is_named("stock_markup") for each in text.element.upwards(levels=3, size=8)):
         return True
     if position and is_label(page.outline, position - 1):
         text = page.outline.texts[position - 1]
@@ -179,7 +182,7 @@ def _is_about_a_part(page: Page, element: Element) -> bool:
         outer.tag in _CHOICE_TAGS
         or outer.is_named("partial_stock_markup")
         or (outer.tag == "tr" and page.amounts.inside(outer))
-        for outer in element.upwards(3, 8)
+        for outer in element.upwards(levels=3, size=8)
     )
 
 

@@ -93,13 +93,19 @@ class Recovery:
             # If the URL may now show another item, the old value is only the weak clue "earlier".
             hints.insert(0, Hint(old, "known" if is_same else "earlier"))
             samples += items_of(old)
-        kind = (
+        search_class = (
             ListSearch if target.field.many else NumberSearch if target.is_numeric else ValueSearch
         )
-        return kind(page, target, samples, hints, is_new_layout, self.training.alike).run()
+        same_layout = self.training.alike  # further pages with this page's layout
+        return search_class(page, target, samples, hints, is_new_layout, same_layout).run()
 
     def _surviving_hints(self, target: TargetField, is_new_layout: bool) -> Iterator[Hint]:
-        """Yield what the locators of earlier layouts still find."""
+        """Yield what the locators of earlier layouts still find.
+
+        A hint's strength comes from the table `clue` of weights.toml. A "proven" locator found the
+        value in an earlier layout, and counts most. A "repetition" only confirmed the value. An
+        "unsure" one goes by position or matches several places, and counts least.
+        """
         strengths = weights("clue")
         rules = self._store.rules(target.name)[:RULES_TRIED]
         # A confirming locator points at a copy of the value, such as an equal price for members.
@@ -180,6 +186,7 @@ class Recovery:
         shown = [Record(page.url, dict(values)) for values in known if self._is_on_page(values)]
         training.records = listings.varied_sample(shown)
         self.kinds += ["known"] if shown else []
+        # `found` is the locator of each record's first element, and how many siblings one may span.
         if not shown or not (found := listings.learn_records(training, self._targets)):
             return self._records_of_main_list(known)
         # The records' element is found. Keep only the old values that each record still shows, and
@@ -284,7 +291,8 @@ def _is_same_item(page: Page, text: str) -> bool:
     A site may reuse a URL for another item.
     """
     index = page.text_index
-    for place in index.enclosing(letters_and_digits(text), index.elements[:1]):
+    whole_page = index.elements[:1]  # the first element holds all the others
+    for place in index.enclosing(letters_and_digits(text), roots=whole_page):
         is_link = any(each.tag == "a" for each in place.wrappers())
         if place is index.heading or not (is_link or page.regions.is_aside(place.node)):
             return True

@@ -41,6 +41,8 @@ def list_placements(case: TrainingCase) -> list[scalars.Placement]:
     """Return the best places that show a list's items, each with its locators."""
     items = case.value[:ITEMS_SOUGHT]
     # Group the items by their path of tags. Some may have further markup within, so try wrappers.
+    # The key is that path and the attribute that holds the item. A group has each item's first
+    # occurrence there, by the item's number.
     groups: dict[tuple[int, str], dict[int, Occurrence]] = defaultdict(dict)
     for number, item in enumerate(items):
         for occurrence in case.occurrences(item):
@@ -56,7 +58,8 @@ def list_placements(case: TrainingCase) -> list[scalars.Placement]:
     def merit(group: list[Occurrence]) -> float:
         # An item that must be cut out of a longer text counts a little less.
         covered = sum(0.9 if each.span else 1 for each in group) / len(items)
-        return score(features(group[0]) | {"all_items": covered}, "home")
+        # The table `home` of weights.toml scores how likely a place is to be the field's own.
+        return score(features(group[0]) | {"all_items": covered}, table="home")
 
     ranked = sorted((list(each.values()) for each in groups.values()), key=merit, reverse=True)
     return [
@@ -74,6 +77,7 @@ def _locators(group: list[Occurrence], case: TrainingCase) -> Iterator[Locator]:
     parts = [(each.text, each.span) for each in group if each.span]
     if any(LINE in text for text, _ in parts):
         yield from (structs.replace(locator, split=LINE) for locator in plain)
+    # Try the two best ways to cut the first such item out of its text, on every element.
     for text, span in parts[:1]:
         for substring in substrings_around(text, *span)[:2]:
             yield from (structs.replace(locator, substring=substring) for locator in plain)
@@ -86,6 +90,8 @@ def _within_one_text(group: list[Occurrence], case: TrainingCase) -> Iterator[Lo
     whole, split = group[0], ""
     spans = sorted(each.span for each in group if each.span)
     if len(spans) > 1:
+        # A span is (start, end). In "Tags: red, blue", the text between the first two items, ", ",
+        # is the separator, and "red, blue", from the first item to the last, is what gets split.
         gap = whole.text[spans[0][1] : spans[1][0]]
         split = LINE if LINE in gap else gap
         span = (spans[0][0], spans[-1][1])
@@ -106,6 +112,8 @@ def _by_markup(items: list[Element], case: TrainingCase) -> Iterator[Locator]:
     # layout, so it is used only under an ancestor.
     names = [n for n in paths.ranked_names(first, case) if n in shared and "#" not in n.css][:3]
     yield from (Locator(n.kind, n.css, weight=n.weight(case.target)) for n in names if n.words)
+    # For `<div class="recipe"><ul><li>`, each ancestor's name gives a loose locator, ".recipe li",
+    # and an exact one of less weight, ".recipe > ul > li". Here the step to the item is "li".
     steps = [name.css for name in names[:2]] + [tag_of(first)]
     around = [each for each in paths.ancestors_within(first, case) if each.holds(items[-1])]
     for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
@@ -135,7 +143,9 @@ def _by_heading(items: list[Element], case: TrainingCase) -> Iterator[Locator]:
             section.holds(last) and case.covers(text.element)
         ):
             continue
-        locator = scalars.from_label(text, text.text, section.depth + 1)
+        # The locator finds the heading's text and climbs to the child of `section` that holds it.
+        # `then` is the CSS that picks the items out of the siblings after that child.
+        locator = scalars.from_label(text, label=text.text, depth=section.depth + 1)
         children = case.page.full_outline.children(section)
         following = next((each for each in children if each.index > last.index and each.size), None)
         # The section ends at the next heading (""), or at the text that follows it on this page.
