@@ -99,6 +99,7 @@ class ColumnProfile:
         example = self.now[0]
         if sum(_shape(value) not in usual for value in self.now) >= NEARLY_ALL * len(self.now):
             return f"its values no longer look as they did ({example[:60]!r})"
+        # A value that the selectors were learned from is the field's own, so all may have it.
         if self.has_become_uniform and example not in taught:
             return f"all records now read {example[:60]!r}"
         return ""

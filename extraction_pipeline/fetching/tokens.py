@@ -30,7 +30,8 @@ class Tokens(Struct, frozen=True, array_like=True, gc=False):
     values: str  # the tokens' own text; this and `gaps` are lists separated by spaces
     rest: str  # a digest of all other bytes
     # A digest, not a time: that of the previous copy of the page, if every token has changed since
-    # that copy. Otherwise it is empty.
+    # that copy. Otherwise it is empty. If the two copies then read the same, the tokens are known
+    # not to affect the records.
     renewed_since: str = ""
 
 

@@ -65,6 +65,7 @@ class Runner:
         location: str | None,
     ) -> None:
         self._instance, self._first_day, self._location = instance, first_day, location
+        # The runs do not publish the warehouse, since `publish` does that once for all of them.
         self._pipeline = Pipeline(settings, names, publishes=False)
         self._job = _visit_job(self._pipeline, first_day, location)
         self._sources: set[str] = set()
@@ -126,10 +127,11 @@ class Runner:
             "location": self._location,
             "requested_at": str(self._pipeline.requested_at),
         }
-        job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, None, arguments)
-        return dg.execute_job(
-            job, tags={**tags, **self._job.get_tags_for_partition_key(key, None)}, **options
+        job = dg.build_reconstructable_job(
+            __name__, rebuild_job.__name__, reconstructable_kwargs=arguments
         )
+        partition_tags = self._job.get_tags_for_partition_key(key, selected_asset_keys=None)
+        return dg.execute_job(job, tags={**tags, **partition_tags}, **options)
 
 
 def rebuild_job(
@@ -154,6 +156,7 @@ def open_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
 
 
 def _visit_job(pipeline: Pipeline, first_day: date, location: str | None) -> dg.JobDefinition:
+    # `Runner.materialize` already holds the source's lock when the run starts.
     supervisor = Supervisor(pipeline.settings, location, takes_lock=False)
     definitions = visit_definitions(supervisor, pipeline.names, lambda _: pipeline, first_day)
     return definitions.resolve_job_def(pipeline.names.job)

@@ -107,7 +107,7 @@ class SeenRows:
             return True
         # A notice is a few new lines in an otherwise known page, and not where the items were.
         # It counts only if the readers find no data here, though they did on an earlier page.
-        is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
+        is_notice = len(fresh) <= NOTICE_LINES and len(fresh) < lines
         is_elsewhere = self._places.isdisjoint(fresh.values())
         return has_data is False and self._had_data and is_notice and is_elsewhere
 
@@ -131,7 +131,7 @@ def _statements(page: Page) -> Iterator[str]:
     elif page.format == "html":
         for text in page.main_texts:
             line = text.text.lower()
-            if not _is_about_paging(page, line, 0):
+            if not _is_about_paging(page, line, number=0):
                 yield re.sub(r"\d+", "0", line)
 
 

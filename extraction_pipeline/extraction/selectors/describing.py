@@ -1,4 +1,7 @@
-"""Describe and pin the fields of a stored selector set, for the `selectors` commands."""
+"""Describe and pin the fields of a stored selector set, for the `selectors` commands.
+
+To pin a field is to freeze its locators, so that no repair changes them.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -61,6 +64,8 @@ def format_locator(locator: Locator) -> str:
         parts.append(f"until {_anchor(substring.until)}")
     if locator.split:
         parts.append(f"split at {_anchor(locator.split)}")
+    # A confirming locator finds a repetition of the value, and never decides it. A fallback counts
+    # only where the other locators find nothing.
     use = " (confirms)" if locator.confirming else " (fallback)" if locator.fallback else ""
     return f"{locator.kind}{use}: {' '.join(parts)}"
 
@@ -70,6 +75,7 @@ def _place(locator: Locator) -> str:
 
     `then` is the CSS for the value within the label's sibling. ":scope" is that sibling itself.
     """
+    # This kind names no element. It reads a former price in a layout that has not shown one yet.
     if locator.kind == "role":
         return "the former price beside today's"
     if locator.column:

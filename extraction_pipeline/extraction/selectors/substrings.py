@@ -56,7 +56,8 @@ def _start_of(substring: Substring, text: str) -> int | None:
     passed = 0
     while (found := text.find(substring.after, position)) >= 0:
         position = found + len(substring.after)
-        # Don't match "Price:" inside "List Price:".
+        # Don't match "Price:" inside "List Price:". A label may not follow a letter, either
+        # directly or after one space.
         if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
             continue
         # Don't match "By" inside "Bypass".
@@ -106,8 +107,10 @@ def _openings(prefix: str) -> list[tuple[str, int]]:
     # `gap` is the punctuation right before the value: " | " in "Acme | AB-12".
     match = _PUNCTUATION.match(prefix[::-1])
     gap = match[0][::-1] if match else ""
+    # It is tried as an anchor without the element boundaries at its ends, and then with them.
     marks = [gap.strip(SEAM), gap] if gap.strip(" ") else []
     labelled = [(label, 0)] if label else []
+    # Such an anchor may occur earlier too. The value follows the last, so skip all the others.
     counted = [(mark, prefix.count(mark) - 1) for mark in marks if mark.strip(" ")]
     # Words before a separator, such as "|", are more often another value than a label. A colon, a
     # full stop, "#" and a currency sign are not separators.
@@ -137,4 +140,6 @@ def _closings(suffix: str, has_opening: bool) -> list[str]:
         # First try the separator only up to its next space: " - " of " - $". What follows it, such
         # as a currency sign, is part of the next value.
         return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:MAX_LABEL_LENGTH]]
+    # No punctuation follows. After a space, try the next word, then the following text, then the
+    # space itself. With no space, as after the "12" of "12kg", only the word can end the value.
     return [*worded, suffix[:MAX_LABEL_LENGTH], " "] if gap else worded

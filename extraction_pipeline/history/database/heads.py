@@ -20,7 +20,7 @@ from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
 class Head(Struct):
     """Hold a source's last usable snapshot, its version number, and the latest selectors."""
 
-    version: int
+    version: int  # how many usable snapshots there are, up to and including this one
     snapshot: StoredSnapshot | None
     selectors: dict[str, Any] | None
 
@@ -31,7 +31,8 @@ def head_before(db: Connection, source: str, position: str) -> Head:
     A position is a visit's time and id as one text. Failed visits are skipped.
     """
     version, snapshot, _ = Catalog(db, source).place(position)
-    return Head(version, snapshot, logs.latest_selectors(db, source)[1])
+    _, selectors = logs.latest_selectors(db, source)
+    return Head(version, snapshot, selectors)
 
 
 def load_head(file: Path) -> Head | None:

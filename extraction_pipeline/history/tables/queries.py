@@ -31,6 +31,7 @@ LAST_KNOWN = """
 """
 # The view `held`: one row for each `Hold` that the user has not dropped. `changes[0]` is the
 # suspect column's [name, old value, new value], and `dropped` is left out of the JSON if false.
+# `awaited` is how many more visits must show the change, or null if no visit can confirm it.
 HELD = f"""
     SELECT source, key, hold ->> '$.changes[0][0]' AS field,
         nullif(hold -> '$.changes[0][1]', 'null') AS old, hold -> '$.changes[0][2]' AS new,
@@ -67,6 +68,7 @@ def layouts_query(sources: Sequence[str], position: str) -> Query:
 
 def records_query(sources: Sequence[str], position: str) -> Query:
     """Select the source, key, page and JSON text of every record at this position."""
+    # VALID_AT keeps the rows that are valid at the position in the parameter $2.
     states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {VALID_AT}"
     sql = f"""
         SELECT source, key, page, text
@@ -125,7 +127,8 @@ def feed_query(sources: Sequence[str], after: int, *, parts: bool = False) -> Qu
 def _select(columns: Sequence[str], rows: str, parts: bool) -> str:
     if not parts:
         return f"SELECT {', '.join(columns)} {rows}"
-    # Before format 3 there was no such column, and readers migrate nothing.
+    # Before format 3 there was no such column, and readers migrate nothing. The union adds no
+    # row. It only adds the column, as null, where it is missing.
     with_parts = f"{rows} UNION ALL BY NAME SELECT NULL::JSON AS parts WHERE false"
     return f"SELECT {', '.join(columns)}, parts FROM ({with_parts})"
 

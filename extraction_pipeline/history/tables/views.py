@@ -27,6 +27,7 @@ MOST_PLACES = 18
 
 # In a record's JSON, a decimal is quoted and a number is not. The first pattern matches "1.999"
 # with its quotes (three or more places). The second matches an unquoted 2.5 or 1e-7, but not 2.0.
+# Group 1 has the digits after the point. For 1e-7 it is empty, which counts as one place.
 _LONG_DECIMAL = r'"-?\d+\.(\d{3,})"'
 _FRACTION = r"(?:^|[\[:,])-?\d+(?:\.(\d*[1-9])|(e)-)"
 _WITH_FRACTIONS = """
@@ -39,7 +40,7 @@ Places = dict[str, int]  # by column, the decimal places that its SQL type needs
 
 def refresh_views(db: Connection, source: str) -> None:
     """Build the views anew if the columns have changed, or a value needs a wider type."""
-    layouts = Catalog(db, source).layouts()
+    layouts = Catalog(db, source).layouts()  # the most recently used first
     declared = layouts[0].declared
     # `history` also keeps the removed columns, each with the type that it had last.
     ever = dict(declared)
@@ -59,6 +60,7 @@ def refresh_views(db: Connection, source: str) -> None:
         text = literal(query)
         db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS FROM query({text})")
     db.execute("DELETE FROM internal.views WHERE source = ?", [source])
+    # The table's third column, `decimal_places`, is not used.
     append_rows(db, "internal.views", [(source, digest, None)])
 
 
@@ -192,7 +194,10 @@ def _time_of_position(position: str) -> str:
 
 
 def _most_places(value: str, name: str, pattern: str) -> str:
-    """Return SQL for the length of the longest fraction that `pattern` finds in a column."""
+    """Return SQL for the length of the longest fraction that `pattern` finds in a column.
+
+    `value` is SQL for the JSON of the column `name`. The parameter $1 must be the source.
+    """
     pointer = json_pointer(name)
     fractions = f"regexp_extract_all({value}::VARCHAR, '{pattern}', 1)"
     most = f"max(list_max(list_transform({fractions}, lambda each: greatest(length(each), 1))))"

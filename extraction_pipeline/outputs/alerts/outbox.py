@@ -115,6 +115,7 @@ class Outbox(Struct):
         """
         names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
         orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
+        # A new address takes the digests of the next orphan, if any, but not its backoff.
         self.queues = {
             name: self.queues.get(name) or DeliveryQueue(next(orphans, DeliveryQueue()).waiting)
             for name in names
@@ -196,7 +197,7 @@ def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
             cursor.since = min(cursor.since, now)
             cursor.good_visit = min(cursor.good_visit, (now, ""))  # a visit's time and id
             cursor.failing_since = cursor.failing_since and min(cursor.failing_since, now)
-            if cursor.rivals:
+            if cursor.rivals:  # what was reported about cheaper offers
                 cursor.rivals.as_of = min(cursor.rivals.as_of, now)
             if outbox.collected:
                 outbox.collected.since = min(outbox.collected.since, now)

@@ -243,7 +243,7 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
         return "" if follows_a_sum and cue_after(words, locale.lexicon) else words
     # A label on its own line must have at most three words, and share an element of at most three
     # texts with the sum.
-    if len(words.split()) > 3 or not outline.together(position, position - 1, 3):
+    if len(words.split()) > 3 or not outline.together(position, position - 1, size=3):
         return ""
     # It must also name a role, and not be a heading.
     cue = cue_before(words, locale.lexicon)
@@ -298,6 +298,7 @@ def _choose_cue(around: list[Element], before: str, after: str, locale: Locale) 
         if each.size <= BESIDE
     )
     cues.append(next(filter(None, named), None))
+    # The key is False for a firm "not the current price", and `min` takes the first of equals.
     return min(
         filter(None, cues),
         key=lambda cue: cue.is_relative or cue.role is PriceRole.CURRENT,

@@ -176,12 +176,13 @@ class _OutlineAmounts:
         """Return the amounts within `reach` texts that have the same currency and the same item."""
         # A heading sets two items apart only at close range. The wider search is for other ways to
         # buy the same item, which may have headings of their own.
+        headings_count = reach <= BESIDE
         near = self.between(amount.position - reach, amount.position + reach + 1)
         return [
             other
             for other in near[: 4 * reach]  # one text may hold thousands of sums
             if other is not amount and same_currency(other.currency, amount.currency)
-            if not self._are_in_two_cards(amount.element, other.element, reach <= BESIDE)
+            if not self._are_in_two_cards(amount.element, other.element, headings_count)
         ]
 
     def _are_in_two_cards(self, one: Element, other: Element, headings_count: bool) -> bool:
@@ -194,9 +195,9 @@ class _OutlineAmounts:
     def _is_card(self, element: Element, headings_count: bool) -> bool:
         """Return True if an element presents an item of its own, by a picture, link or heading."""
         if (key := (element, headings_count)) not in self._cards:
-            headings = self.outline.inside(element, "heading", 3) if headings_count else []
+            headings = self.outline.inside(element, "heading", limit=3) if headings_count else []
             self._cards[key] = (
-                bool(self.outline.inside(element, "image", 1))
+                bool(self.outline.inside(element, "image", limit=1))
                 or any(link.size for link in self.outline.links_in(element))
                 or not all(map(self._is_only_a_sum, headings))
             )
@@ -267,7 +268,7 @@ class _OutlineAmounts:
         """Return True for the $90 of "$120 $90 Sale: $85", which only its class calls current."""
         return not amount.label and any(
             other.label and other.cue == amount.cue and other.number < amount.number
-            for other in self.beside(amount, 1)
+            for other in self.beside(amount, reach=1)
             if other.position >= amount.position
         )
 
@@ -282,6 +283,8 @@ class _OutlineAmounts:
         savings = (other for other in others if other.cue and other.cue.role is PriceRole.SAVING)
         if any(round(saving.number - difference, 2) == 0 for saving in savings):
             return True
+        # A percentage may stand up to eight texts before the lower price, or four after it. It must
+        # be within one point of the real discount.
         near = self.outline.texts[max(lower.position - 8, 0) : lower.position + 5]
         saved = 100 * difference / higher.number
         percentages = (int(number) for text in near for number in _PERCENTAGE.findall(text.text))

@@ -105,10 +105,11 @@ class Labels:
             yield LabelledValue(label.rstrip(" :："), logo.attribute("alt").strip(), logo, position)
             return
         # The value must share an element of at most 60 texts with its label.
-        if not outline.together(position, start, 60) or is_label(outline, start):
+        if not outline.together(position, start, size=60) or is_label(outline, start):
             return
         if starts_something_else(outline, position, start):
             return
+        # Join at most eight texts of that line into the value.
         first, value = outline.texts[start], ""
         for place, text in enumerate(outline.texts[start : start + 8], start):
             if text.line != first.line or (value and is_label(outline, place)):
@@ -166,7 +167,7 @@ def is_label(outline: Outline, position: int) -> bool:
     if text.text.endswith(_COLONS) or following.startswith(_COLONS):
         return True
     # Look at the elements that hold only this text. A cell is a label if it is the first of two.
-    for wrapper in text.element.upwards(3, 1):
+    for wrapper in text.element.upwards(levels=3, size=1):
         if wrapper.tag in ("td", "th") and wrapper.parent:
             cells = list(outline.children(wrapper.parent))
             return len(cells) == 2 and cells[0] is wrapper and cells[1].tag == "td"

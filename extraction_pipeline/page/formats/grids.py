@@ -160,6 +160,7 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     # "Total" may also stand in the second column, beside an empty first cell.
     searched = columns[:1] if columns and all(columns[0]) else columns[:2]
     for place, column in enumerate(searched):
+        # No word for "Total" ends in a digit, so numbers need not be tested against the lexicon.
         words = {cell for cell in column if cell and not cell[-1].isdigit()}
         labels = set(filter(is_total_label, words))
         for number, cell in enumerate(column if labels else ()):
@@ -215,7 +216,8 @@ def _records(rows: Sequence[GridRow], head: list[Cells], width: int, spacing: in
     for line, cells in undecided:
         text = cells[0] or ""
         # A sentence after an empty line starts the notes. A single word there is still a record.
-        if starts_note(text) or (" " in text and 0 < last_line < line - spacing):
+        follows_empty_line = last_line > 0 and line - last_line > spacing
+        if starts_note(text) or (" " in text and follows_empty_line):
             break
         records.append(_fitted_to_width(line, cells, needed, width))
         last_line = line

@@ -148,6 +148,8 @@ class GroupFinder:
         return len(table.rows) - 1 in total_rows(list(zip_longest(*texts)))
 
     def _markup_of(self, row: TableRow) -> set[tuple[str, bool]]:
+        """Return the tags in a row, except links, each with whether it is named "total"."""
+        # `last` is the index of the last element inside the row, so this is the row and all in it.
         inner = self._outline.elements[row.element.index : row.element.last + 1]
         return {(each.tag, "total" in each.names) for each in inner if each.tag != "a"}
 
@@ -187,7 +189,8 @@ class GroupFinder:
     def _are_fields(self, rows: list[Row]) -> bool:
         """Return True if these are only the parts of larger rows.
 
-        Such parts repeat the same labels in each larger row, or share one link there.
+        Such parts repeat the same labels in each larger row, or share one link there. If every
+        card has the lines "Colour" and "Size", those lines are fields and the cards are the rows.
         """
         by_parent: defaultdict[Element | None, list[Row]] = defaultdict(list)
         for row in rows:
