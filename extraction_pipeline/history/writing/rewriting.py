@@ -16,6 +16,7 @@ from extraction_pipeline.common.records import Packed
 from extraction_pipeline.history.diffing.diff import DiffResult, apply_observation
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation, SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import END_OF_TIME, Connection
 from extraction_pipeline.history.state import SourceState
@@ -58,7 +59,14 @@ class Rewriter:
         # `last` is the last position whose stored edits are to be replaced.
         wanted, last = None, through
         for number, stored in enumerate(snapshots, 1):
-            observation = self._load(stored.records_file)
+            try:
+                observation = self._load(stored.records_file)
+            except LostFileError:
+                # If nothing has changed so far, the rest can stand. A backfill that is to restore
+                # the lost file can then get past the visits before it.
+                if wanted is not None and states.is_stored_at(self.db, self.source, last, state):
+                    break
+                raise
             # `number` counts from 1, so these are the visits after this one.
             later = self.observations(snapshots, number)
             outcome = apply_observation(state, layout or observation.layout, observation, later)

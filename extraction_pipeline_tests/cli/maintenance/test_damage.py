@@ -23,9 +23,11 @@ def test_files_that_were_cut_short_give_one_warning(watched, shop, sell, pattern
     assert "damaged" not in watched.said
 
 
-def test_verify_names_each_damaged_file_and_its_advice_works(watched):
+@pytest.mark.parametrize("visit", [0, 1])
+def test_verify_names_each_damaged_file_and_its_advice_works(watched, visit):
     assert "All is in order" in watched.cli("verify").stderr
-    snapshot = min(watched.data.glob("archive/snapshots/shop/2*"))
+    snapshots = watched.data.glob("archive/snapshots/shop/2*")
+    snapshot = sorted(snapshots, key=lambda file: file.stat().st_mtime_ns)[visit]
     cut([snapshot, watched.settings.published])
     faults = watched.rows("verify", exit_code=1)
     assert [fault["place"].rpartition("/")[2] for fault in faults] == [
@@ -36,6 +38,7 @@ def test_verify_names_each_damaged_file_and_its_advice_works(watched):
     assert f"backfill shop --from {today} --to {today}" in faults[0]["mend"]
     watched.cli("backfill", "shop", "--from", today, "--to", today)
     watched.cli("verify", "shop")
+    assert len(watched.sql("FROM changes WHERE field = 'price' AND kind = 'changed'")) == 1
 
     first, second = watched.data.glob("archive/pages/*/*")
     first.write_bytes(second.read_bytes())

@@ -33,9 +33,14 @@ def status(settings):
 def test_a_healthy_source_shows_its_figures_as_plain_json(shop, settings):
     shop.commit(kettle(), at=ago(days=40), repairs=[REPAIR], llm_calls=[call("old", 9.0, days=40)])
     calls = [call("paid", 0.25), call("again", 0.25, cached=True)]
-    pages = {"pages": 4, "fast_pages": 2, "unchanged_pages": 1, "model_pages": 1}
+    pages = {"all": 4, "fast": 2, "unchanged": 1, "model": 1}
     last = shop.commit(
-        kettle("5.00"), kettle(sku="n"), at=ago(hours=1), repairs=[REPAIR], llm_calls=calls, **pages
+        kettle("5.00"),
+        kettle(sku="n"),
+        at=ago(hours=1),
+        repairs=[REPAIR],
+        llm_calls=calls,
+        pages=pages,
     )
     assert json.loads(json.dumps(status(settings))) == {
         "source": "shop",
