@@ -94,7 +94,7 @@ class _Catalogue:
         """Return True if now is in a period such as "2026-03-01/2026-03-08", and note its ends."""
         first, last = (part.strip() for part in period.split("/"))
         start, end = self._moment(first), self._moment(last)
-        if "T" not in last:  # a last day without a time is included whole
+        if len(last) <= len("2026-03-08"):  # a last day without a time is included whole
             end += timedelta(days=1)
         self.changes += [moment for moment in (start, end) if moment > self._now]
         return start <= self._now < end
