@@ -175,7 +175,9 @@ def _unmoved_frames(earlier: list[bytes], records: PackedRecords) -> dict[int, S
     found, position = {}, 0
     for index, frame in enumerate(records.frames):
         lines = lines_of_frame(frame)
-        for start in (position, max(0, position + len(earlier) - len(records))):
+        # If two records were added above this batch, it used to start two lines earlier.
+        counted_from_end = max(0, position + len(earlier) - len(records))
+        for start in (position, counted_from_end):
             if earlier[start : start + len(lines)] == lines:
                 found[index] = start, start + len(lines)
         position += len(lines)

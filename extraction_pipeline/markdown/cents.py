@@ -56,11 +56,13 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     # The decimal mark and the cents, such as ",99". `with_cents` picks a mark if the page has none.
     ending = mark + cents[2] if mark in (".", ",") else with_cents(whole[1], cents[2])[-3:]
     # Cut whatever follows the whole units off the line, and put the cents there.
+    # For the pieces ["12", " €"], the surplus is the two characters of " €".
     surplus = len(tail) - whole.end(1)
     while surplus >= len(pieces[-1]):
         surplus -= len(pieces.pop())
     last = pieces.pop()
     units, after = last[: len(last) - surplus], last[len(last) - surplus :]
+    # If the text that is cut from this piece ended a strikethrough, end it after the cents.
     pieces.append(f"{units}{ending}{STRIKE_END * (STRIKE_END in after)}")
     return rest
 
@@ -71,7 +73,8 @@ def join_cents_to_line(line: MarkdownLine, cents: re.Match[str], node: LexborNod
     Only their styling can show that they are cents.
     """
     pieces = [line.text]
-    rest = join_cents(pieces, cents, node) if _styled_as_cents(node, "", False) else None
+    is_styled = _styled_as_cents(node, before="", touching=False)
+    rest = join_cents(pieces, cents, node) if is_styled else None
     if rest is not None:
         line.text = f"{''.join(pieces)} {rest}".rstrip()
     return rest is not None

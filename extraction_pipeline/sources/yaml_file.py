@@ -130,8 +130,9 @@ class YamlFile:
         if isinstance(node, yaml.MappingNode):
             return self._build_mapping(node, place)
         is_plain = isinstance(node, yaml.ScalarNode) and not node.style
-        # The value is nested inside `fetch.body`, and is an unquoted number or boolean.
-        if place[:-1][:2] == TYPED_BLOCK and is_plain and JSON_SCALAR.fullmatch(node.value):
+        # This is true for ("fetch", "body", "page"), but not for ("fetch", "body") itself.
+        is_inside_body = len(place) > 2 and place[:2] == TYPED_BLOCK
+        if is_inside_body and is_plain and JSON_SCALAR.fullmatch(node.value):
             return json.loads(node.value)
         return None if node.tag.endswith(":null") else node.value
 

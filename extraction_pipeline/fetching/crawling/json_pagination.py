@@ -102,7 +102,7 @@ class JsonPaginator:
 
     def promises_more(self, page: Page) -> bool:
         """Return True if the reply, which has not ended the list, says that it goes on."""
-        envelope = page.part(_envelope)
+        envelope = page.part(_envelope)  # `part` calls `_envelope` once for a page, and caches it
         names_next = _first_value(envelope, NEXT) or _cursor_key(envelope)
         return bool(self._says_more(page) or self.page_count or names_next)
 
@@ -152,7 +152,11 @@ class JsonPaginator:
         return {}
 
     def _incremented_url(self, page: Page, envelope: Envelope) -> str | None:
-        """Work out the next address by raising the page number or the offset."""
+        """Work out the next address by raising the page number or the offset.
+
+        Use the first that applies: a number or offset in the address, an offset in the reply, the
+        last record's id, a page size in the address, and lastly the reply's page number, or 1.
+        """
         own = page.final_url or page.url
         address = PageAddress.parse(own, page.lexicon)
         query = URL(own).query

@@ -59,6 +59,7 @@ class SignedInMarkers:
         While a page has any of the marks, it is signed in, and the marks that it lacks are
         forgotten. An empty set of marks means that the site shows none, so nothing can be told.
         """
+        # None means that marks were never sought, so this page is used to learn them below.
         if self._marks == set() or (shown := await self._checksums_of(fetched)) is None:
             return False
         async with self._comparing:
@@ -67,7 +68,8 @@ class SignedInMarkers:
             if self._marks and kept:
                 self._marks = kept
                 return False
-            # No mark is left. That may also be a redesign, so compare with a signed-out copy.
+            # No mark is known yet, or none is left. The latter may also be a redesign, so compare
+            # with a signed-out copy.
             own = await self._own_marks(target, shown, fetch)
             # Marks were known, and nothing shows that this page has more than a visitor's copy.
             if self._marks and not own:
@@ -139,7 +141,7 @@ class LoginRenewal:
             return await fetch(target)
         try:
             if not self._client.access.login:  # none is saved, so sign in before the first page
-                await self._renew(0)
+                await self._renew(used=0)
             used = self._sign_ins
             fetched = await fetch(target)
             is_out = await self._is_signed_out(target, fetched, fetch)

@@ -153,6 +153,8 @@ class _VisitDiff:
     def _differences(self, records: list[Record]) -> Iterator[Difference]:
         """Yield the stored records that may have changed, and note where each one was seen."""
         state = self.state
+        # `misses` counts the visits that missed a record. `pending` has the records whose next
+        # change may come from an edit of the source or an upgrade, and not from the site.
         pages, misses, pending = (state.aspects[name] for name in ("page", "misses", "pending"))
         for record in records:
             key = record.key
@@ -234,7 +236,10 @@ class _VisitDiff:
                 state.put("traits", key, to_json(known) if known else None)
 
     def _mark_unconfirmed(self) -> None:
-        """Mark the records that this visit did not read, and those whose price it did not."""
+        """Mark the records that this visit did not read, and those whose price it did not.
+
+        The report and `compare` use these marks to tell when a record or its price was last read.
+        """
         unseen = self.stored.keys() - self.read_keys
         self.state.mark_only("unseen", unseen)
         unpriced: set[str] = set()

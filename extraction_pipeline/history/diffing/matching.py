@@ -198,6 +198,9 @@ class _Matching:
             for names in (self.layout.key, *sorted(former_keys)):
                 self._rekey(self._pairs(self._values_of(names), self.outdated))
         # The key of these records may have been read wrongly, so pair them by their other values.
+        # There are three signs of that: this visit rereads the last one's pages after the user
+        # corrected them; the record's old page was read again and no longer gave its key; or one
+        # of its key fields is now read differently.
         misread = {
             key
             for key, pending in pendings.items()
@@ -212,6 +215,7 @@ class _Matching:
                 self._rekey(self._pairs(self._values_of([name]), misread))
         if misread and others:
             same_page, same_values = self._values_of(()), self._values_of(others)
+            # `product` joins the two marks into one, so both must agree.
             pairs = self._pairs(lambda each: product(same_page(each), same_values(each)), misread)
             self._rekey(pairs)
 
@@ -241,6 +245,8 @@ class _Matching:
             forms = {url, clean_url(url) if is_stored else url}
             return [(form, rest(record)) for form in sorted(forms)]
 
+        # First try the address as it is. Then try its bare form, which must come with the same
+        # name, or with the same other values if the table has no name.
         for marks in (spellings, named(bare_url, name or others)):
             self._readdress(self._pairs(marks))
         # Records that differ only in their address's query show which parameters change by
@@ -268,6 +274,7 @@ class _Matching:
         keeps_link = not self.observation.complete  # The old link may be on a page that failed.
 
         def all_keys(record: Record) -> list[str]:
+            """Mark a record by its own key and those of the duplicates once merged into it."""
             return json.loads(merged.get(record.key, "[]")) or [record.key]
 
         for old, new in self._pairs(all_keys):

@@ -53,7 +53,9 @@ def change_sections(
         rules = [rule for rule in rules if rule.event != "added"]
     alerts = visit.source.options.alerts
     has_webhook = bool(alerts and any(map(may_take_data, alerts.to)))
-    rows, lows, too_slow = matching_changes(visit, rules, MAX_CHANGES if has_webhook else MAX_ITEMS)
+    most_per_rule = MAX_CHANGES if has_webhook else MAX_ITEMS
+    # `lows` has the earlier lows for the `lowest` rules, by the rule's index and then by key.
+    rows, lows, too_slow = matching_changes(visit, rules, most_per_rule)
     labels = visit.labels(row["key"] for row in rows)
     found: dict[tuple[str, int], Section] = {}  # by cause and by the rule's index
     for row in rows:
@@ -138,5 +140,6 @@ def _facts(row: Row, rule: AlertRule) -> Row:
     if row["kind"] != "changed":
         return facts
     old = _old_value(row, rule)
+    # `old_currency` is set only if the currency changed too. The amounts then cannot be compared.
     percent = None if row["old_currency"] else as_percent(old, row["new"])
     return facts | {"field": row["field"], "old": old, "new": row["new"], "percent": percent}

@@ -50,8 +50,8 @@ def read_by_model(job: SourceJob, manifest: Manifest) -> Manifest:
                 learned,
                 result,
                 briefing,
-                visit.id,
-                audits=visit.live,
+                seed=visit.id,
+                audits=visit.live,  # a replay or an import is not audited
                 markdown=markdown,
             )
         except Exception as error:
@@ -136,7 +136,7 @@ def _adopt_earlier_readings(job: SourceJob, memory: CarriedState, learned: Learn
     extractor = job.extractor()
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
-        pages = job.pages(crawl, role, {})
+        pages = job.pages(crawl, role, last_records={})
         answers = Answers(job.archive, reader.usual.answers)
         for url, read in result.pages.get(role, {}).items():
             evidence = (

@@ -112,6 +112,7 @@ class Update:
         changes, fresh = self._changes, self._fresh
         [old], [item] = changes.records, changes.items
         new = fresh.records[0] if fresh.records else Record(old.url, {})
+        # An item's `body` has the numbers of the lines that it takes up.
         bodies = (each.body for known in changes.lists.values() for each in known.changed)
         # The line beside a value may be its label.
         changed = {line + step for line in changes.new_lines for step in (-1, 0, 1)}.union(*bodies)
@@ -144,7 +145,9 @@ class Update:
         within = None if self._excerpt is None else texts.scope(self._excerpt)
         places = texts.anchors(known.schema, fresh, within)
         said = [
-            RecordNode(values, {}, set(), place=place, position=place.start if place else 0)
+            RecordNode(
+                values, fields={}, body=set(), place=place, position=place.start if place else 0
+            )
             for values, place in zip(fresh, places, strict=True)
         ]
         usual = self._markup_of(known.kept + known.changed)
@@ -198,11 +201,12 @@ class Update:
         listed = [item.values for item in items]
         # `place` takes records, so an inner list is wrapped in one, and `lists_of` unwraps it.
         records = self._texts.place(listed if name == LISTING else [{name: listed}])
-        placed = lists_of(self._schema, records)[name][1]
+        _, placed = lists_of(self._schema, records)[name]
         kept = set(self._changes.lists[name].kept)
         confirmed = {}
         for item, now in zip(items, placed, strict=True):
             fresh = said.get(item)
+            # An item's `digest` is a hash of its own lines.
             if item in kept and now.digest == item.digest:
                 if fresh and name == LISTING:
                     self._update_page_wide(item.values, fresh)
@@ -246,7 +250,11 @@ class Update:
         earlier, question = self._changes.earlier, self._changes.question
         # A path such as "0/fixes/3" is a record's number, and the steps to an item inside it.
         old_paths = {digest: path for path, digest in earlier.digests.items()}
-        as_before = {n for n, d in question.fields.items() if earlier.question.fields.get(n) == d}
+        as_before = {
+            name
+            for name, asked in question.fields.items()
+            if earlier.question.fields.get(name) == asked
+        }
         for path, item in walk_items(self._texts.place([record.values for record in records])):
             if (old_path := old_paths.get(item.digest)) is None:
                 continue

@@ -88,6 +88,7 @@ def product_features(
     """Return the features for and against the page being that of one product."""
     page, title = product_page.page, product_page.title
     start = title.start if title else 0
+    # `own_amounts` still has the amounts in other products' cards, which `is_own` leaves out.
     by_heading = [
         amount
         for amount in product_page.own_amounts
@@ -99,9 +100,10 @@ def product_features(
     sku, stock = product["sku"], product["in_stock"]
     # The page's own words on stock, which are empty if only a buy button implied it.
     notice = stock.snippet if isinstance(stock, Finding) and stock.note != BY_BUTTON else ""
-    around_title = product_page.outline.texts[start].element.upwards(3) if title else ()
+    around_title = product_page.outline.texts[start].element.upwards(levels=3) if title else ()
     heading = product_page.outline.text_of(title) if title else ""
     is_brief = sum(len(text.text) for text in product_page.outline.texts) < _BRIEF
+    # Whether a short page shows an amount of money from its title on, outside any sentence.
     has_sum = any(
         each.position >= start and not each.is_in_sentence and product_page.is_own(each.element)
         for each in product_page.own_amounts
@@ -231,9 +233,9 @@ def _name(product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding |
     heading = _without_badges(product_page, product_page.title) if product_page.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
-    marked = (name for name in names if name.note != "meta tags")
+    outside_meta_tags = (name for name in names if name.note != "meta tags")
     return first_finding(
-        *(name for name in marked if not is_code_for(name.value, heading)), shown, *names
+        *(name for name in outside_meta_tags if not is_code_for(name.value, heading)), shown, *names
     )
 
 
@@ -260,5 +262,5 @@ def _image(page: Page, product_page: ProductPage, claims: list[DeclaredProduct])
     images = [box for box in product_page.outline.by_kind["image"] if product_page.is_own(box)]
     described = [box for box in images if title_similarity(box.attribute("alt"), name) >= SAME_NAME]
     near = [box for box in images if product_page.nearness(box.start) >= NEAR]
-    outside_header = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
+    outside_header = [box for box in near if all(o.tag != "header" for o in box.upwards(levels=4))]
     return first_picture([*described, *outside_header], locale)

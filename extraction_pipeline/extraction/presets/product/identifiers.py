@@ -75,10 +75,10 @@ def find_sku(
     Each place proposes one code. A code's features are the places that agree on it, and `rank`
     weighs them by the table "sku".
     """
-    marked = [claim for claim in claims if claim.source != "meta tags"]
+    outside_meta_tags = [claim for claim in claims if claim.source != "meta tags"]
     proposals = {
         "declared": declared_property(claims, "sku"),
-        "declared_id": declared_property(marked, "product_id"),
+        "declared_id": declared_property(outside_meta_tags, "product_id"),
         "labelled": next(_labelled_codes(product_page, "sku_label"), None),
         "model": next(_labelled_codes(product_page, "model_label"), None),
         "named_sku": next(_in_sku_elements(product_page), None),
@@ -231,9 +231,10 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
         width = image.attribute("width")[:6]
         is_icon = width.isdecimal() and int(width) <= _MAX_ICON_WIDTH
         # Check the markup of the image, and of its parent if that has no text.
-        if is_icon or any(b.is_named("icon_markup") for b in image.upwards(2, 0)):
+        if is_icon or any(b.is_named("icon_markup") for b in image.upwards(levels=2, size=0)):
             continue
         sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
+        # Take the first URL of a set such as "a.jpg 1x, b.jpg 2x".
         sources += ["".join(image.attribute(name).split()[:1]).rstrip(",") for name in _SOURCE_SETS]
         for source in sources:
             found = parse_finding(URL, source, locale, "shown on the page")

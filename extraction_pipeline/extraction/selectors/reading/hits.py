@@ -8,6 +8,9 @@ An amount's role says what it is, such as today's price, a former price or a fee
 the field's profile, which records how it looked when it was learned. A "written" locator is the
 user's own selector. Texts keep a mark, such as "\\0", at each boundary between elements, until
 `without_marks` removes it.
+
+A field is "pinned" if the source file says `pinned: true`. Its selector is then used exactly as
+written, and is never repaired.
 """
 
 import re
@@ -89,6 +92,8 @@ def apply_locator(
         # Drop the matches outside the field's part of the page. The cart in the menu may share a
         # class with the price.
         hits = [hit for hit in hits if not is_foreign(hit, scope, target)] or hits
+    # Take the first hit that is not a number in the wrong role. `target.key` gives the form in
+    # which two values are compared.
     first = next((hit for hit in hits if hit.state not in ("refused", "other")), hits[0])
     keys = {target.key(hit.value) for hit in hits if hit.state == "value"}
     return replace(first, ambiguous=bool(keys - {target.key(first.value)}))
@@ -167,6 +172,7 @@ def _section(heading: LexborNode, stop: str) -> list[LexborNode]:
     while sibling is not None:
         if stop and letters_and_digits(marked_text(sibling)).startswith(letters_and_digits(stop)):
             return section
+        # The tags compare as text, so "h2" and "h3" both end the section of an "h3".
         if not stop and sibling.tag in HEADING_TAGS and str(sibling.tag) <= str(heading.tag):
             return section
         section.append(sibling)
@@ -211,6 +217,7 @@ def _check_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -
         one = roles.sole_amount(several, target) if len(several) > 1 and not is_range else None
         return amount_hit(one, target, scope) if one else hit
     role = roles.role_of(scope, node, hit.value, target)
+    # The flags are STRUCK and HIDDEN. One is unwanted unless it is expected of this field.
     flags = roles.unwanted_flags(node, target)
     if roles.HIDDEN in flags and not scope.is_page and is_hidden(scope.nodes[0]):
         flags.remove(roles.HIDDEN)  # the whole record is hidden, as behind a "Show more" button
