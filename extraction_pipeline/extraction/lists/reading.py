@@ -92,12 +92,15 @@ def list_rows(
     `group` must be from the page as `shorten_long_tables` returns it. `notations` says, by path,
     how each column wrote its numbers and dates before.
     """
+    # `short` lacks the middle rows of long tables, and `omitted` has those rows.
     short, omitted = shorten_long_tables(page)
     listed = table_columns(short, group, omitted) if group.headers else card_columns(short, group)
     columns = []
     for column in listed:
         column.texts = {n: t for n, t in column.texts.items() if not _BLANK.fullmatch(t)}
         if column.texts or group.headers:
+            # Texts such as "2024/117: Road works" also give a column of references and one of
+            # names. In a list with prices, those two never become fields by default.
             columns += [column, *split_reference(column, is_usual=not group.is_priced)]
     numbers = sorted({number for column in columns for number in column.texts})
     cells = []
@@ -173,11 +176,20 @@ class TableReader(PathReader):
     def _has_known_records(self, rows: PageRows, known: Iterable[Values]) -> bool:
         """Return True if the rows have known key values, so they are the old table redesigned."""
         field, values = self._known_keys(known)
-        return any(path_by_values(rows.sample, "", field, [path], values) for path in rows.paths)
+        return any(
+            path_by_values(rows.sample, name="", field=field, candidates=[path], known=values)
+            for path in rows.paths
+        )
 
 
 def page_kind(page: Page) -> PageKind:
-    """Classify a page as a product, a job, an article, a listing or something else."""
+    """Classify a page as a product, a job, an article, a listing or something else.
+
+    A page that is nearly all a list of prices is a listing. Otherwise, it is a product or a job if
+    that preset reads a record from it. What remains is a listing if its main list has a large
+    enough share of the text. If the page also reads as an article, that list must be a table, lead
+    to the site's other pages, or have a further page.
+    """
     page = shorten_long_tables(page).page
     group = page.groups.main
     # `subject_name` is set if the page's schema.org data describes exactly one product.

@@ -96,7 +96,10 @@ def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
     likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
     elements = [(each, outline.element_of(each.node)) for each in likely]
     shapes = [(each.value, markup_path(element)) for each, element in elements if element]
-    return len({name for name, shape in shapes if shape == shapes[0][1]}) > 3
+    if not shapes:
+        return False
+    _, best_shape = shapes[0]  # the markup of the highest-ranked byline on the page
+    return len({name for name, shape in shapes if shape == best_shape}) > 3
 
 
 def _declared_candidates(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]]:
@@ -213,6 +216,7 @@ def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) 
 
 def _text_with_breaks(line: VisibleLine, offset: int) -> str:
     """Return up to 15 text nodes of a line, from an offset on, joined by newlines."""
+    # `line.offsets` are where the text nodes start. Sixteen cuts enclose fifteen pieces.
     cuts = [offset, *(at for at in line.offsets if at > offset), len(line.text)][:16]
     return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
 
@@ -263,7 +267,7 @@ def _person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> li
     if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):
         text = text[: date.start]
     tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]  # "\n" ends the last name
-    second = tokens[min(1, len(tokens) - 1)]
+    second = tokens[1] if len(tokens) > 1 else "\n"
     # A lower-case first word counts as a user name only if no other word of a name follows.
     is_handle = any_case and (
         second in ",\n" or bool(locale.lexicon["not_a_name"].fullmatch(second))

@@ -79,7 +79,10 @@ def correct(
 
 
 def _value_read(store: TemplateStore, page: Page, correction: Correction) -> Any:
-    """Return what the locators now read in the corrected place, or None."""
+    """Return what the locators now read in the corrected place, or None.
+
+    Stored corrections are not applied, since they would hide a value that the user has rejected.
+    """
     result = store.apply(page, corrected=False)
     index = row_of(correction, result)
     return None if index is None else row_values(result.rows[index]).get(correction.field)
@@ -128,6 +131,7 @@ def _relearn(
     narrowed = replace(
         old, locators=[e for e in old.locators if read_value(e, scope, target) is None]
     )
+    # At least one locator must remain that can supply a value (`own`), and not only confirm it.
     if narrowed.own and not loses_values(narrowed):
         template = replace(before.template, rules=before.template.rules | {name: narrowed})
         keep(store, before, apply_template(page, template, store.schema), {name: CORRECTED}, lesson)

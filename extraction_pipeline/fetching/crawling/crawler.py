@@ -144,9 +144,11 @@ def crawl_again(
             read_values=probe.values,
             takes_shortcuts=False,
         ) as session:
-            crawler = Crawler(session, probe, None)
-            await crawler.start([request(page, session) for page in starts], [], (0, 1))
-            return await crawler.run([])
+            crawler = Crawler(session, probe, progress=None)
+            await crawler.start(
+                [request(page, session) for page in starts], sitemaps=[], shard=(0, 1)
+            )
+            return await crawler.run(example_pages=[])
 
     return run_sync(visit())
 
@@ -247,6 +249,8 @@ class Crawler:
             elif self._frontier.is_new(target):
                 known.add((target.role, target.url))
                 self._put(target, listing=self._frontier.admitted)
+        # Example pages skip `is_new`, so they do not count against `max_pages` or raise `admitted`.
+        # Adding `index` sorts them after the other pages, in the order given.
         for index, target in enumerate(example_pages, 1):
             if (target.role, target.url) not in known:
                 known.add((target.role, target.url))

@@ -167,7 +167,11 @@ class Renderer:
     async def _compare(
         self, target: PageRequest, plain: FetchedDocument, host: str, kind: str, template: str
     ) -> FetchedDocument | None:
-        """Choose for a template, and return the better copy. None if there is no comparison."""
+        """Render a page too, record whether its template needs that, and return the better copy.
+
+        Return None without rendering if a browser would not change the page, if the host has had
+        its comparisons for this visit, or if there is no browser.
+        """
         name = f"{kind} {template}"
         document = await asyncio.to_thread(self._parsed, plain)
         if not document or not document.health.may_differ_in_browser:
@@ -251,7 +255,11 @@ class Renderer:
 
 
 def _template_of(body: bytes) -> str:
-    """Name a page's template by its heading's tag and its scripts, which needs no parsing."""
+    """Name a page's template by its heading's tag and its scripts, which needs no parsing.
+
+    JSON scripts, digits and the queries of script addresses are ignored, so "app.12.js?v=3" and
+    "app.13.js" give the same name.
+    """
     scripts = [tag for tag in _SCRIPT.findall(body) if b"json" not in tag]
     names = [found[1] if (found := _SOURCE.search(tag)) else b"inline" for tag in scripts]
     heading = _HEADING.search(body)

@@ -33,7 +33,7 @@ def state_at(
     aspects = state.aspects
     for batch in fetch_batches(db):
         for aspect, key, text in batch:
-            # Many records share a page or a mark, so keep one copy of each text.
+            # Many records share a text, such as a page's URL or the flag "1", so keep one copy.
             aspects[aspect][key] = text if aspect == "record" else intern(text)
     return state
 

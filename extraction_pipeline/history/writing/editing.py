@@ -44,8 +44,8 @@ def undo_visits(writer: Rewriter, visits: Collection[str], retimed: Mapping[str,
     for visit, moment in retimed.items():
         moment, position = stored_time(moment), position_of(moment, visit)
         first = min(first, position)
-        # A failed visit has no file.
-        if stored := writer.catalog.attempt(visit)[0]:
+        stored, _was_live = writer.catalog.attempt(visit)
+        if stored:  # a failed visit has no snapshot, and so no file
             observation = writer.files.load(stored.records_file)
             observation.observed_at = moment
             writer.save_again(stored, observation)
@@ -77,7 +77,8 @@ def move_history(writer: Rewriter, former: str) -> None:
 def rebuild(writer: Rewriter, first: str = "") -> None:
     """Work out the table and the log from the visits' files, from this position to the end."""
     # The fate of a change that was held at that point depends on the visits from there on.
-    holds = holds_in(writer.state_after(writer.catalog.place(first).before))
+    preceding_snapshot = writer.catalog.place(first).before
+    holds = holds_in(writer.state_after(preceding_snapshot))
     # `since` is where a hold began, and `awaited` is set if later visits can confirm it.
     earlier = [hold.since for own in holds.values() for hold in own if hold.awaited]
     writer.rewrite(min([first, *earlier]), END_OF_TIME)
@@ -117,6 +118,7 @@ def settle_holds(
             for key, field in chosen[stored.position]:
                 observation.rulings.setdefault(key, {})[field] = ruling
             writer.save_again(stored, observation)
-    writer.rewrite(min(chosen), max(chosen))
+    # The rewrite goes on past `through` for as long as the later states come out differently.
+    writer.rewrite(first=min(chosen), through=max(chosen))
     refresh_views(writer.db, writer.source)
     return sum(map(len, chosen.values()))

@@ -18,7 +18,9 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
     """Merge a replay into the stored observation, keeping old values wherever it read nothing.
 
     An observation is what one visit read. Its `held_keys` are those of records that are on the
-    pages but could not be used, and `unkeyed` has the rows whose key could not be read.
+    pages but could not be used, and `unkeyed` has the rows whose key could not be read. Its
+    `rereading` has the previous visit's records as an upgrade or an edited definition reads them,
+    and `listed` tells which pages the source's `url_lists` named.
     """
     if earlier.layout.key != replay.layout.key:
         # The two readings' records cannot be paired, so prefer the one that is complete.
@@ -51,10 +53,10 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
         records=records,
         redirects=earlier.redirects | replay.redirects,
         rereading=replay.rereading or earlier.rereading,
+        listed=replay.listed or earlier.listed,
         # Only the stored visit has the user's decisions on held changes, and knows whether it
         # overlapped the run before it.
         rulings=earlier.rulings,
-        listed=replay.listed or earlier.listed,
         overlapping=earlier.overlapping,
     )
 

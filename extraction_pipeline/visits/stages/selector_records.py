@@ -47,7 +47,7 @@ def read_by_selectors(job: SourceJob, manifest: Manifest) -> Manifest:
     visits = [msgspec.structs.replace(visit) for visit in manifest.visits]
     for visit in (visit for visit in visits if not visit.failure):
         try:
-            if not visit.live:
+            if not visit.live:  # it is a replay or an import
                 _teach_from_newest_pages(job, learned)
             earlier = read_crawl(job, job.get(visit.crawl, Crawl), learned, earlier)
         except Exception as error:
@@ -70,6 +70,7 @@ def read_crawl(
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, _last_records(earlier, role, schema))
+        # If the last records were read the same way, any difference is the site's.
         pages.is_read_alike = bool(reusable)
         fetched = {page.url: page for page in crawl.pages if page.role == role}
         others: set[str] = set()
@@ -102,6 +103,8 @@ def read_crawl(
             if url not in others
             and _was_missed(done.get(url), url in fetched or not crawl.complete)
         }
+    # If selectors changed meanwhile and some readings were reused, this clears the stamp, so that
+    # the next visit reads every page.
     result.restamp(reading_digest(job, learned))
     return result
 
@@ -157,7 +160,7 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
         if trouble:
             _, reason = trouble
             return PageResult(Reading(reading.url, problem=reason), digest, "unhealthy")
-    return PageResult(reading, digest, "fast")
+    return PageResult(reading, digest, step="fast")  # "fast" means read without the model
 
 
 def _has_expired(reading: Reading, crawl: Crawl) -> bool:

@@ -70,6 +70,7 @@ def learn_records(
     best = _best_grouping(places, page)
     # With several fields, the records must contain more than one trusted value each, on average.
     too_few = sum(map(bool, places)) if len(targets) > 1 else 0
+    # If they do not, prefer a list in the page's JSON, where a record is one object.
     if not (best and best.covered > too_few) and (in_json := _records_in_json(training, targets)):
         return in_json, 1
     if best is None or not best.covered:
@@ -150,6 +151,8 @@ def _best_grouping(places: list[Places], page: Page) -> Grouping | None:
         fit = -element.depth if is_list else element.depth + (DEEPEST if is_marked else 0)
         # A cell that holds one value of each record is a column of a row, not a record.
         is_column = element.tag in ("td", "th") and grouping.covered <= len(places)
+        # In order of weight: in the main content, not a table's column, a list, the fewest siblings
+        # per record, the most records, and then the depth.
         return not is_aside(element), not is_column, is_list, -grouping.span, count, fit
 
     origins: dict[str, Element] = {}
@@ -169,6 +172,8 @@ def _likely_records(places: list[Places], page: Page) -> list[Element]:
         main_first = sorted(rarest, key=lambda each: page.regions.is_aside(each.node))
         for element in main_first[:STARTS_TRIED]:
             values.append(element)
+            # A record that spans siblings may start with another value, so add the nearest
+            # earlier place of each.
             for found in others:
                 if earlier := [each for each in found if each.index < element.index]:
                     values.append(max(earlier, key=lambda each: each.index))
@@ -248,7 +253,8 @@ def _tallies(places: list[Places], scopes: list[list[LexborNode]], page: Page) -
     for record in places:
         holders = [scopes_with(elements) for elements in record]
         counts = Counter(chain(*holders))
-        tallies.append(Counter({index: counts[index] for index in chain(*holders[:1])}))
+        with_rarest = holders[0] if holders else {}  # `places_of` puts the rarest value first
+        tallies.append(Counter({index: counts[index] for index in with_rarest}))
     return tallies
 
 

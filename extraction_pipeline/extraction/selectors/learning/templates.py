@@ -60,9 +60,10 @@ def learn_template(
     def locate_records() -> Iterator[LocatedRecord]:
         for training in pages:
             scopes = scopes_of(training.page, template, schema.many)
-            pairs = [(record, scope) for record in training.records for scope in scopes[:1]]
             if schema.many:
                 pairs = listings.pair_up(training, scopes, targets)
+            else:  # the page is about one record, which is in its first scope
+                pairs = [(record, scope) for record in training.records for scope in scopes[:1]]
             yield from (LocatedRecord(training, record, scope) for record, scope in pairs)
 
     located = list(locate_records()) if template.records or not schema.many else []
@@ -144,6 +145,8 @@ def measure_prose(page: Page) -> int:
 
 def _landmarks(values: list[Element], pages: list[Page]) -> list[str]:
     """Return CSS for the values' ancestors and the elements beside those, if all pages have it."""
+    # A value's lineage is its ancestors, innermost first, above those that hold only its text.
+    # `ancestors` then has the first of every lineage, the second of every lineage, and so on.
     lineages = [list(each.wrappers()[-1].upwards(LEVELS + 1))[1:] for each in values]
     ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
     beside = [

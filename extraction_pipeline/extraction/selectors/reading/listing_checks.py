@@ -121,7 +121,10 @@ def longest_text(values: Values, schema: Schema) -> str:
 def _shows_any(
     text: str, records: Sequence[Values], schema: Schema, *, whole_lines: bool = False
 ) -> bool:
-    """Return True if a text shows one of the records, as a line of its own or else anywhere."""
+    """Return True if a text shows the `longest_text` of one of the records.
+
+    It counts as a line of its own. Unless `whole_lines` is set, it also counts inside other text.
+    """
     # "\n" marks the end of a block, and "\0" the boundary between two inline elements.
     lines = set(map(letters_and_digits, re.split(r"[\n\0]", text)))
     letters = "" if whole_lines else letters_and_digits(text)
@@ -135,6 +138,7 @@ def _shows_any(
 def _still_shows(scope: Scope, old: object, target: TargetField, now: Values) -> bool:
     """Return True if a record shows an old value, or a price, that none of its fields has `now`."""
     if target.is_money:
+        # Any amount in the field's role, such as a former price, counts even if it is not `old`.
         amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
         return any(each.role is target.role and each.value not in now.values() for each in amounts)
     others = " ".join(str(value) for value in now.values() if value is not None)
