@@ -5,8 +5,9 @@ the model reads 24.00. That value is withheld, and the field is in doubt. If the
 disagrees too, the field's selectors are learned anew from the model's answer.
 
 Here `model` is the `ModelPass`. Its `readings` are the pages' records so far, and its `answers` are
-the language model's own readings. `reader.usual` is the source's `SourceStatistics`, which lasts
-from visit to visit. Its `doubts` count, by field, the audits in a row that disagreed.
+the language model's own readings. Its `stopped` says why the model can be asked no more, and is
+empty until then. `reader.usual` is the source's `SourceStatistics`, which lasts from visit to
+visit. Its `doubts` count, by field, the audits in a row that disagreed.
 """
 
 import random
@@ -51,14 +52,15 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
     for template, urls in _new_templates(model, [*model.answers, *unasked]).items():
         # Skip the audit if the model has just read a page of this template.
         if model.answers.keys().isdisjoint(urls):
-            _audit_pages(model, urls, 1, unasked)
+            _audit_pages(model, urls, count=1, unasked=unasked)
         if not model.stopped:
             usual.audited = [*usual.audited, template][-TEMPLATES_REMEMBERED:]
     # The share does not apply with a preset, or if the model taught the selectors in this visit.
     # Audits made above count towards it, and a fraction of an audit is carried to the next visit.
     if not (model.reader.has_preset or model.taught):
         usual.audits_owed += share * len(unasked)
-    _audit_pages(model, unasked, max(0, int(usual.audits_owed) - len(model.audited)), unasked)
+    still_owed = max(0, int(usual.audits_owed) - len(model.audited))
+    _audit_pages(model, unasked, count=still_owed, unasked=unasked)
     usual.audits_owed %= 1
     usual.audit_pause = VISITS_AFTER_FAILURE if model.stopped else 0
 

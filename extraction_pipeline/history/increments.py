@@ -138,7 +138,7 @@ def renamed_to(settings: Settings, mark: SyncMark) -> str | None:
 def _copy_increment(db: Connection, source: str, last: SyncMark | None) -> Increment:
     """Copy the increment's rows into temporary tables."""
     catalog = Catalog(db, source)
-    newest = catalog.place(END_OF_TIME).before
+    newest = catalog.place(END_OF_TIME).before  # the last visit that did not fail, if any
     fields = catalog.layout(newest.layout).declared if newest else {}
     [(last_visit, has_failed)] = db.execute(LAST_VISIT, [source]).fetchall()
     failing_after = newest.observed_at if newest and has_failed else None
@@ -167,7 +167,8 @@ def _copy_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
         condition += " AND key IN (FROM touched)"
     if fields:
         records = views.records_query(source, fields, places, condition)
-        _copy_records(db, source, records, len(fields), failing_after)
+        # The query gives the fields first, and the record's key directly after them.
+        _copy_records(db, source, records, key_column=len(fields), failing_after=failing_after)
     return Increment(db, mark, last_visit, fields, not same_records, not same_feed)
 
 
@@ -181,6 +182,8 @@ def _copy_records(
 
     `key_column` is the index of the record's key among the query's columns.
     """
+    # MARKED selects the records whose values, or whose price alone, the last good visit did not
+    # read. Its `read_at` is when they were last read, and its $1 is a list of sources.
     key = identifier(db.execute(f"FROM ({records}) LIMIT 0").description[key_column][0])
     db.execute(
         f"""

@@ -138,7 +138,7 @@ class Warehouse:
         from extraction_pipeline.history.writing.pruning import store_as_difference, stored_whole
 
         with self._reading() as db:
-            snapshots = Catalog(db, source).since("")
+            snapshots = Catalog(db, source).since("")  # all, since "" sorts before any position
         visits = stored_whole(SnapshotFiles(self._archive, source), snapshots, first_kept)
         for visit in () if dry_run else visits:
             with self._rewriting(source) as writer:  # One at a time, so that runs need not wait.
@@ -367,6 +367,7 @@ class Warehouse:
         """Open a transaction for one source, and refresh its head file afterwards."""
         head_file = self._database.head_file(source)
         with self._database.writing() as db:
+            # Delete it first, so that a crash may leave it missing but never out of date.
             head_file.unlink(missing_ok=True)
             with transaction(db):
                 yield db

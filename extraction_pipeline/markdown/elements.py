@@ -96,13 +96,13 @@ def _compute_traits(node: LexborNode, tag: str, classes: str) -> ElementTraits:
     )
     if tag not in _BLOCKS:
         return ElementTraits(
-            tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE
+            tag, Display.INLINE, struck=struck, edge=SOFT_EDGE if tag in _EMPHASIS else EDGE
         )
     return ElementTraits(
         tag,
         Display.BLOCK,
-        classes.partition(" ")[0],
-        struck,
+        first_class=classes.partition(" ")[0],
+        struck=struck,
         spaced=tag in _SPACED,
         has_syntax=tag in _WITH_SYNTAX,
         may_be_left_out=may_open_a_region(tag, classes),

@@ -35,6 +35,8 @@ def selected_next_link(
     enabled = [node for node in matches if not is_disabled(node)]
     if links := [url for node in enabled if (url := _link_at(node, page))]:
         return NextLink(_forward_link(page, links, walked))
+    # The list ends here if every match is disabled. If nothing matches at all, it ends unless the
+    # last visit or a `rel=next` link suggests a further page.
     if not enabled and (matches or not (went_on or page.tree.css_first("[rel~=next]"))):
         return NextLink()
     # The selector found no link. Try the pager, so that a redesign does not look like the end.
@@ -49,9 +51,11 @@ def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | 
     own = PageAddress.parse(page.final_url or page.url, page.lexicon)
     behind = [PageAddress.parse(url, page.lexicon) for url in walked[-2:]]
     addresses = {url: PageAddress.parse(url, page.lexicon) for url in links}
-    # An address with no number is page 0 or page 1, depending on where the site counts from.
-    onward = [own] if own.number is not None else addresses.values()
-    first = 1 if any(address.number == 2 for address in onward) else 0
+    # A link back may give the first page a number that its address lacked: `/list` is `?page=1` on
+    # most sites, and `?page=0` on those that count from 0. The page after it tells which, by being
+    # number 2 or not. That is this page or, if this page has no number, one of its links.
+    after_first = [own] if own.number is not None else addresses.values()
+    first = 1 if any(address.number == 2 for address in after_first) else 0
     behind += [address._replace(number=first) for address in behind if address.number is None]
     unread = [url for url, address in addresses.items() if address not in behind]
     if len(unread) > 1 and page.pager.next_url in unread:
@@ -65,6 +69,7 @@ def guess_next_url(page: Page) -> str | None:
     """Guess the next address of a page with no pager, by raising its page number or offset."""
     url = page.final_url or page.url
     # Test the address first, since most have no number, and finding the main list is slow.
+    # An offset grows by `rows`, and any count will do for this test.
     if not counted_on(url, page.lexicon, rows=1) or any(find_controls(page.tree, page.lexicon)):
         return None
     count, main = page.pager.count, page.groups.main

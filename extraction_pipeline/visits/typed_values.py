@@ -82,11 +82,13 @@ def _parsed_objects(name: str, field: Field, texts: Sequence[str], page: Page) -
     try:
         decoded = [msgspec.json.decode(text) for text in texts]
     except msgspec.DecodeError:
-        example = f"{name}{'[0]' * field.many}.{next(iter(field.fields or ()))}"
+        index = "[0]" if field.many else ""
+        example = f"{name}{index}.{next(iter(field.fields or ()))}"
         raise UsageError(f"Give `{name}` as JSON, or name one part, as in `{example}`.") from None
     # A list can be typed as one JSON array, or as one JSON object for each item.
     raw = decoded if field.many and not isinstance(decoded[0], list) else decoded[0]
-    values, rejections = sanitize_records(Schema({name: field}), [{name: raw}], page.locale, "")
+    schema = Schema({name: field})
+    values, rejections = sanitize_records(schema, [{name: raw}], page.locale, url="")
     if rejections:
         raise UsageError(f"`{rejections[0].path or name}`: {rejections[0].reason}.")
     return values[0][name]

@@ -38,13 +38,14 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
         tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
         return next((path for group in paths_named(name, list(tops)) for path in group), None)
     # Try the paths from the surest name to the loosest, and among equals the least nested.
-    exact, *looser = paths_named(name, rows.paths)
+    # For `price`, the three groups could hold "price", "Price" and "Preis".
+    exact, respelt, synonyms = paths_named(name, rows.paths)
     # In a table, the column that `add` would give this name is the exact match.
     if heading := rows.field_paths.get(name):
         exact = [heading]
     if len(exact) == 1 and (rows.mostly_fits(field, exact[0]) or not rows.shows(exact[0])):
         return _readable(rows, field, exact[0])
-    for group in (*looser, paths_ending_in(name, rows.paths) if nested else []):
+    for group in (respelt, synonyms, paths_ending_in(name, rows.paths) if nested else []):
         fitting = [path for path in group if rows.mostly_fits(field, path)]
         depth = min((len(steps_of(path)) for path in fitting), default=0)
         if path := _undisputed(rows, field, [p for p in fitting if len(steps_of(p)) == depth]):
@@ -52,7 +53,9 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
         if fitting:
             return None  # equally good paths give different values
     # Return a key with the field's name even if its values don't fit, so the user sees why.
-    return next(iter(exact or (looser[0] if len(looser[0]) == 1 else ())), None)
+    if exact:
+        return exact[0]
+    return respelt[0] if len(respelt) == 1 else None
 
 
 def path_by_values(

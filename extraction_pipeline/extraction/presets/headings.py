@@ -49,7 +49,7 @@ def text_in(page: Page, element: Element) -> str:
 
 def link_around(element: Element) -> Element | None:
     """Return the link that an element is, or is closely nested in."""
-    return next((each for each in element.upwards(4) if each.tag == "a"), None)
+    return next((each for each in element.upwards(levels=4) if each.tag == "a"), None)
 
 
 def linked_path(page: Page, heading: Element) -> str | None:
@@ -83,7 +83,7 @@ def _path_of(address: str) -> str:
 
 def is_site_name(page: Page, text: str) -> bool:
     """Return True if a text is the site's name, whatever its case and punctuation."""
-    return letters_and_digits(text) in page.part(_site_names)
+    return letters_and_digits(text) in page.part(_site_names)  # computed once for each page
 
 
 def without_site_name(page: Page, title: str) -> str:

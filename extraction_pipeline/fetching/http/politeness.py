@@ -201,6 +201,7 @@ class Politeness:
         """Return the rate limiter for a URL's origin."""
         origin = origin_of(url)
         if origin not in self._hosts:
+            # With 2 shards and a delay of 1 s, each shard's share is one request in 2 s.
             delay = self._options.delay * self._shards
             name = f"{url.host_subcomponent}:{url.port}"
             self._hosts[origin] = HostThrottle(self._folder, name, self._slots, delay)

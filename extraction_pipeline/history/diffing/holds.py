@@ -3,6 +3,9 @@
 If a price of 24.90 reads 249.00 on Tuesday, the table keeps 24.90, and the record gets a `Hold`.
 If Wednesday's visit reads 249.00 too, the change is logged under Tuesday's time. If it reads 24.90,
 the hold ends and leaves no trace. `screening.py` decides what is suspicious.
+
+That hold is of the kind "implausible". A value such as "{{ title }}" is a "placeholder", and a
+record whose address now shows another item is "replaced".
 """
 
 from collections.abc import Callable, Iterable
@@ -39,11 +42,11 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     why: str  # a message for the user
     # The column, old value and new value: first of the suspect column, then of its currency.
     changes: list[tuple[str, Any, Any]]
-    since: str  # the position of the visit that first saw the change
+    since: str  # the time and id of the visit that first saw the change, as one sortable text
     declaration: str  # the suspect column's `Column.declaration`; editing the field ends the hold
     url: str  # the page that showed the value
     snippet: str = ""  # the value as the page has it
-    cause: Cause = "site"
+    cause: Cause = "site"  # the cause that the change is logged with, once it is confirmed
     awaited: int | None = None  # how many more visits must show it; None if none can confirm it
     whole: bool = False  # nothing that the page says of the record is stored
     masks_removals: bool = False  # the record's name is a placeholder, so it may be a missing one

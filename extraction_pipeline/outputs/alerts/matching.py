@@ -211,10 +211,13 @@ def _condition(rule: AlertRule, keys: list[str]) -> tuple[Any, ...]:
             sql = f"field = ? AND after {direction} before AND {size} >= ?"
             return sql, rule.field, float(rule.value)
         case "below" | "above":
+            # Only a crossing counts: the value is past the limit now, and was not before.
             past = "<" if rule.event == "below" else ">"
             sql = f"field = ? AND after {past} ? AND NOT before {past} ?"
             return sql, rule.field, float(rule.value), float(rule.value)
         case "stock":
+            # `rule.value` is "true" for "back in stock", and "false" for "out of stock". A value
+            # that only returns after a null is no news, so it must differ from the last known one.
             return "field = ? AND (new ->> '$') = ? AND known <> new", rule.field, rule.value
         case "became":
             return "field = ? AND lower(new ->> '$') = lower(?)", rule.field, rule.value

@@ -137,7 +137,8 @@ class Row:
         """Build a row from one element or from adjacent siblings, and collect its links."""
         row = cls(list(elements), elements[0].start, elements[-1].end, grid)
         # A link may also wrap the row, if it is at most two levels up and has no further text.
-        around = [each for each in elements[0].upwards(3, elements[0].size) if each.tag == "a"]
+        wrappers = elements[0].upwards(levels=3, size=elements[0].size)
+        around = [each for each in wrappers if each.tag == "a"]
         links = dict.fromkeys(around + row.inside(outline, "link"))
         row.links = [link for link in links if link_target(link.node)]
         return row
@@ -160,7 +161,7 @@ class Row:
 
     def has(self, outline: Outline, kind: str) -> bool:
         """Return True if the row has a link, an image, an input or a heading, as `kind` says."""
-        return any(outline.inside(element, kind, 1) for element in self.parts)
+        return any(outline.inside(element, kind, limit=1) for element in self.parts)
 
     def inside(self, outline: Outline, kind: str) -> list[Element]:
         """Return the row's first links, images, inputs or headings, as `kind` says."""
@@ -190,7 +191,8 @@ def build_rows(outline: Outline, members: list[Element]) -> list[Row]:
     longest = max(map(len, inner))
     for last in set(members) - {a for a, _ in neighbours}:
         run = runs[last][:longest]
-        runs[last] = run[: next((n for n, e in enumerate(run) if not tags[e.tag]), longest)]
+        cut = next((number for number, each in enumerate(run) if not tags[each.tag]), longest)
+        runs[last] = run[:cut]
     rows = [Row.of(outline, *runs[member]) for member in members]
     _add_bare_texts(outline, rows)
     return rows
@@ -207,7 +209,7 @@ def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
     if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
         return []
     # Members with images are cards, whose opening badge may have a label's class.
-    if any(outline.inside(member, "image", 1) for member in members if member.tag != "tr"):
+    if any(outline.inside(member, "image", limit=1) for member in members if member.tag != "tr"):
         return []
     if 2 * sum(is_label(outline, member.start) for member in members) <= len(members):
         return []
@@ -240,7 +242,7 @@ def _sibling_runs(outline: Outline, members: list[Element]) -> dict[Element, lis
     for parent in filter(None, dict.fromkeys(member.parent for member in members)):
         run: list[Element] = []
         for child in outline.children(parent):
-            run = runs.get(child, run)
+            run = runs.get(child, run)  # a member starts its own run; any other child joins one
             if child.size:
                 run.append(child)
     return runs

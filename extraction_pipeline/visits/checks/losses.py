@@ -9,7 +9,7 @@ The stage `sanitized_records` calls `withhold_unproved_losses` before it looks a
 
 `result.last_shown` has those earlier copies, for as long as their values stay unread, so that the
 next visit can compare with them too. A page's "role" is "main" if it is listed, and "detail" if a
-record links to it.
+record links to it. A reading is `whole` if it has all of the page's records, even if that is none.
 """
 
 from collections.abc import Iterator
@@ -120,6 +120,7 @@ class _LossCheck:
     def _check_page(self, page: FetchedPage, found: PageResult, copy: PageCopy | None) -> None:
         if copy and (problem := self._why_unusable(page, found.reading, copy)):
             found.reading, found.step = Reading(page.url, problem=problem), "unhealthy"
+            # A later repair can use the page's earlier records, so they are carried on.
             self._result.carried[self._role].setdefault(page.url, copy.records)
         if page.kind != "html":
             return

@@ -69,6 +69,7 @@ def _may_look_again(job: SourceJob, manifest: Manifest) -> bool:
     """Return True for a live visit, unless it is the first or another was committed meanwhile."""
     if not any(visit.live and visit.result and not visit.failure for visit in manifest.visits):
         return False
+    # The context has the time of the visit that was the newest when this one began.
     began_after = job.get(manifest.context, ExtractionContext).observed_at
     newest = Warehouse(job.settings).previous(job.source.name).observed_at
     return began_after is not None and began_after == newest
@@ -148,7 +149,12 @@ def _summary(snapshot: Snapshot, commit: Commit) -> VisitSummary:
 def _hold_settings(options: HoldOptions | bool, *exempt: str) -> HoldSettings | None:
     if isinstance(options, bool):
         return HoldSettings(exempt=exempt, most=MOST_HOLDS) if options else None
-    return HoldSettings(options.factor, options.visits, (*options.exempt, *exempt), MOST_HOLDS)
+    return HoldSettings(
+        factor=options.factor,
+        visits=options.visits,
+        exempt=(*options.exempt, *exempt),
+        most=MOST_HOLDS,
+    )
 
 
 def _snapshot(
@@ -163,13 +169,13 @@ def _snapshot(
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
     memory = CarriedState(
-        visit.crawl,
-        visit.result,
-        source.definition,
-        learned.usual,
-        some_keys,
-        code_digest(),
-        reading_digest(job, learned),
+        crawl=visit.crawl,
+        result=visit.result,
+        definition=source.definition,
+        usual=learned.usual,
+        some_keys=some_keys,
+        code=code_digest(),
+        stamp=reading_digest(job, learned),
         evidence_at=evidence_at,
     )
     return Snapshot(
