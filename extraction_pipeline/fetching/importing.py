@@ -169,6 +169,7 @@ class Importer:
         elif capture.revisits:
             self._revisits.append((capture, entry))
         else:
+            # With "" as the address asked for, no redirect is judged. `_copy_for_request` does it.
             archive_response(page, "", reply, self._source, self._archive, self._secrets)
             self._by_payload[capture.payload] = page
             self._by_address[identity].append(entry)

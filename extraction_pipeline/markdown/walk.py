@@ -3,6 +3,9 @@
 `conversion.py` runs the walker. It asks `elements.py` how each element is written, and reports text
 and structure to a `MarkdownWriter`. On the way it notes which lines form one card or list item, so
 that a prompt is never cut inside a record.
+
+The writer's `pieces` are the parts of its unfinished line. An inline element's `edge` is a
+placeholder that is written at both of its ends, and may become a space.
 """
 
 from typing import NamedTuple
@@ -147,7 +150,10 @@ class DomWalker:
         else:
             writer.node = None  # the line is still empty, so its first node is yet to come
         name, role = attributes.get("id"), attributes.get("role")
-        is_named_as_region = (name or role) and may_open_a_region("", name or "", role)
+        # `traits.may_be_left_out` covers the tag and the classes, which leaves the id and the role.
+        is_named_as_region = (name or role) and may_open_a_region(
+            tag="", name=name or "", role=role
+        )
         if (traits.may_be_left_out or is_named_as_region) and self._is_left_out(node, attributes):
             return None
         opened = _Open(node, traits, attributes, len(writer.lines), len(self._records))
@@ -202,7 +208,8 @@ class DomWalker:
                 writer.pieces.append(_exact_time(opened))
             if writer.pieces:
                 writer.pieces.append(traits.edge)
-            if len(writer.lines) > opened.start + 1 and self._blocks:
+            holds_several_lines = len(writer.lines) > opened.start + 1
+            if holds_several_lines and self._blocks:
                 self._note_wrapper(opened)
             return
         self._blocks.pop()

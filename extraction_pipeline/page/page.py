@@ -111,9 +111,13 @@ class Page:
         if self.format == "feed":
             html = without_cdata(self.text).encode()
         check_nesting(html, self.url)
+        # A StyledTree also indexes the page's style rules. In a browser's copy of a page, they are
+        # already applied.
         has_own_styles = b"<style" in html and not is_rendered(html)
         parser = StyledTree if has_own_styles else LexborHTMLParser
+        # Without events, Lexbor leaves each element with what the source has in it.
         tree = parser(html, options=LexborDocumentOptions.WO_EVENTS)
+        # Look for masked email addresses, and for raised text that may be a footnote's mark.
         # One search of the tree is quicker than several of the bytes, and mostly finds nothing.
         if tree.css_first(f"[data-cfemail], {MAY_RAISE}"):
             decode_masked_emails(tree)

@@ -250,7 +250,8 @@ def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, in
         parts.append((numeral[0], power))
         end = scale.end()
         # Only a CJK scale may have a further numeral after it. Korean puts a space after "억".
-        rest = _NUMERAL.match(text, end + text.startswith("억 ", end - 1)) if character else None
+        rest_start = end + 1 if text.startswith("억 ", end - 1) else end
+        rest = _NUMERAL.match(text, rest_start) if character else None
         if not rest:
             return parts, end
         numeral = rest
@@ -303,7 +304,8 @@ def _is_decimal_mark(
     if len(marks) > 1:
         return False if groups else None
     # The locale says "decimal". Give up if this currency usually groups thousands with the mark,
-    # unless it is a comma after a leading euro sign.
+    # unless it is a comma after a leading euro sign. So "1.299 €" on an American page and "$1,799"
+    # on a German one are refused, but "€1,799" on a German one is 1.799, just as "1,799 €" is.
     return None if groups and currency and (currency != "EUR" or mark == ".") else True
 
 

@@ -114,7 +114,7 @@ class TextBody:
         """Return the ranking features that any value gets by standing in this element."""
         number = self.lines.of(element).number
         # The element and up to three ancestors, as long as they contain at most 20 text nodes.
-        around = list(element.upwards(4, 20))
+        around = list(element.upwards(levels=4, size=20))
         distance = number - self.top
         # The number of lines after the last paragraph. It is negative before that, or with none.
         past_end = number - self.prose[-1].number if self.prose else -1
@@ -170,7 +170,7 @@ class TextBody:
 
     def _is_in_a_comment(self, element: Element) -> bool:
         # Skip elements of up to three text nodes, such as a byline's link with class="comments".
-        boxes = (each for each in element.upwards(8) if each.size > 3)
+        boxes = (each for each in element.upwards(levels=8) if each.size > 3)
         apart = (each for each in boxes if not (self.headline and each.holds(self.headline)))
         return any(each.is_named("comment_markup") for each in apart)
 
@@ -187,8 +187,8 @@ class TextBody:
             # Its card is the largest ancestor that is an <article> or has no other heading. It
             # never includes the headline.
             card = heading
-            for element in heading.upwards(5):
-                is_shared = len(page.outline.inside(element, "heading", 2)) > 1
+            for element in heading.upwards(levels=5):
+                is_shared = len(page.outline.inside(element, "heading", limit=2)) > 1
                 if self.headline and element.holds(self.headline):
                     break
                 if _is_entry(element) or not is_shared:
@@ -204,7 +204,7 @@ def is_body_line(line: VisibleLine) -> bool:
 
 def markup_path(element: Element) -> list[tuple[str, str]]:
     """Return the tag and first class word of an element and two parents, to compare elements."""
-    return [(each.tag, each.names.partition(" ")[0]) for each in element.upwards(3)]
+    return [(each.tag, each.names.partition(" ")[0]) for each in element.upwards(levels=3)]
 
 
 def _nearness(distance: int) -> float:

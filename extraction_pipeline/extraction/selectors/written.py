@@ -1,7 +1,8 @@
 """Turn the selectors that a user writes in a source file into template 0.
 
 `css: "a.next::attr(href)"` becomes a "written" locator with the CSS "a.next" and the attribute
-"href". An invalid selector raises an error that names its key in the file.
+"href". An invalid selector raises an error that names its key in the file. Learned templates
+are numbered from 1.
 """
 
 import re
@@ -74,7 +75,8 @@ def _written_locator(name: str, field: Field) -> Locator | None:
 def declaration(field: Field) -> str:
     """Summarize the parts of a field's definition whose change voids its rule.
 
-    It is stored with the rule: "money pinned .price" for a pinned price with that selector.
+    It is stored with the rule: "money pinned .price" for a pinned price with that selector. A
+    field with `pinned: true` uses its selector exactly as written, and is never repaired.
     """
     return " ".join(
         filter(None, [field.type, "many" * field.many, "pinned" * field.pinned, field.selector])

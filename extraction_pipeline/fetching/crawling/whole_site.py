@@ -113,7 +113,7 @@ class SiteCrawler:
         private = await self._start(starts, sitemaps)
         for url in sorted(self._known):
             if self._scope.includes(url):
-                self.queue.put(self._request(url, private), 0)
+                self.queue.put(self._request(url, private), distance=0)
         await self._drain()
         # Try the doubtful links one at a time, and tell the queue if each led to new items.
         while not self._is_out_of_budget and self.queue.release_doubtful():
@@ -140,7 +140,7 @@ class SiteCrawler:
         for sitemap in sitemaps:
             self._scope.add_start(sitemap.address)
         for listed_page in starts:
-            start = self._request(without_userinfo(listed_page.address), True)
+            start = self._request(without_userinfo(listed_page.address), private=True)
             # Pass it through the queue, so that a later link to it is not fetched again.
             self.queue.put(start, FIRST)
             if not (link := self.queue.take()) or not self._spend():
@@ -167,7 +167,7 @@ class SiteCrawler:
                 if not self.sitemaps:
                     guess = self._request(str(origin.with_path(path)), is_private)
                     await self._read_sitemaps([guess], lambda _: None)
-        async for entry in sitemap_targets(client, feeds, None, lambda _: None):
+        async for entry in sitemap_targets(client, feeds, pattern=None, report=lambda _: None):
             self._offer_listed(entry.address, entry.may_be_private)
         # Judge the start pages last, since that needs the scope and the sitemaps' entries.
         for link, fetched in opened:
@@ -176,7 +176,8 @@ class SiteCrawler:
 
     async def _read_sitemaps(self, files: list[PageRequest], report: Callable[[str], None]) -> None:
         for file in files:
-            async for entry in sitemap_targets(self._session.client, [file], None, report):
+            entries = sitemap_targets(self._session.client, [file], pattern=None, report=report)
+            async for entry in entries:
                 if file.url not in self.sitemaps:
                     self.sitemaps.append(file.url)
                 if request := self._offer_listed(entry.address, entry.may_be_private):
@@ -191,7 +192,7 @@ class SiteCrawler:
         request = self._request(address, private)
         self._lists.listed.add(request.url)
         self._lists.entries[SITEMAPS].add(request.url)
-        self.queue.put(request, 1)
+        self.queue.put(request, distance=1)
         return request
 
     def _report_problem(self, problem: str) -> None:
@@ -288,11 +289,11 @@ class SiteCrawler:
             return SitePage()
         # A known item's unchanged page is not parsed, unless it is a manual's and so leads on.
         if url in self._known and not self._documents and self._session.fetcher.is_unchanged(page):
-            return SitePage(True)
+            return SitePage(is_item=True)
         try:
             document = self._session.fetcher.document(fetched)
             if self._documents and document.format != "html":
-                return SitePage(url in self._known or self._is_item_page(document))
+                return SitePage(is_item=url in self._known or self._is_item_page(document))
             links = document.links
             # Leave out the links that change the visitor's currency or language.
             switches = self._scope.switches(document.final_url, links.anchors)
@@ -381,8 +382,10 @@ class SiteCrawler:
         # An ordinary address is doubted for where it was found. Its pattern names that doubt.
         if not doubts and (from_item or nofollow or parent.doubts):
             doubts = {address_pattern(request.url)}
+            # If it leads to new items, the queue also credits the doubtful pages that led to it.
             inherited = parent.doubts | parent.inherited
-        self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts), inherited)
+        distance = max(parent.distance, 0) + 1  # FIRST is negative, and counts as 0 here
+        self.queue.put(request, distance, frozenset(doubts), inherited)
         return self.queue.links[request.url]
 
     def _drop_copies(self) -> None:

@@ -4,6 +4,9 @@ A record is removed once it has been missing from `confirm_removal` visits, whic
 Only a visit that proves its absence counts: a complete one, or one that found its page gone.
 The state's aspect "misses" has that count for each record.
 `diff.py` calls the three public methods of `Removals` in order.
+
+Each removal is logged with a `Cause`. That is "site" by default, and "definition" if an edit of the
+source file made the record go.
 """
 
 from collections import defaultdict
@@ -116,6 +119,7 @@ class Removals:
             for name in self._observation.layout.key
             if (value := values.get(name)) is not None
         ]
+        # A key is one text made of its fields' values, so each part is looked for as a substring.
         return any(all(part in held for part in parts) for held in self._observation.held_keys)
 
     def _with_evidence(self) -> list[str]:

@@ -8,6 +8,9 @@ On a cluster, `pages` and `selector_records` run as one step for each shard of t
 
 A manifest is a small message that says where in the archive a step left its results. A shard is one
 worker's share of a visit's pages.
+
+`yield from run_step(...)` calls a step's work and evaluates to its result. It is a generator
+because, if the work raises an error, it yields the source's check results before failing the step.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

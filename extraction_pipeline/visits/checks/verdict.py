@@ -6,6 +6,7 @@ records has failed, unless its lists are really empty. `sanitized_records` calls
 
 A page's role is "main" if it is listed, and "detail" if `follow` opens it. A reading is "whole" if
 it has all of its page's records. A listing has a "gap" if it gave fewer rows than it should have.
+An "example" page is fetched only to learn selectors from.
 """
 
 from collections import Counter
@@ -94,7 +95,10 @@ def unread_fields(result: VisitReadings) -> dict[str, str]:
 
 
 def count_pages(crawl: Crawl, result: VisitReadings) -> dict[str, int]:
-    """Count a visit's pages: all of them, the failed ones, and those of each step."""
+    """Count a visit's pages: all of them, the failed ones, and those of each step.
+
+    A page's `step` says how it was read, such as "unchanged", "fast" (with no model) or "model".
+    """
     listed = [page for page in crawl.pages if not page.example]
     counts = Counter(all=len(listed), failed=sum(p.outcome not in ("ok", "gone") for p in listed))
     for pages in result.pages.values():

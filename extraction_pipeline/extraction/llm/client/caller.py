@@ -224,7 +224,7 @@ class ModelCaller:
             thinks = provider.thinks
             try:
                 return self._validated_reply(provider, request, read)
-            except FeatureRefused:
+            except FeatureRefused:  # the provider has noted it, and changes the next request
                 continue
             except ThoughtTooLong:
                 if thinks:
@@ -245,6 +245,7 @@ class ModelCaller:
             free = self._model.window - request.characters // (CHARACTERS_PER_TOKEN - 1)
             limit = max(limit, min(limit + THINKING_TOKENS, free))
         limit = min(limit, provider.most_tokens or limit)
+        # The provider passes each of its requests through `meter`, which fills `replies`.
         meter = partial(self._exchange, request, limit, replies)
         user = request.briefing + request.user
         try:

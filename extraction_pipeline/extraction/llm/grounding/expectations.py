@@ -79,7 +79,7 @@ class Expectations:
             "no_sum": datatype.is_money and not amounts and not self._may_be_a_sum(place),
             "has_currency": bool(amounts or place.found.currency),
             "spelt_alike": place.found.shown == value,
-            "stands_alone": place.found.span is None,
+            "stands_alone": place.found.span is None,  # it is the whole text or attribute
         }
         present = {name: float(share) for name, share in features.items() if share}
         return Candidate(value, present, (place, other_role), node)
@@ -94,7 +94,8 @@ class Expectations:
         if not wanted.field.datatype.is_money:
             return None
         # A number with no currency is no amount of the page, but its label may still give a role.
-        cue = cue_before(without_marks(place.around[0]).lower(), self._page.lexicon)
+        text_before, _ = place.around
+        cue = cue_before(without_marks(text_before).lower(), self._page.lexicon)
         # A relative cue, such as "Regular price", gives its role only beside another price.
         is_other = cue and not cue.is_relative and cue.role not in self._roles(wanted)
         return cue.role if cue and is_other else None
@@ -147,7 +148,9 @@ class Expectations:
         if amount.role is PriceRole.CURRENT:
             fits = any(self._could_be(role, amount, others) for role in roles)
         elif spell_out(wanted.name) and not _is_named(wanted.name, "price_markup"):
-            fits = True  # a salary is paid per month, and has an upper end
+            # The field is not named as a price: a salary is paid per month, and has an upper end.
+            # A name with no Latin letters spells out as "", and is treated like a price's below.
+            fits = True
         elif amount.role is PriceRole.OTHER:
             # OTHER includes the upper end of a range, which suits a field such as `max_price`.
             fits = bool(self._page.lexicon["upper_end"].search(spell_out(wanted.name)))

@@ -6,6 +6,9 @@ field and, for a price, the page's amounts that have the field's role.
 A hint is a value that JSON-LD, an old locator or the last visit suggests. A role says what an
 amount is, such as today's price or a fee. `target.usual` records how the field looked when it was
 learned. weights.toml describes the features, and `Search` the methods that are overridden here.
+
+A place is "foreign" if the field does not belong there, as in a sidebar. `is_subject=True` says
+that the value is of the page's one record, so that a teaser for another page is foreign too.
 """
 
 from collections import defaultdict
@@ -76,6 +79,8 @@ class ValueSearch(Search):
             return None
         features, text = max(places, key=lambda place: score(place[0], self.table))
         value = text if self.target.is_text else value  # as the page spells it
+        # A hint, a name, a label or a role stands behind each value that is proposed here. So it is
+        # "vouched for", and may resemble the field's earlier values less closely.
         candidate = self.weigh(value, [value], features, is_vouched=True)
         if not shown:
             # `weigh` adds "place" for a declared value, on the assumption that the page shows it.
@@ -132,6 +137,7 @@ class ValueSearch(Search):
             hit = read_match(
                 Match(element.node, part), Locator("structure"), target, page_scope(page)
             )
+            # An element that says only "Brand" is the label of the field `brand`, not its value.
             is_the_label = " " not in text and prominence.label_score(text, target) == 1
             if hit and hit.state == "value" and not is_the_label:
                 yield hit.value
@@ -163,6 +169,7 @@ class NumberSearch(ValueSearch):
     table = "repair_amount"
 
     def is_suspicious(self, ranked: list[Candidate[Any]]) -> bool:
+        """Also refuse to call a price absent while the page has an amount in the field's role."""
         return super().is_suspicious(ranked) or bool(self._prices)
 
     def _proposals(self) -> Iterator[Any]:
