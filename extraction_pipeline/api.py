@@ -215,9 +215,14 @@ def extract(
         settings = llm_options.applied_to(Settings.from_env(folder))
         extractor = None
         if llm_options.enabled and (chosen := _chosen_model(settings, model, model_url, client)):
-            archive, run = store.archive if store else None, uuid.uuid4().hex
             extractor = LlmExtractor(
-                settings, archive, "extract", llm_options, markdown_options, run, chosen
+                settings,
+                archive=store.archive if store else None,
+                source_name="extract",
+                options=llm_options,
+                markdown=markdown_options,
+                run=uuid.uuid4().hex,
+                model=chosen,
             )
         if store:
             reading = read_with_cache(page, declared, extractor, store)
@@ -234,7 +239,7 @@ def _extracted(
     # An empty result is valid only for a listing that was read in full.
     if not reading.records and not (many and reading.whole):
         raise _no_record(reading.problem, reading.rejections)
-    records = with_context(schema, reading.records, context_record(schema), [])
+    records = with_context(schema, reading.records, context_record(schema), earlier=[])
     values = [record.values for record in records]
     data, dropped = sanitize_canonical(schema, values if many else values[0], reading.url, decoded)
     # If a preset's rows were all rejected, the page is of another kind, so raise. With the caller's

@@ -12,7 +12,7 @@ A preset judges each page alone, and cannot learn. `Reader` therefore passes its
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from extraction_pipeline.common.records import Evidence, Reading, Record
 from extraction_pipeline.errors import PipelineError
@@ -26,6 +26,8 @@ from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.page.comparing import place_of
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema
+
+T = TypeVar("T")
 
 SEVERAL = 3  # fewer pages than this prove nothing about a column
 PAGES_CHECKED = 8  # the size of the sample that is opened again
@@ -94,7 +96,7 @@ class PresetColumns:
         priced = [each for each in records if any(each.values.get(name) for name in names)]
         others: Counter[int] = Counter()
         own: Counter[int] = Counter()
-        for record in priced[:: 1 + len(priced) // PAGES_CHECKED]:
+        for record in _spread_sample(priced):
             page = self._pages.open(record.url)
             values = {record.values.get(n) for n in names}
             amounts = page.content.amounts if page else ()
@@ -117,7 +119,7 @@ class PresetColumns:
             column = ColumnProfile.of(name, self._readings, self._pages)
             if not (suspects := self._suspects(name, column)):
                 continue
-            checked = suspects[:: 1 + len(suspects) // PAGES_CHECKED]
+            checked = _spread_sample(suspects)
             shown = [cell for cell in checked if self._shows(cell.url, name, cell.old)]
             if len(shown) >= NEARLY_ALL * len(checked):
                 if len(shown) >= SEVERAL:
@@ -190,6 +192,11 @@ class PresetColumns:
         return any(not page_features(page, node, is_subject=True) for node in nodes)
 
 
+def _spread_sample(items: list[T]) -> list[T]:
+    """Return at most PAGES_CHECKED items, evenly spaced: of 20 items, every third."""
+    return items[:: 1 + len(items) // PAGES_CHECKED]
+
+
 def _place(record: Record, name: str) -> int:
     """Return a hash of the path of the element that showed an amount, or 0 if none did."""
     return record.evidence[name].place if name in record.evidence else 0
@@ -225,8 +232,8 @@ class PresetCorrections:
         if pairing and any(record.values.get(name) is not None for name in names):
             self._selectors.learn([(page, [_only(each, pairing) for each in read.records])], pages)
         self._state.gaps = [name for name in self._state.gaps if name not in names]
-        misread = next((r.values for r in read.records if record_key(schema, r) == key), {})
-        by_preset = Record(page.url, misread, key=key or "")
+        preset_values = next((r.values for r in read.records if record_key(schema, r) == key), {})
+        by_preset = Record(page.url, preset_values, key=key or "")
         return self._selectors.correct(
             page, _only(record, pairing + names), names, pages, by_preset
         )
@@ -235,6 +242,7 @@ class PresetCorrections:
         """Learn the fields that these records have, and return True if any was learned.
 
         Without `overrules`, what is learned only fills in where the preset finds nothing.
+        Nothing is learned for a listing or for variants, where a page has several records.
         """
         names = {name for _, records in labelled for each in records for name in each.values}
         gaps = set(self._state.gaps)
@@ -291,7 +299,18 @@ class PresetCorrections:
         correction: Correction | None,
         pages: PageSet,
     ) -> None:
-        """Replace, null or withhold a value of the preset. `other` is from the selectors."""
+        """Replace, null or withhold a value of the preset. `other` is from the selectors.
+
+        For a field in `gaps`, any value that the preset read stays. Otherwise the first case that
+        fits decides:
+
+        1. The preset repeats a value where the user said that there is none. It becomes null.
+        2. The selectors read a value. It replaces the preset's.
+        3. The preset repeats a rejected value, or it is known to misread the field and the
+           selectors find the field absent. The value is withheld.
+
+        If none fits, the preset's value stays.
+        """
         columns = columns_of(self._schema, name)
         read = record.values.get(name)
         if name in self._state.gaps and read is not None:
@@ -318,8 +337,9 @@ class PresetCorrections:
     def _misreads(self, name: str) -> bool:
         """Return True if the preset is known to read the wrong text for a field across pages.
 
-        That is so for a text field learned without a correction, since a correction covers one page
-        only.
+        A field with no correction has selectors because the last visit's values or the model showed
+        a fault in the preset. A user's correction shows a fault on one page only, so it does not
+        count. Only text fields are judged this way.
         """
         is_corrected = any(each.field == name for each in self._state.corrections)
         return self._schema.fields[name].datatype.is_text and not is_corrected

@@ -75,6 +75,7 @@ def document_blocks(page: Page, options: ConversionOptions) -> list[Block]:
 
     Markdown and text files pass through unchanged.
     """
+    # `kind` is "html" unless the page came as Markdown or text. `format` is the detected one.
     if page.kind != "html":
         return text_blocks(page.text)
     return _blocks(page, options, page.full_outline)

@@ -150,13 +150,14 @@ def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> 
     context.log.info(f"Visiting {source.name}, in a run of the job {pipeline.names.job}.")
     asked = created_at(context.instance, context.run.run_id)
     return runner.materialize(
-        source.name, today(), "visit", requested_at=asked, warn=context.log.warning
+        source.name, today(), mode="visit", requested_at=asked, warn=context.log.warning
     )
 
 
 def _materialization(
     context: dg.AssetExecutionContext, verdict: CheckResults, visit: RunOutcome | None
 ) -> Iterator[Any]:
+    """Yield the table's materialization, if it has a table. `visit` is the one this step made."""
     pipeline = pipeline_of(context)
     name = verdict.health.name
     is_own_run = source_of(context.run) == name
@@ -165,7 +166,9 @@ def _materialization(
     status = "" if run else "This run made no visit of this source. The table is as it was."
     if not verdict.has_table:
         context.log.info(f"Nothing to do: no visit of {name} has stored anything yet.")
-    for event in table_events(pipeline.settings, pipeline.names, {name: verdict}, {name: run}):
+    for event in table_events(
+        pipeline.settings, pipeline.names, verdicts={name: verdict}, runs={name: run}
+    ):
         yield dg.MaterializeResult(
             asset_key=event.asset_key,
             metadata={**event.metadata, **as_metadata({"status": status})},

@@ -31,7 +31,10 @@ class WatchedRow(Struct):
 def settled_details(
     archive: Archive, previous: Crawl, result: VisitReadings
 ) -> dict[str, FetchedPage]:
-    """Return the detail pages that were fully read and archived, so need no new fetch."""
+    """Return the detail pages that were fully read and archived, so need no new fetch.
+
+    A page marked `example` is left out, since it was fetched only to learn selectors from.
+    """
     read = result.pages.get("detail", {})
     return {
         page.url: page

@@ -79,8 +79,8 @@ class TemplateStore:
         """Return True if the user has forbidden repairs of a field's locators."""
         # A pin by the `selectors` command holds only for a field that is learned. A pin in the
         # source file always holds.
-        is_frozen = name in self.state.pinned and self.target(name).profile is not None
-        return is_frozen or self.schema.fields[name].pinned
+        is_pinned_by_command = name in self.state.pinned and self.target(name).profile is not None
+        return is_pinned_by_command or self.schema.fields[name].pinned
 
     def apply(
         self,
@@ -137,8 +137,10 @@ class TemplateStore:
         listing = f"{'many' if schema.many else 'one'} {schema.css or ''}".strip()
         # A field that ends up with fewer rules than this was edited, so its corrections are void.
         had = {name: len(self.rules(name)) for name in schema.fields}
+        # If `many` or the records' own `css` has changed, all templates are forgotten.
         if state.listing != listing:
             state.listing, state.templates, state.taught = listing, [], []
+        # Each rule keeps, in `declared`, how its field was written when the rule was made.
         declared = {name: declaration(field) for name, field in schema.fields.items()}
         for template in state.templates:
             rules = template.rules.items()
@@ -153,8 +155,8 @@ class TemplateStore:
                 for template in state.templates:
                     template.rules[name] = rule
         # The examples of a field that has lost its rules are needed again.
-        # Each mark is a field's name, a space and the digest of an example value.
-        state.taught = [mark for mark in state.taught if self.rules(mark.rpartition(" ")[0])]
+        # Each entry of `taught` is a field's name, a space and the hash of an example value.
+        state.taught = [each for each in state.taught if self.rules(each.rpartition(" ")[0])]
 
 
 def violations(

@@ -78,10 +78,10 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
             continue
         # A GTIN identifies one variant, unless a shop uses the same GTIN for several variants.
         variants = {(offer.shop, offer.variant) for offer in offers}
-        by_variant = by == "mpn" or len(variants) > len({offer.shop for offer in offers})
-        for first, *others in _mergeable_groups(
-            group_by(offers, owner.get).values(), owner, by_variant
-        ):
+        shops = {offer.shop for offer in offers}
+        by_variant = by == "mpn" or len(variants) > len(shops)
+        offers_by_match = group_by(offers, owner.get).values()
+        for first, *others in _mergeable_groups(offers_by_match, owner, by_variant):
             whole = owner[first]
             for part in (owner[offer] for offer in others):
                 whole.offers += part.offers
@@ -146,6 +146,7 @@ def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
 
 def _are_compatible(one: _Kind, other: _Kind) -> bool:
     """Return True if nothing shows that the two are different products."""
+    # Each declared name has one match, so two kinds that both have a name are different products.
     if one.declared_name and other.declared_name:
         return False
     if one.gtins and other.gtins and not one.gtins & other.gtins:

@@ -111,6 +111,10 @@ def _events(
     *,
     has_stored: bool,
 ) -> Iterator[Any]:
+    """Yield the step's result and its checks, and perhaps the events of `latest/<source>`.
+
+    `has_stored` says that at least one visit was committed. Only then is the table materialized.
+    """
     # A check is tied to the materialization before it.
     if facts:
         yield dg.MaterializeResult(metadata=as_metadata(facts))
@@ -125,9 +129,9 @@ def _events(
     # Report the table here, unless someone else will: a command does so after its last run, and so
     # does the table's own step, if this run has one.
     if pipeline.publishes and source not in tables_in_run(context):
-        tables = {source: context.run.run_id} if has_stored else {}
+        runs = {source: context.run.run_id} if has_stored else {}
         yield from table_reports(
-            pipeline.settings, context.instance, pipeline.names, {source: verdict}, tables
+            pipeline.settings, context.instance, pipeline.names, {source: verdict}, runs
         )
 
 

@@ -95,7 +95,7 @@ def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
     for level, node in enumerate(islice(self_and_ancestors(card), _CAPTION_LEVELS)):
         if node.mem_id in around:
             return
-        if level:
+        if level:  # an ancestor, and not the card itself
             yield (node.attrs.get("aria-label") or "").lower()
         if (caption := neighbour(node, "prev")) and caption.mem_id not in around:
             text = " ".join(caption.text().lower().split())

@@ -76,16 +76,19 @@ def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
             if len(text.text) > _PHRASE:
                 first.setdefault(text.element, position)
 
-    def place(position: int) -> tuple[Element, int]:
+    def phrase_key(position: int) -> tuple[Element, int]:
         """Return a key that is equal for neighbouring texts of the same phrase."""
         text = outline.texts[position]
         owner = _phrase_owner(text.element, own, first)
-        # A label ends a run of texts, and so does a line, unless it is a line of prose.
-        if text.text.endswith((":", "：")) and position <= first.get(owner, position):
+        # A text that ends in a colon is a label, unless its owner's prose has already begun.
+        is_after_prose_start = position > first.get(owner, position)
+        if text.text.endswith((":", "：")) and not is_after_prose_start:
             return owner, -position - 1  # no other text has this key, so the label stands alone
+        # A new line starts a new phrase. But long lines are prose and all get the number 0, so that
+        # a paragraph with a <br> in it stays one phrase.
         return owner, 0 if lines[text.line] > _PROSE else text.line
 
-    for (owner, _), run in groupby(range(row.start, row.start + len(texts)), key=place):
+    for (owner, _), run in groupby(range(row.start, row.start + len(texts)), key=phrase_key):
         positions = list(run)
         start, end = positions[0], positions[-1] + 1
         if _WORD.search(words := text_between(outline, start, end)):
@@ -126,12 +129,12 @@ def _column_name(element: Element, row: Row) -> str:
     for each in element.upwards(4):
         is_top = each.depth <= row.element.depth
         if each.tag == "td" and each.parent:
-            before = (cell.mem_id for cell in each.parent.node.iter())
-            path.append(f"td{[*before].index(each.node.mem_id)}")
+            siblings = [cell.mem_id for cell in each.parent.node.iter()]
+            path.append(f"td{siblings.index(each.node.mem_id)}")
             break
         if not is_emphasis(each):
             path.append(each.tag if is_top else element_signature(each))
-        if is_top or "." in element_signature(each):
+        if is_top or "." in element_signature(each):  # with a dot, it has a class
             break
     return " ".join(reversed(path))
 

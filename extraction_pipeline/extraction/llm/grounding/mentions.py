@@ -136,11 +136,12 @@ class Mentions:
         self, field: Field, value: Any, elements: Sequence[Element]
     ) -> list[Mention]:
         """Return a value's places in a run of sibling elements, or with none, in the whole page."""
-        key = field.datatype.name, value, *elements[:1], *elements[-1:]
+        whole_page_key = field.datatype.name, value
+        key = *whole_page_key, *elements[:1], *elements[-1:]  # a run is known by its two ends
         if key in self._known:
             return self._known[key]
         # Reuse an earlier search of the whole page if its only match is inside this element.
-        in_page = self._known.get(key[:2], ())
+        in_page = self._known.get(whole_page_key, ())
         if len(in_page) == len(elements) == 1 and elements[0].holds(in_page[0].element):
             return list(in_page)
         found = map(self._mention_of, self._occurrences(field, value, elements))
@@ -173,6 +174,7 @@ class Mentions:
             return found
         if exact := [each for each in found if _is_exact(each, value)]:
             return exact
+        # With no exact match so far, the model may have read the value in a link or an `alt`.
         in_attributes = self.page.part(ValueFinder).find_in_attributes(value, TEXT, nodes)
         return list(filter(_is_in_markdown, in_attributes))
 

@@ -121,6 +121,7 @@ def meta_tag_product(page: Page) -> DeclaredProduct | None:
     item = {
         "name": tag("title"),
         "price": tag("sale_price:amount", "price:amount"),
+        # Beside a sale price, the plain price is the list price.
         "listPrice": tag("original_price:amount", "price:standard_amount", "price:amount"),
         "priceCurrency": tag("price:currency", "sale_price:currency"),
         "availability": tag("availability"),
@@ -129,6 +130,7 @@ def meta_tag_product(page: Page) -> DeclaredProduct | None:
         "brand": tag("brand"),
         "itemCondition": tag("condition"),
     }
+    # With no price, the tags count only if their type is a product, and not "product.group".
     if not item["price"] and not re.search(r"product(?!\.group)", tag("type").lower()):
         return None
     return _parse_claim(item, page.schema_org, page.locale, "meta tags")

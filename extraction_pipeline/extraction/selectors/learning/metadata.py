@@ -86,8 +86,9 @@ def _property_words(path: json_paths.Path, name: str) -> frozenset[str]:
     keys = [key for key in path[2:] if key not in _TRANSPARENT_KEYS]
     is_direct = len(keys) == 1 or (len(keys) == 2 and keys[1] in _HOLDER_KEYS)
     words = words_of(keys[0]) if is_direct and path[1] not in _SIDE_TYPES else frozenset()
-    # A key may repeat its item's type, as in a Recipe's recipeIngredient.
-    return words - words_of(path[1]) or words
+    # A key may repeat its item's type, as in a Recipe's recipeIngredient. Drop the type's
+    # words, unless the key has no others.
+    return (words - words_of(path[1])) or words
 
 
 def _page_entries(page: Page) -> list[Entry]:
@@ -145,6 +146,8 @@ def _for_part(
     if span[0] > len(text) / 2 and locator.kind != "address":
         return []
     # In "Title - Site", prefer to cut at " - Site", since the title itself may have a dash.
+    # `after` and `until` are the texts that start and end a cut. So cuts from the text's very start
+    # go first, the one with the longest `until` first, and the others keep their order.
     substrings = substrings_around(text, *span)
     substrings.sort(key=lambda substring: 0 if substring.after else -len(substring.until))
     return [replace(locator, substring=substring) for substring in substrings[:2]]
