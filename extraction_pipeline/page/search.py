@@ -271,7 +271,7 @@ class ValueFinder:
             # A currency sign or a bracket may stand in an element of its own.
             wider = (
                 each
-                for each in element.upwards(4, element.size + 2)
+                for each in element.upwards(levels=4, size=element.size + 2)
                 if length(each) == len(letters) and _tight(each.text) == _tight(value)
             )
             element = next(wider, element)
@@ -313,6 +313,7 @@ class ValueFinder:
             # The value is an ISO date, such as "2026-03-07". Look for its day, "7", and its year.
             for digits in (str(int(value[8:10])), value[:4]):
                 elements += self._index.enclosing(digits, roots)
+        # For each element that has the digits, keep the first of its holders that shows the value.
         seen: dict[Element, Occurrence | None] = {}
         for element in elements:
             for holder in self._holders(element, roots):
@@ -323,7 +324,8 @@ class ValueFinder:
         found = [each for each in seen.values() if each]
         if not found and datatype.name == "date":
             return self._ages(value, datatype, roots)
-        # An element that was tried for its stray digits may hold the value's own element.
+        # An element that was tried for its stray digits may hold the value's own element. Both
+        # then match, so drop the outer one, in which the value is only a part of the text.
         outer = ancestors_of(found)
         return (each for each in found if not (each.span and each.element in outer))
 
@@ -345,6 +347,13 @@ class ValueFinder:
         """Return the elements that may hold a whole value whose digits are in this one, best first.
 
         A value may be set in pieces, so the widest element that holds nothing else goes first.
+        Here the digits of 12.00 were found in the <b>:
+
+        - `<p><b>12</b><sup>00</sup></p>` gives the <p>, which adds the cents, and then the <b>.
+        - `<p><i>$</i><b>12</b></p>` gives the <p>, which adds the currency, and then the <b>.
+        - `<p>Only <b>12</b> left</p>` gives the <b>, and the <p> only as a last resort.
+
+        A parent is left out if it is too long to be one phrase, or lies outside `roots`.
         """
         length = self._index.length
 
@@ -368,6 +377,8 @@ class ValueFinder:
         return [parent, element] if is_piece and is_cents else [*signed, element, parent]
 
     def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
+        """Find a number or a date in one element: as all that it says, or else as a part."""
+        # Some tags state their value in an attribute, as in <time datetime="2026-03-07">.
         attribute = implied_attribute(element.node, datatype)
         text = element.attribute(attribute) if attribute else element.text
         if attribute or self._index.length(element) <= LONGEST_PHRASE:
@@ -489,7 +500,11 @@ def _splits_word(text: str, position: int) -> bool:
 
 
 def _with_punctuation(text: str, span: Span, value: str) -> Span:
-    """Widen a span by as many marks as the value has at each end."""
+    """Widen a span by as many punctuation marks as the value has at each end.
+
+    For the value "C++" in "I like C++, too", the span of "C" grows to "C++", without the comma.
+    """
+    # `_edge` reads the start of a text, so a text is reversed to read its end.
     start, end = span
     start -= _marks_taken(_edge(text[:start][::-1]), _edge(value))
     return start, end + _marks_taken(_edge(text[end:]), _edge(value[::-1]))

@@ -2,6 +2,9 @@
 
 Values are stored in canonical form, in which a price is the text "24.90". The class gets
 `Decimal("24.90")`, and whatever its validators change is turned back into canonical form.
+
+Pydantic refuses a whole object for one bad value, so `Recovery` builds the instance from the valid
+parts. `drops` collects a rejection for each part that is left out, under a path such as `sizes[1]`.
 """
 
 import inspect
@@ -41,7 +44,7 @@ def validated_values(
     instance = instance_of(model, fields, values, drops)
     # Remove what the class has just rejected, and with a price its currency.
     if dropped := {rejection.path for rejection in drops.rejections[noted:]}:
-        values = _without(values, dropped | set(map(currency_column, dropped)), "")
+        values = _without(values, dropped | set(map(currency_column, dropped)), path="")
     return _canonical_values(fields, instance, values)
 
 

@@ -54,9 +54,8 @@ class Manifest(Struct):
     context: str  # the archive path of the run's ExtractionContext
     learned: str  # the archive path of the latest Learned: the selectors and statistics so far
     visits: list[Visit] = field(default_factory=list)
-    facts: dict[str, Any] = field(
-        default_factory=dict
-    )  # what Dagster shows as the asset's metadata
+    # What Dagster shows as the asset's metadata.
+    facts: dict[str, Any] = field(default_factory=dict)
     max_pages: int | None = None  # overrides the source's limit for this run
     fetch_again: bool = False  # take no page from an earlier visit
     run: str = ""  # the id of the run that began the work, and whose folder holds its files
@@ -135,7 +134,8 @@ class VisitReadings(Struct):
     def restamp(self, stamp: str) -> None:
         """Set the stamp, or clear it if it has changed and some pages were reused.
 
-        Those pages were read by the earlier selectors.
+        Those pages were read by the earlier selectors, so no one stamp describes all the pages. An
+        empty stamp makes the next visit read every page again.
         """
         reused = any(p.step == "unchanged" for pages in self.pages.values() for p in pages.values())
         self.stamp = "" if reused and stamp != self.stamp else stamp

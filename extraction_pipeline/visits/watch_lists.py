@@ -142,7 +142,7 @@ def _listed_pages(
     if earlier:
         known = {page.url for page in earlier.pages if page.outcome in ("ok", "gone")}
         first_read = sorted(read - known)
-    return ListedPages(sorted(listed - read), first_read)
+    return ListedPages(without_records=sorted(listed - read), first_read=first_read)
 
 
 def _unread_links(source: Source, crawl: Crawl, result: VisitReadings) -> Iterator[tuple[str, str]]:
@@ -150,6 +150,7 @@ def _unread_links(source: Source, crawl: Crawl, result: VisitReadings) -> Iterat
     price = layout_of(source.table, "").offer_price
     readings = result.pages.get("main", {})
     for page in crawl.pages:
+        # An `example` page was fetched only to learn selectors from, so it owes no record.
         if page.role != "main" or page.example:
             continue
         reading = readings[page.url].reading if page.url in readings else None

@@ -91,7 +91,7 @@ def pin(settings: Settings, name: str, fields: Sequence[str], off: bool) -> None
         raise UsageError(f"{name} has no selectors for `{min(unknown)}`. Use one of: {choices}.")
     for part, present in known.items():
         if chosen := sorted(present.intersection(fields) if fields else present):
-            parts[part] = learned.pin(parts[part], chosen, not off)
+            parts[part] = learned.pin(parts[part], chosen, pinned=not off)
     _save(settings, name, parts, f"{'unpinned' if off else 'pinned'} {', '.join(fields) or 'all'}")
 
 

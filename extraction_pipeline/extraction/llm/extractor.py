@@ -134,7 +134,8 @@ class LlmExtractor:
         `briefing` is a note for the model on the last visit. `previous` holds the page's last
         records, which the model never sees. `markdown` is the page as an earlier step converted
         it. With `answers`, the model reads only what changed since the answer that is stored
-        there, and its new answer is stored.
+        there, and its new answer is stored. In an "audit", the model reads a page that selectors
+        have read already, so that the caller can compare the values.
         """
         view = PromptPage(page, schema, self._markdown, markdown)
         if not view.text.strip():
@@ -163,7 +164,9 @@ class LlmExtractor:
             if reading and not reading.whole:
                 return reading
         if reading is None:
-            reading = builder(changes.kept_keys if changes else ()).reading(ask(briefing))
+            # The builder does not count an unchanged record as left out if the reply lacks it.
+            unchanged_keys = changes.kept_keys if changes else ()
+            reading = builder(unchanged_keys).reading(ask(briefing))
             # Records whose text is unchanged keep their values, whatever the model now says.
             reading = Update(changes, reading).reading() if changes else reading
         # An item that the model left out still has its old values. Storing those with today's text
@@ -184,7 +187,9 @@ class LlmExtractor:
     def remember(self, page: Page, schema: Schema, answers: Answers, reading: Reading) -> None:
         """Store a reading from elsewhere as if the model had given it for this page."""
         texts = OwnTexts(page, schema, PromptPage(page, schema, self._markdown))
-        answers.put(page.url, answer_of(texts, schema, self._question(schema), "", reading))
+        answers.put(
+            page.url, answer_of(texts, schema, self._question(schema), model="", reading=reading)
+        )
 
     def _question(self, schema: Schema) -> Question:
         """Return digests of what is asked, which tell whether a stored answer still applies."""
@@ -244,7 +249,12 @@ class LlmExtractor:
             if is_audit not in self._callers:
                 budget = Budget(self._settings.state, self._source_name, self._run, self._options)
                 self._callers[is_audit] = ModelCaller(
-                    self._model(), self._options, budget, self._archive, self.calls, is_audit
+                    self._model(),
+                    self._options,
+                    budget,
+                    self._archive,
+                    self.calls,
+                    is_optional=is_audit,
                 )
             return self._callers[is_audit]
 
@@ -253,7 +263,8 @@ def check_model(settings: Settings) -> str:
     """Make one tiny request and describe the model, or raise an error that says what to fix."""
     model = Model.from_settings(settings)
     options = LlmOptions()
-    caller = ModelCaller(model, options, Budget(settings.state, "", "", options), None, [])
+    budget = Budget(settings.state, source="", run="", options=options)
+    caller = ModelCaller(model, options, budget, archive=None, calls=[])
     try:
         caller.ask(ModelRequest("", "describe", prompts.CHECK, "Are you there?", _CheckReply), bool)
     except RequestFailed as error:

@@ -126,6 +126,7 @@ class PathStore:
             self.edits += 1
         rule = self.template.rules[name]
         if not rule.profile and rows.shows(path):
+            # `rows.sample` has only the first rows, which will do unless they lack the value.
             shown = rows.sample if rows.sample.shows(path) else rows
             values = [value for value in shown.values(field, path) if is_filled(value)]
             rule.profile = FieldProfile(samples=list(map(_brief, values[:MAX_SAMPLES])))
@@ -134,6 +135,8 @@ class PathStore:
             return
         if SPARSE not in rule.profile.flags and None in rows.raw(path):
             rule.profile.flags.append(SPARSE)
+        # Only numbers and dates that are written as texts have a notation. It is "proven" as far
+        # as the column's values show it, now or on an earlier page or visit.
         if rows.is_textual(field, path):
             self._note_notation(rule.profile, rows.proven_notation(field, path))
 

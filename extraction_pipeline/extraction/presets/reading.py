@@ -62,11 +62,11 @@ def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, st
     record = Record(page.url, {})
     if isinstance(traits := findings.get(TRAITS), Finding):
         record.traits = traits.value
-    usual = PRESET_FIELDS[str(schema.preset)]
+    preset_fields = PRESET_FIELDS[str(schema.preset)]
     for name, field in schema.fields.items():
         if name not in findings:
             continue
-        answer = _retyped(findings[name], usual.get(name, field), field, page.locale)
+        answer = _retyped(findings[name], preset_fields.get(name, field), field, page.locale)
         if isinstance(answer, Abstention):
             unread.setdefault(name, f"{answer.reason}. {_MEND}")
             continue
@@ -96,7 +96,11 @@ def _retyped(answer: Answer, preset_field: Field, declared: Field, locale: Local
 
 
 class PresetReader(PartialReader[Reading]):
-    """Read a set of pages by a preset. Pages of single products are read in part where possible."""
+    """Read a set of pages by a preset. Pages of single products are read in part where possible.
+
+    The first page of a template is read whole, which shows the parts that the preset needs. Later
+    pages are trimmed to those before they are parsed. `PartialReader` checks that nothing is lost.
+    """
 
     def __init__(self, schema: Schema, pages: PageSet) -> None:
         super().__init__(pages)

@@ -28,6 +28,7 @@ class SelectorReader(PartialReader[PageReport]):
     def __init__(self, store: TemplateStore, pages: PageSet, rare: Collection[str]) -> None:
         super().__init__(pages)
         self._store, self._rare = store, rare
+        # `store.written` is template 0, which has the selectors that the source file itself gives.
         self._templates = {each.number: each for each in (store.written, *store.templates)}
 
     def can_read_in_part(self, page: Page) -> bool:

@@ -51,7 +51,8 @@ class Catalog:
     def attempt(self, visit: str) -> tuple[StoredSnapshot | None, bool | None]:
         """Return a visit's snapshot if it is usable, and whether the visit was live.
 
-        Both are None if the visit was never committed.
+        A live visit fetched the site, unlike a replay or an import. Both results are None if the
+        visit was never committed.
         """
         sql = f"SELECT {_STORED}, live FROM internal.snapshots WHERE source = ? AND visit = ?"
         for *row, live in self._db.execute(sql, [self._source, visit]).fetchall():

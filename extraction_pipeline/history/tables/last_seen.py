@@ -59,5 +59,6 @@ def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) ->
         if not waiting:
             break
         missed_from |= dict.fromkeys(waiting, stored.position)
+    # The columns are source, aspect, key, text, since and until. A current row has no `until`.
     marks = [(source, "unseen", key, MARK, since, None) for key, since in missed_from.items()]
     append_rows(db, "internal.states", marks)

@@ -90,7 +90,8 @@ class ManifestStore(dg.IOManager):
         """Return this run's manifest, or else one that an earlier run left waiting, or None."""
         archive = self._pipeline.archive
         (day, source) = split_key(context.partition_key)
-        # On a cluster, the steps within a sharded asset have no asset key, and go by their own.
+        # On a cluster, an asset may run as one step for each shard (a worker's share of the pages).
+        # Those steps have no asset key, so their manifests are named after the step.
         inner_output = None if context.has_asset_key else context.upstream_output
         name = (
             _manifest_name(inner_output)
@@ -206,7 +207,7 @@ def _reports_after_failure(context: StepContext) -> Iterator[Any]:
     (_, source) = split_key(partition)
     # On a cluster, only a step with the warehouse queue's tag is sure to run beside the warehouse.
     if settings.broker and not WAREHOUSE_QUEUE.items() <= context.op_def.tags.items():
-        return  # This worker has no warehouse, so the sensor reports instead.
+        return  # This worker has no warehouse, so `source_sensor` reports instead.
     # The warehouse may be the fault, and the step's own error says more.
     with suppress(PipelineError, OSError):
         # The steps of other sources' tables in this run are skipped too, so report those as well.

@@ -193,9 +193,9 @@ class DigestBuilder:
 
         A rule on such a field would otherwise stay silent for ever.
 
-        A field is watched if a rule names it. If every field that only the detail pages give is
-        missing, all of those are reported, under the heading "failing". Both need the rule
-        `failing`.
+        Nothing is reported unless the source has the alert rule `failing`. A field is then watched
+        if another rule names it. If every field that only the detail pages give is missing, all of
+        those are reported too, under the heading "failing".
         """
         watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
         main, title = self._source.schemas["main"], "not extracted"

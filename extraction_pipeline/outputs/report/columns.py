@@ -97,11 +97,12 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
     for source, layout in read_layouts(warehouse, sources).items():
         # A currency column's `field` is its price, and any other column's `field` is its own name.
         fields = {name: each for name, each in layout.declared.items() if name == each.field}
-        # Only a single value from a page can have a role. `listed` ones come from a list of
-        # addresses.
+        # Only a single value from a page can have a role. `listed` ones come from the source's
+        # watch list, which is its spreadsheet of URLs.
         scalars = {name: each for name, each in fields.items() if not (each.many or each.listed)}
         numbers = [name for name, each in scalars.items() if each.datatype.is_numeric]
-        # Only the sorting of names by meaning is used, as of "inStock" under "in_stock".
+        # `by_meaning` groups the columns by what their names mean: "inStock" is under "in_stock".
+        # Nothing else of OfferColumns is used, so its other arguments are left empty.
         meanings = OfferColumns(list(scalars), price="", name=None, link=None).by_meaning
         stocks = [(name, meaning) for meaning in STOCK_MEANINGS for name in meanings[meaning]]
         # Prefer a boolean stock column to one with words or a count.
@@ -130,7 +131,10 @@ def read_hints(
     columns: SourceColumns,
     length: int,
 ) -> dict[str, str]:
-    """Return a hint for each shown record that shares its name with another, shown or not."""
+    """Return a hint for each shown record that shares its name with another, shown or not.
+
+    `length` is the length to which the names in `shown` were clipped.
+    """
     labels = dict(shown)
     if columns.name and not columns.is_list:
         names = list({str(label.values.get(columns.name)) for label in shown.values()})

@@ -149,6 +149,7 @@ class _Sheet:
             if piece.count("{") != 1:
                 if "{" not in piece and len(around) > 1:
                     around.pop()
+                # The last two parts are the rule's own selector and declarations.
                 for opening in piece.split("{")[:-2]:
                     around.append(min(around[-1], _screens_of(opening.rpartition(";")[2].strip())))
                 blocks.append((offset, around[-1]))

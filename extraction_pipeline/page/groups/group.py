@@ -188,8 +188,8 @@ class RepeatedGroup:
         starts_inside = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
         if not starts_inside or inner.rows[-1].end > self.rows[-1].end:
             return False
-        # A list does not wrap itself with its adverts. And a list of titles inside priced cards is
-        # only a part of those cards.
+        # Two cases are no wrapping: `inner` is this very list before its adverts were dropped, or
+        # it is a list of titles inside priced cards, and so only a part of those cards.
         if inner.without_adverts is self or (self.is_priced and not inner.is_priced):
             return False
         return inner.has_cards and inner.has_records

@@ -7,6 +7,9 @@ A `case` is the field's trusted value in one record, whose top elements are its 
 occurrence is one place that shows the value, and has a `span` if the value is only a part of its
 text. An element's `size` is the number of texts in it, so one with its ancestor's size has all of
 that ancestor's text. The table `home` of weights.toml describes the features.
+
+`case.scope.is_page` says that the record is the whole page, and not one row of a listing.
+`case.target` is the field, and has a `profile` if it was learned before.
 """
 
 import re
@@ -75,6 +78,7 @@ def scalar_placements(case: TrainingCase) -> list[Placement]:
 
 def _is_by_chance(features: Mapping[str, float]) -> bool:
     """Return True for a match inside another field's value, or in unlabelled boilerplate."""
+    # "named" scores how well the markup's names match the field's, and "labelled" the label.
     is_unexplained = not (features["named"] or features["labelled"])
     return bool(features.get("in_other_value") or (features.get("boilerplate") and is_unexplained))
 
@@ -86,6 +90,8 @@ def _features(occurrence: Occurrence, case: TrainingCase) -> dict[str, float]:
     features["spelt_otherwise"] = case.target.is_text and occurrence.shown != case.value
     if not case.scope.is_page:
         return features
+    # A caption explains why the value is only a part of its text, as in "9 Units in Stock". So
+    # the two penalties for that, "mention" and "in_prose", are lifted.
     if _has_caption(occurrence, case):
         return features | {"captioned": 1, "mention": 0, "in_prose": 0}
     is_part = without_marks(occurrence.text) != case.value
@@ -148,7 +154,7 @@ def _sale_block(occurrence: Occurrence, case: TrainingCase) -> Element | None:
     if not (case.scope.is_page and case.target.is_money and case.target.role is PriceRole.CURRENT):
         return None
     former = [each for each in case.scope.amounts.around(occurrence.node) if each.role in OUTDATED]
-    for block in occurrence.element.upwards(4, LARGEST_PRICE_BLOCK):
+    for block in occurrence.element.upwards(levels=4, size=LARGEST_PRICE_BLOCK):
         if any(is_inside(amount, block.node) for amount in former):
             has_other_fields = any(
                 text in letters_and_digits(block.text) for text in case.other_texts
@@ -184,7 +190,8 @@ def _by_label(occurrence: Occurrence, case: TrainingCase) -> Iterator[Locator]:
             yield Locator("label", css, substring=Substring(until=words), weight=BY_LABEL_IN_TEXT)
         return
     if occurrence.is_typed and without_marks(text).startswith(label):
-        # The whole of "Price: $5" parses as a price, so the occurrence has no span of its own.
+        # A number or a date (`is_typed`) may have no span, since the whole of "Price: $5" parses
+        # as a price. Give it the span of what follows the label, "$5".
         start = len(text) - len(text[len(label) :].lstrip(" \0"))
         occurrence = replace(occurrence, span=(start, len(text)))
     # The label is either in the value's own element, or else the text before that element.
@@ -209,7 +216,8 @@ def _by_sibling(label: Text, entry: Element, occurrence: Occurrence) -> Iterator
     then = " > ".join([paths.tag_of(to_value[0]), *map(paths.counted_step, to_value[1:])])
     then = ITSELF if to_value[0].size == occurrence.element.size else then
     for substring in _substrings(occurrence)[:1]:
-        locator = from_label(label, label.text, entry.depth + 1)
+        # Climb from the label to the child of `entry` that holds it.
+        locator = from_label(label, label.text, depth=entry.depth + 1)
         yield structs.replace(locator, then=then, substring=substring, weight=BY_LABEL)
 
 
@@ -220,8 +228,11 @@ def _within_text(
     start, end = occurrence.span or (0, len(occurrence.text))
     whole, offset = occurrence.text, 0
     if entry is not occurrence.element:
+        # The span counts from the start of the value's own element, so find where that stands in
+        # `entry`, after the label. In "Brand: Acme", the offset of "Acme" is 7.
         whole = entry.text
-        offset = whole.find(occurrence.text, max(0, whole.find(text.text)) + len(text.text))
+        label_end = max(0, whole.find(text.text)) + len(text.text)
+        offset = whole.find(occurrence.text, label_end)
     substrings = substrings_around(whole, start + offset, end + offset) if offset >= 0 else []
     for substring in [each for each in substrings if letters_and_digits(each.after)][:2]:
         locator = from_label(text, label, entry.depth)

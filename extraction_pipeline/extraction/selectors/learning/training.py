@@ -73,9 +73,10 @@ def find_occurrences(
     """
     found = find_visible(scope, target, value, snippet)
     # A record in JSON has no nodes. An occurrence has a `span` if it is a part of a longer text.
-    if not scope.nodes or any(
-        not e.span or letters_and_digits(e.text) not in others for e in found
-    ):
+    if not scope.nodes:
+        return found
+    is_visible = any(not each.span or letters_and_digits(each.text) not in others for each in found)
+    if is_visible:
         return found
     return found + scope.page.part(ValueFinder).find_in_attributes(value, target.field, scope.nodes)
 
