@@ -28,6 +28,8 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
     Only a field with no selector yet is inferred, since a redesign may shift the names.
     """
     # Skip fields that an earlier visit read without selectors. Learning them would fail again.
+    # `tried` has the fields of each page's first record at the last visit, and then those that this
+    # visit has offered for learning. A field that has no selector is "untaught".
     known = (record for records in pages.last_records.values() for record in records[:1])
     tried = {name for record in known for name in record.values}
     for url in pages.urls[:PAGES_STUDIED]:

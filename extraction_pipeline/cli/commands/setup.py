@@ -212,7 +212,7 @@ def doctor(settings: Settings, style: str, with_model: bool) -> None:
         say(f"Asking {settings.model or 'the model'} about four small pages with known answers.")
         results = list(try_model(settings))
         write_rows([[result._asdict() for result in results]], style)
-        is_good, words = advice(results[-1])
+        is_good, words = advice(results[-1])  # The last result is the total of all pages.
         say(words)
         click.get_current_context().exit(int(not is_good))
     # Before the first `add`, the default folder does not exist, which is no fault.

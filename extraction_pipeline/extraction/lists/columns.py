@@ -13,7 +13,7 @@ from extraction_pipeline.page import Amount, Page
 from extraction_pipeline.page.groups import RowCell
 
 MIN_SHARE = 0.3  # the share of rows below which a cell is a badge, and no column
-SUMMARY_LENGTH = 80
+SUMMARY_LENGTH = 80  # the mean number of characters above which a card's text is a summary
 _SAMPLE_ROWS = 200
 # A reference such as "No. 2024/117": at least three digits, and neither a year nor a date.
 _REFERENCE = (
@@ -53,7 +53,7 @@ def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColu
     """Return the columns of the price and the former price, from each row's sums of money."""
     columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
     for number, own in amounts.items():
-        prices = card_prices(page, own, [])
+        prices = card_prices(page, own, claims=[])
         for column, found in zip(columns, (prices.price, prices.list_price), strict=True):
             # Only a `Finding` has a value. `StoredNumber` marks its point as a decimal point.
             if isinstance(found, Finding):
@@ -72,6 +72,7 @@ def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColum
     first = list(islice(column.texts.values(), _SAMPLE_ROWS))
     if column.type == "url" or any(len(text) > 3 * SUMMARY_LENGTH for text in first):
         return
+    # The reference may stand before or after the name. Take the order that fits more rows.
     pattern = max(_WITH_REFERENCE, key=lambda each: sum(bool(each.fullmatch(t)) for t in first))
     if not any(map(pattern.fullmatch, first)):
         return

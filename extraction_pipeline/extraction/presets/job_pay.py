@@ -147,14 +147,16 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
     before, after = lower[: first.start][-_REACH:].strip(), lower[last.end :][:_REACH].strip()
     # The dash of a range may have been read as a minus sign.
     low, high = abs(Decimal(first.value)), abs(Decimal(last.value))
-    # In "60-70k", the "k" applies to both numbers.
+    # In "60-70k", the "k" applies to both numbers. `high` is scaled already, so `low` is scaled
+    # too unless that would put it above `high`, as in "60,000-70k".
     scale = next((n for sign, n in _SCALES.items() if sign in lower[last.start : last.end]), 1)
     low = low * scale if low * scale <= high else low
     if low > high:
         return None
     ends: list[str | None] = [f"{low:f}", f"{high:f}"]
     if first is last:  # one figure, which may be only a minimum or a maximum
-        # In "$90,000 + bonus", the sign adds something else.
+        # "$95,000+" and "30万円〜" have no maximum. In "$90,000 + bonus", the sign only adds
+        # something else.
         has_plus = text[last.end :].startswith(("+", "~", "〜")) or after == "+"
         is_open = has_plus and not lexicon["not_pay"].match(after.lstrip("+ "))
         if is_open or _qualifies("at_least", before, after, locale):

@@ -67,8 +67,8 @@ class SiteLists:
             now, before = (self._fetcher.document(FetchedDocument(each)) for each in (page, last))
             if url in self._last.get("doubted lists", ()):
                 # The list has recovered once the notice from the last visit is gone.
-                return not new_notices(before, now)
+                return not new_notices(before, healthy=now)
             # A fault shows as a line that the list did not have before, or as missing menus.
-            return bool(new_notices(now, before)) or not has_menus_of(now, before)
+            return bool(new_notices(now, healthy=before)) or not has_menus_of(now, before)
         except PipelineError:
             return True

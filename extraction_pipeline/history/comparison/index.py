@@ -46,6 +46,7 @@ from extraction_pipeline.history.sql import (
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.comparison_file import ComparisonFile
 
+# In these queries, $1 is a list of sources. In `SIGNATURES` and `VERSIONS`, $2 is a position.
 AMONG = "source IN (SELECT unnest($1::VARCHAR[]))"
 # Any edit of a source's states changes one of these figures, or adds to its change feed.
 SIGNATURES = f"""
@@ -54,6 +55,8 @@ SIGNATURES = f"""
     ))
     FROM internal.states WHERE {AMONG} AND since <= $2 GROUP BY source
 """
+# A "state" is one stored aspect of a record. An offer's version is a hash of its states and of its
+# source's layout, which is the table's columns and key. $3 has a digest of each source's layout.
 VERSIONS = f"""
     CREATE OR REPLACE TEMPORARY TABLE versions AS
     SELECT source, key, bit_xor(hash(aspect, text, since, layout)) AS version
@@ -114,7 +117,7 @@ class OfferIndex:
         if is_like_view and self._inputs(file) == self._stored:
             return Comparison(in_product_order(self._stored_offers()), [], [])
         self._update_codes()
-        offers = self._linked_offers(file, {*chosen, *whole}, whole, changed=False)
+        offers = self._linked_offers(file, starts={*chosen, *whole}, whole=whole, changed=False)
         return compare_offers(offers, file, names, self._sources)
 
     def refresh_view(self) -> None:
@@ -149,13 +152,14 @@ class OfferIndex:
         stored = self._stored
         named = named_sources(file)
         is_all_new = wanted.options != stored.options
-        # All offers of these sources are compared again.
+        # A source's offers are all compared again if compare.yaml was edited, if that file names
+        # the source, or if the reason to doubt the source's prices has changed.
         anew = {
             name
             for name in wanted.doubts.keys() | stored.doubts.keys()
             if is_all_new or name in named or wanted.doubts.get(name) != stored.doubts.get(name)
         }
-        offers = self._linked_offers(file, anew, named, changed=True)
+        offers = self._linked_offers(file, starts=anew, whole=named, changed=True)
         compared = compare_offers(offers, file, (), self._sources).offers
         db.execute(f"DELETE FROM internal.comparison WHERE {AMONG} OR $2", [list(anew), is_all_new])
         for table, keys in [
@@ -238,6 +242,8 @@ class OfferIndex:
         `whole` are returned in any case.
         """
         db = self._db
+        # Start from the codes of `starts`, the products that compare.yaml names under `same` (such
+        # a name counts as the user's own code), and the old and new codes of the changed offers.
         db.execute(
             f"""
             CREATE OR REPLACE TEMPORARY TABLE wanted AS SELECT code FROM codes WHERE {AMONG}
@@ -255,7 +261,9 @@ class OfferIndex:
             "AND aspect = 'record'",
             [list(whole)],
         )
-        # An offer that is alone with its own code may still be joined by compare.yaml.
+        # Only the offers marked `is_shared` are read: those that share a code with another, and
+        # those just added for `whole`. But if compare.yaml declares matches, all are read, since it
+        # may join an offer that is alone with its own code.
         keys = "linked" if file.options.same else "(FROM linked WHERE is_shared)"
         present = scalar(db, f"SELECT list(DISTINCT source) FROM {keys}") or []
         sources = {name: self._sources[name] for name in present if name in self._sources}

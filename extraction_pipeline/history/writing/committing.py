@@ -114,6 +114,8 @@ class Committer:
         if self.replaced:
             with suppress(LostFileError):  # The replay is then all that is known of the visit.
                 observation = merge_replay(self.files.load(self.replaced.records_file), observation)
+        # `place` has the usable snapshot `before` this one, the number of `earlier` ones, and
+        # whether this one `is_last`.
         place = self.catalog.place(observation.position)
         # Write files before rows: an unreferenced file is harmless, but a missing file is not.
         before = place.before.records_file if place.before else ""
@@ -179,6 +181,7 @@ class Committer:
             records = scalar(self.db, sql, [self.source, place.before.visit])
             return DiffResult(records=records)
         # A list of URLs, merged duplicates and a rereading are each checked against every record.
+        # A rereading is the previous visit's records as an upgrade or an edited source reads them.
         concerns_all_records = observation.listed or observation.merged or observation.rereading
         if concerns_all_records or aspects - SELF_CONTAINED:
             return None
@@ -218,8 +221,9 @@ class Committer:
         if self.replaced or later or first < position:
             state.clear()  # The rewrite loads its own.
             self._write_snapshot_row(details)
+            # `new` names a visit that is not in the change feed yet, so a replay gives none.
             new = None if self.replaced else observation.visit
-            outcome = writer.rewrite(first, position, new=new, live=live)
+            outcome = writer.rewrite(first, through=position, new=new, live=live)
             assert outcome
             return outcome
         layout = observation.layout

@@ -132,8 +132,9 @@ def read_period_changes(
     most = min(max(share, FEWEST_ROWS), MOST_ROWS)
     others = {source: _take_turns(picks, "field", most) for source, picks in rest.items()}
 
-    values, whole = [*chain(*movers.values(), *others.values())], [*chain(*turnover.values())]
-    writer = _LineWriter(warehouse, nets, columns, freshness, values, whole)
+    value_picks = [*chain(*movers.values(), *others.values())]
+    record_picks = [*chain(*turnover.values())]
+    writer = _LineWriter(warehouse, nets, columns, freshness, value_picks, record_picks)
     return PeriodChanges(
         {name: ShownList([*map(writer.value, movers[name])], totals[name]) for name in movers},
         {name: ShownList([*map(writer.record, turnover[name])], totals[name]) for name in turnover},
@@ -257,7 +258,8 @@ class _LineWriter:
         )
         line.times, line.is_number = net.times, name in columns.numbers
         line.after_repair = net.cause == "repair" or net.has_repair
-        # A repair changed the value after the site did. The tuple holds what it is now.
+        # A repair changed the value after the site did. What it is now comes in a tuple of one
+        # item, because it can itself be None.
         if net.repaired_to:
             line.remarks.append(f"now {columns.show(name, net.repaired_to[0], currency)}")
         # Amounts in two currencies have no percentage, low or high.

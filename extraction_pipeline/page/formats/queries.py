@@ -141,6 +141,8 @@ def main_list(document: Any) -> str | None:
     list is chosen only if it is the one candidate.
     """
     lists = list_paths(document)
+    # A list inside the document must consist of rows. A document that is itself a list always
+    # counts, even if it holds plain values. The size is the rows times the first row's values.
     sizes = {
         path: len(rows) * len(key_paths(rows[:1]))
         for path, rows in lists.items()
@@ -169,7 +171,7 @@ def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]
         yield (f"{path}[1]", value[1]) if is_pair else (path or WHOLE, value)
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         shapes = {tuple(each) if isinstance(each, dict) else () for each in value.values()}
-        # Three or more objects with the same keys are records, keyed by their id.
+        # Three or more objects with the same two or more keys are records, keyed by their id.
         if len(value) > 2 and len(shapes) == 1 and len(shapes.pop()) > 1:
             yield f"keyed({path or WHOLE})", _keyed(value)
             return

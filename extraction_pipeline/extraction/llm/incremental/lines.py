@@ -54,6 +54,7 @@ class PromptLines:
         # The numbers of the facts' lines.
         self.facts = range(len(self._starts), len(self.lines))
         # The page's title stands above everything, so it tells nothing about any one record.
+        # `title` is the number of its line: the only heading of level 1, if there is just one.
         tops = [n for n, line in enumerate(self.lines) if line.level == 1 and n not in self.facts]
         self.title = tops[0] if len(tops) == 1 else None
 
@@ -134,6 +135,7 @@ class PromptLines:
     def _located_lines(self, blocks: list[Block]) -> Iterator[PromptLine]:
         """Yield the lines of the blocks, each located among the page's letters."""
         index, page = self._mentions.index, self._mentions.page
+        # `position` is the offset in the page's letters from which the next line is searched for.
         # Markdown adds some text of its own, so a line may have no exact match on the page. `slack`
         # adds up the lengths of such lines, and widens the search for the next one.
         position = slack = 0
@@ -168,6 +170,7 @@ class PromptLines:
                     slack += len(letters)
                 if raw in head:
                     continue
+                # A fence opens or closes a block of code, in which "# " starts no heading.
                 is_code ^= bool(_FENCE.match(text))
                 heading = None if is_code else _HEADING.match(text)
                 level = len(heading[1]) if heading else 0

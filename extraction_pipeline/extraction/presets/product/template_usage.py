@@ -67,8 +67,9 @@ class TemplateUsage:
             # The widest such block, or the element itself if it is already larger.
             block = [element, *element.upwards(_CONTEXT_LEVELS, _CONTEXT_TEXTS)][-1]
             used.update(outline.elements[block.index : block.last + 1])
-        title = product_page.title.start if product_page.title else 0
-        first, last = max(title - _TEXTS_BEFORE, 0), title + _TEXTS_AFTER
+        # An element's `start` and `end` count the page's texts, and so do `first` and `last`.
+        title_start = product_page.title.start if product_page.title else 0
+        first, last = max(title_start - _TEXTS_BEFORE, 0), title_start + _TEXTS_AFTER
         labelled = {pair.element for pair in product_page.page.labels.pairs}
 
         needed, around_labels = _with_ancestors(used), _with_ancestors(labelled)
@@ -77,7 +78,8 @@ class TemplateUsage:
                 self._needed.add(place)
                 continue
             self._unused.add(place)
-            if (element.start < last and element.end > first) or element in around_labels:
+            is_near_title = element.start < last and element.end > first
+            if is_near_title or element in around_labels:
                 self._seen_texts[place].add(_text_hash(element.node))
 
         notes = (each.note for record in reading.records for each in record.evidence.values())

@@ -6,6 +6,8 @@ model read from the page, a known one, or the one that the healing search then c
 
 The pruned markup keeps the texts that are likeliest to be the field or its label, inside their
 ancestors, with only the attributes that a selector may use.
+
+A `target` is the field that is sought, and `target.usual` is its profile from when it was right.
 """
 
 import html
@@ -161,7 +163,7 @@ class SelectorRequest:
         if many or resemblance(first_item(values[0]), target, target.usual.samples) < PLAUSIBLE:
             return False
         recovery = Recovery(self.store, self.training, self.known)
-        found = recovery.search(name, Hint(values[0], "proposed"), is_new_layout=True)
+        found = recovery.search(name, Hint(values[0], kind="proposed"), is_new_layout=True)
         return target.key(found.value) == target.key(values[0])
 
 
@@ -208,8 +210,9 @@ def _relevance(element: Element, text: str, page: Page, target: TargetField) -> 
     if target.is_text:
         fits = resemblance(text, target, target.usual.samples)
     place = is_by_heading(element, page) - 2 * page.regions.is_aside(element.node)
-    later = element.index / len(page.full_outline.elements)
-    return 2 * markup_match(element, target) + fits + place - later
+    # This grows from 0 at the top of the page to 1 at its end, so earlier elements are preferred.
+    how_far_down = element.index / len(page.full_outline.elements)
+    return 2 * markup_match(element, target) + fits + place - how_far_down
 
 
 def _markup(kept: set[Element], own: OwnTexts) -> str:
