@@ -99,6 +99,8 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
     # Skip the heading row where it is repeated further down.
     rows = [(line, cells) for line, cells in rows[start:] if cells != header]
     linked = _url_columns(path, header, rows, wide)
+    # With no heading of several cells, the narrowest row sets the width. A wider row may hold an
+    # address that was split at a comma.
     width = len(header) if len(header) > 1 else min(len(cells) for _, cells in rows)
     for line, cells in rows:
         # A row may be short if it has no address, but not if its address is in the wrong column.

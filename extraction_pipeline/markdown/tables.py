@@ -57,6 +57,7 @@ class MarkdownTable:
         has_header = all(cell.is_head for cell in rows[0] if cell.has_text)
         names = grid.pop(0) if has_header else []
         header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
+        # A line's `end` counts the page's characters up to and including that line.
         end = lines[start - 1].end if start else 0
         # `nodes` has the node of each row's first text. If the first row became the head, the loop
         # skips its node.

@@ -112,6 +112,7 @@ def _prepare_first_visit(
     Until `record_changes` has some materialization, the UI warns that a source's asset "may fail".
     """
     asset = names.key("record_changes")
+    # `health.source` is None if the source's file is broken or removed.
     sources = [name for name, each in verdicts.items() if each.health.source]
     is_new = not any(each.has_table for each in verdicts.values())
     if sources and is_new and not instance.get_latest_materialization_event(asset):
@@ -129,7 +130,8 @@ def _report_tables(
     verdicts: Mapping[str, CheckResults],
 ) -> None:
     """Materialize those of these tables whose current data version Dagster does not have yet."""
-    for event in table_events(settings, names, verdicts, dict.fromkeys(verdicts, "")):
+    runs = dict.fromkeys(verdicts, "")  # an empty run id says that no run wrote the table
+    for event in table_events(settings, names, verdicts, runs):
         last = instance.get_latest_materialization_event(event.asset_key)
         if data_version(event) != data_version(last.asset_materialization if last else None):
             instance.report_runless_asset_event(event)

@@ -113,6 +113,7 @@ def record_key(schema: Schema, record: Record) -> str | None:
         if not part and field.required:
             return None
         parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
+    # Empty parts at the end are dropped, so a product with no variant has just its URL as its key.
     while parts and not parts[-1]:
         parts.pop()
     return SEPARATOR.join(parts) or None

@@ -72,6 +72,7 @@ def with_scheme(entry: str, folder: Path) -> str:
     found = _match_host(entry)
     if not found or "*" in entry:
         return entry
+    # A relative path may start at the source file's `folder`, or at the data folder above it.
     if any(os.path.lexists(each / found["host"]) for each in (folder, folder.parent)):
         return entry
     return f"{'http' if found['local'] else 'https'}://{entry}"
@@ -90,10 +91,11 @@ def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
         return False
     if not (found := files_beside(folder, entry)):
         return False
+    _, path = found[0]
     try:
         if suffix == ".xlsx":
-            return _is_list_workbook(found[0][1], options)
-        with found[0][1].open("rb") as file:
+            return _is_list_workbook(path, options)
+        with path.open("rb") as file:
             # Dropping NULs and other bytes beyond ASCII makes addresses readable in UTF-16 too.
             head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
     except (OSError, zipfile.BadZipFile, zlib.error):

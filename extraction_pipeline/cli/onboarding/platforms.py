@@ -39,6 +39,8 @@ WORDPRESS = {
 WOOCOMMERCE = {
     "id": _field("integer"),
     "name": _field("text", "text(name)"),
+    # Both prices are in minor units. The reader scales a plain path like this one by the sibling
+    # key `currency_minor_unit`, but an expression like the next has to call `minor_units` itself.
     "price": _field("price", "prices.price"),
     "list_price": _field(
         "price",
@@ -133,4 +135,5 @@ def _own_link(page: Page, css: str) -> str | None:
 
 
 def _plan(found: str, url: str, fields: Fields) -> SourcePlan:
+    """Plan a source whose records are the whole reply, which JMESPath calls "@"."""
     return SourcePlan(found, many=True, fields=dict(fields), key=["id"], path="@", url=url)

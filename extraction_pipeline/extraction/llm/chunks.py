@@ -56,15 +56,16 @@ class Chunk:
             pieces = list(_fitted(pieces[0], max(size // 4, 200)))
         if len(pieces) < 2:
             return []
+        # `middle` is the first piece past half of the text, but each half keeps at least one piece.
         middle, filled = 1, len(pieces[0].text)
         while middle < len(pieces) - 1 and filled + len(pieces[middle].text) <= size / 2:
             filled += len(pieces[middle].text) + 1
             middle += 1
         middle = _before_heading(pieces, 0, middle)
-        start = _overlap_start(pieces, 0, middle, int(size / 2 * OVERLAP), size)
+        start = _overlap_start(pieces, 0, middle, wanted=int(size / 2 * OVERLAP), spare=size)
         return [
-            Chunk(pieces[:middle], min(self.repeated, middle)),
-            Chunk(pieces[start:], middle - start),
+            Chunk(pieces[:middle], repeated=min(self.repeated, middle)),
+            Chunk(pieces[start:], repeated=middle - start),
         ]
 
 

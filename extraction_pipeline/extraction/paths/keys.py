@@ -81,6 +81,7 @@ def more_stable_key(
     def values_of(row: Mapping[str, Any], names: list[str]) -> list[Any]:
         return [row.get(name) for name in names]
 
+    # By each row's `other` key, the id that the row has in the second fetch.
     ids_now = {str(values_of(row, other)): values_of(row, key) for row in again}
     rows = [dict(zip(first, values, strict=True)) for values in zip(*first.values(), strict=True)]
     moved = 0
@@ -162,8 +163,9 @@ def _is_position(name: str, values: list[Any]) -> bool:
     texts = [str(value).strip("#=.") for value in values[:KEY_SAMPLE_ROWS]]
     if not all(map(str.isdecimal, texts)):
         return False
-    counts = ([str(number) for number in range(first, first + len(texts))] for first in (0, 1))
-    return _is_rank(name) or (len(texts) > 1 and texts in counts)
+    # The rows may be numbered 0, 1, 2 or 1, 2, 3.
+    numberings = ([str(number) for number in range(first, first + len(texts))] for first in (0, 1))
+    return _is_rank(name) or (len(texts) > 1 and texts in numberings)
 
 
 def _has_no_gaps(values: list[Any]) -> bool:

@@ -85,6 +85,7 @@ def attach_file(db: Connection, file: Path, options: str) -> Iterator[None]:
             db.execute(f"USE memory; DETACH {name}")
         except duckdb.Error:
             # The disk is too full to fold the write-ahead log in. What was committed is safe there.
+            # Forget this engine, so that the next connection starts a fresh one.
             _engine.cache_clear()
 
 
@@ -118,7 +119,10 @@ def copy_file(original: Path, target: Path) -> None:
 
 @contextmanager
 def replace_atomically(target: Path) -> Iterator[Path]:
-    """Yield a path to write, which then becomes the target in one step. Needs the lock."""
+    """Yield a path to write, which then becomes the target in one step.
+
+    The caller must hold the warehouse's lock, since every writer uses the same temporary name.
+    """
     partial = target.with_name(f".{target.name}.partial")
     leftovers = (partial, wal_path(partial))
     for leftover in leftovers:

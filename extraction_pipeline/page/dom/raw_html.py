@@ -129,6 +129,9 @@ def ends_inside_a_value(tail: bytes) -> bool:
     That is so if an element is left open whose kind (tag and first class) held a short text in an
     earlier record, and it lies in an open element whose kind was closed before. It is also so if an
     open <span> has text that a block follows at once. `tail` is what `tail_of` returns.
+
+    In `<li><b>$15</b></li><li><b>$12`, the first record shows that a <b> holds a value and that an
+    <li> gets closed. So the second record is cut off in its value.
     """
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()

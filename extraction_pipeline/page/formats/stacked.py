@@ -123,6 +123,7 @@ def _are_notes(block: Sequence[GridRow], table: Sequence[GridRow], names: set[st
         return True
     if all(is_heading_word(cell) or key_words(cell or "") in names for cell in heading):
         return False
+    # Two or more amounts, or three or more figures of any kind, are a column under a heading.
     are_amounts = len(values) > 1 and all(map(_AMOUNT.fullmatch, values))
     return not (are_amounts or (len(values) > 2 and all(map(is_figure, values))))
 
@@ -167,6 +168,7 @@ def _possible_starts(grid: Sequence[GridRow], top: int) -> Iterator[tuple[int, b
         line, cells = grid[index]
         gap, last_line = line - last_line, line
         # A cell may hold line breaks, and a row has the number of its last line.
+        # So a gap is an empty line only if it exceeds both the usual gap and the row's own height.
         if gap > spacing and gap > 1 + sum(cell.count("\n") for cell in cells if cell):
             yield index, True
         elif index < top + WINDOW_ROWS or cells[0] == heading[0] != "":

@@ -85,6 +85,7 @@ class RowClassifier:
 
     def _are_teasers(self) -> bool:
         """Return True if rows that link to pages of their own say more than a menu does."""
+        # The parts of an article may have links too, so prose counts only if it has linked titles.
         is_text = self._most(lambda row: self._is_section(row) or self._is_chapter(row))
         if (is_text and not self._most(self._is_titled)) or self._most(self._is_submenu):
             return False
@@ -101,8 +102,8 @@ class RowClassifier:
         rows = self._rows
         cells = self._cells
         columns = Counter(cell.column for row in cells for cell in row)
-        stable = sum(count > MOST * len(rows) for count in columns.values())
-        is_regular = stable >= max(2, MOST * median(map(len, cells)))
+        recurring_columns = sum(count > MOST * len(rows) for count in columns.values())
+        is_regular = recurring_columns >= max(2, MOST * median(map(len, cells)))
         is_varied = len({tuple(cell.text for cell in row) for row in cells}) > MOST * len(rows)
         labels = Counter(label for row in cells for label in {cell.label for cell in row} if label)
         is_labelled = sum(count > MOST * len(rows) for count in labels.values()) > 1

@@ -68,6 +68,7 @@ def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[RowCell]]) -
     for row, own in zip(rows, cells, strict=True):
         links = [link for link in row.links if _href(link) not in common] or row.links
         evidence = _TitleSigns(page, row, links)
+        # A button such as "Add to cart" and a label such as "Price:" are no candidates.
         words = [c for c in own if not (is_action(c.text.lower()) or c.text.endswith((":", "：")))]
         scored.append((evidence, {cell: evidence.score(cell, common, priced) for cell in words}))
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
@@ -120,12 +121,12 @@ class _TitleSigns:
     def score(self, cell: RowCell, common: set[str], priced: set[str]) -> float:
         """Score a cell. `common` has the texts of many rows, and `priced` the columns of money."""
         # The cell's element and up to two ancestors, while they add at most two texts.
-        around = list(cell.element.upwards(3, cell.element.size + 2))
+        around = list(cell.element.upwards(levels=3, size=cell.element.size + 2))
         link = self._link_around(cell)
         words = tokens(cell.text)
         text = letters_and_digits(cell.text)
         named = next((each for each in around if each.is_named("heading_markup")), None)
-        shown = sum(word in self._address for word in words if len(word) > 2)
+        words_in_address = sum(word in self._address for word in words if len(word) > 2)
         overlaps = (_overlap(text, each) for each in self._description_letters)
         is_name = self._page.lexicon["title_header"].search
         features = {
@@ -133,7 +134,7 @@ class _TitleSigns:
             "named_title": named is not None or bool(is_name(cell.label.lower())),
             "own_link": bool(link and self._link and _href(link) == _href(self._link)),
             "names_picture": max(overlaps, default=0),
-            "words_in_address": shown / max(len(words), 2),
+            "words_in_address": words_in_address / max(len(words), 2),
             "length": min(len(cell.text) / _USUAL_LENGTH, 1),
             "named_otherwise": any(map(_is_named_otherwise, (cell.element, named or cell.element))),
             "side_link": bool(link and _is_side_link(link) and self._has_own_link),

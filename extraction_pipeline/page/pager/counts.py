@@ -97,12 +97,15 @@ def _parse_count(text: str, lexicon: Lexicon) -> StatedCount | None:
     elif _RANGE.match(letters):
         first, last, total = numbers[:3]
     elif _PART.match(letters) or _TOTAL_FIRST.match(letters):
-        shown, total = numbers[1::-1] if "f" in letters else numbers[:2]  # "f": the total is first
+        shown, total = numbers[:2]
+        if "f" in letters:  # the total comes first
+            shown, total = total, shown
         return StatedCount(total, shown=shown) if shown <= total else None
     else:
         return StatedCount(numbers[0]) if _TOTAL.fullmatch(letters) else None
     last = min(last, total)  # some sites count to the end of a full page
-    return StatedCount(total, first, last, last - max(first, 1) + 1) if first <= last else None
+    shown = last - max(first, 1) + 1  # "1 to 12" and "0 to 12" both give 12
+    return StatedCount(total, first, last, shown) if first <= last else None
 
 
 def _elements_with_digits(page: ParsedPage) -> Iterator[LexborNode]:

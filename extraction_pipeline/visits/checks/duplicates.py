@@ -100,7 +100,8 @@ def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
 
 def _canonical_reader(job: SourceJob, crawl: Crawl) -> Callable[[str], str]:
     """Return a function that reads the canonical address of a record's page, if fetched."""
-    own = job.pages(crawl, "detail" if job.source.table.many else "main", {})
+    # A row of a listing has its own page among the "detail" pages, which `follow` opens.
+    own = job.pages(crawl, "detail" if job.source.table.many else "main", last_records={})
 
     @cache
     def read(address: str) -> str:

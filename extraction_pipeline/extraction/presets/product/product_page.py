@@ -106,12 +106,12 @@ class ProductPage:
         if element.size < 2 or not self.page.amounts.inside(element):
             return False
         links = outline.links_in(element)
-        is_shown = outline.inside(element, "heading", 1) or outline.inside(element, "image", 1)
+        is_presented = any(outline.inside(element, kind, limit=1) for kind in ("heading", "image"))
         opens_with_name = any(
             link.start == element.start and link.size and not self.page.amounts.inside(link)
             for link in links
         )
-        return bool(links and (is_shown or opens_with_name))
+        return bool(links and (is_presented or opens_with_name))
 
 
 def _is_like(one: Element, other: Element) -> bool:

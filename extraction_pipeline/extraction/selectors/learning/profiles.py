@@ -60,6 +60,7 @@ def profile_of(
     if occurrence is None:  # only metadata has the value
         return profile
     element = occurrence.element
+    # These are the element and its ancestors that add no text, so the last is the outermost.
     wrappers = element.wrappers()
     if target.datatype.is_flag and not many and (phrase := letters_and_digits(occurrence.shown)):
         profile.phrases[phrase] = case.value
@@ -83,7 +84,11 @@ def profile_of(
 
 
 def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
-    """Return True if the trusted value has spaces where only CSS sets its parts apart."""
+    """Return True if the trusted value has spaces where only CSS sets its parts apart.
+
+    An example is "Red Large" for `<b>Red</b><b>Large</b>`. The occurrence's text has a mark at each
+    such seam, which `without_marks` drops and `space_seams` turns into a space.
+    """
     text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
     trusted = [tokens(item) for item in items_of(case.value)]
     joined, spaced = tokens(without_marks(text)), tokens(without_marks(space_seams(text)))
@@ -109,7 +114,9 @@ def _misleading_metadata(case: TrainingCase) -> list[str]:
     wanted, misleading = letters(items_of(case.value)), []
     for locator, values in named_metadata(case.page, case.target).items():
         said = letters(values)
-        matcher = SequenceMatcher(None, wanted[:LETTERS_COMPARED], said[:LETTERS_COMPARED], False)
+        matcher = SequenceMatcher(
+            a=wanted[:LETTERS_COMPARED], b=said[:LETTERS_COMPARED], autojunk=False
+        )
         if matcher.ratio() < SIMILAR and not (case.target.is_text and wanted in said):
             misleading.append(format_locator(locator))
     return misleading
@@ -133,6 +140,7 @@ def find_lookalikes(
                 right.add(roles.amount_signature(first.node, first.text))
             for match in hits.locate(locator, case.scope)[: hits.MATCHES_COMPARED]:
                 other = hits.read_match(match, locator, target, case.scope)
+                # A "refused" match is a number in the wrong role, such as a struck-out price.
                 if other and other.node is not None and other.state in ("value", "refused"):
                     others.add(roles.amount_signature(other.node, other.text))
         for amount in case.page.amounts if case.scope.is_page and target.is_money else ():

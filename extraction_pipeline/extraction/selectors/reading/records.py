@@ -85,6 +85,7 @@ def _scopes_around_fields(page: Page, template: Template) -> Sequence[Scope]:
         for lineage in lineages
     ]
     # Where no element wraps a record, the record is the match and the siblings that follow it.
+    # It ends at the next match, and takes at most two elements for each field.
     is_flat = all(a.mem_id == b.mem_id for a, b in zip(anchors, widest, strict=True))
     span = 2 * len(template.rules) if is_flat else 1
     return Listing(page, "*", with_siblings(widest, span)).records
@@ -120,7 +121,11 @@ def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Sco
 
 
 def usual_places(trusted: Sequence[Scope], scopes: Sequence[Scope]) -> list[str]:
-    """Return the places of most trusted records, and the sidebar if any of `scopes` is there."""
+    """Return the places of most trusted records, and the sidebar if any of `scopes` is there.
+
+    `trusted` has the records that the template was learned from, and `scopes` has all that it finds
+    on that page. One in the sidebar is enough, as a blog may put its featured post in an <aside>.
+    """
     counts = Counter(map(_place_of, trusted))
     usual = {place for place, count in counts.items() if place and 2 * count >= len(trusted)}
     if any(_region_of(scope) is Region.SIDEBAR for scope in scopes):
