@@ -55,6 +55,8 @@ LONGEST_CONTEXT = 3000
 MAX_AGE_DAYS = 366  # an older date is not looked for as "N days ago"
 LONGEST_AGE = 30  # letters in such a text
 LONGEST_PHRASE = 80  # letters in a text that is parsed whole as one number, date or flag
+# Thai, Khmer, Chinese and the like put no space between words, and Korean none before a particle.
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\U0003ffff]")
 _LEADING = re.compile(r"[\W_]*")
 
 Span = tuple[int, int]
@@ -194,7 +196,9 @@ class Occurrence:
     text: str  # all of the element's marked text, or of the attribute
     span: Span | None = None  # set when the value is only a part
     attribute: str = ""
-    is_typed: bool = False  # a number or a date, which its parser picks out of the words around it
+    # True if the type's parser reads the whole text as the number or date, as with "Price: $5". The
+    # text may then have other words although there is no `span`.
+    is_typed: bool = False
     currency: str | None = None
 
     @property
@@ -209,7 +213,7 @@ class Occurrence:
 
 
 class ValueFinder:
-    """Find one scalar, in the whole page or `within` some neighbouring elements, in page order.
+    """Find one scalar, in the whole page or `within` some neighbouring elements.
 
     Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
     """
@@ -268,13 +272,15 @@ class ValueFinder:
             if letters and element.text == value:
                 yield Occurrence(element, value)
                 continue
-            # A currency sign or a bracket may stand in an element of its own.
+            # A currency sign or a bracket may stand in an element of its own. So try the nearest
+            # ancestors that add up to two texts, one at each end, and no letters.
             wider = (
                 each
                 for each in element.upwards(levels=4, size=element.size + 2)
                 if length(each) == len(letters) and _tight(each.text) == _tight(value)
             )
             element = next(wider, element)
+            # Two places are enough to tell a caller that the value stands here more than once.
             for span in text_spans(element.text, value)[:2]:
                 is_all = span == (0, len(element.text))
                 yield Occurrence(element, element.text, None if is_all else span)
@@ -471,7 +477,8 @@ def text_spans(text: str, value: str) -> list[Span]:
         after = at + len(wanted)
         start, end = origins[at], origins[after - 1] + 1
         is_word = not _splits_word(text, start) and not _splits_word(text, end)
-        # "6-5" is not "6.5", though longer texts may well be punctuated otherwise.
+        # A short value must match in its punctuation too, since "6-5" is not "6.5". One of over
+        # five letters and digits is taken to be the same however it is punctuated.
         if is_word and (len(wanted) > 5 or _tight(text[start:end]) in _tight(value)):
             spans.append(_with_punctuation(text, (start, end), value))
     return spans
@@ -495,8 +502,7 @@ def _edge(text: str) -> str:
 
 def _splits_word(text: str, position: int) -> bool:
     pair = text[position - 1 : position + 1] if position else ""
-    # Scripts from Thai on are written without spaces.
-    return len(pair) == 2 and pair.isalnum() and max(pair) < "\u0e00"
+    return len(pair) == 2 and pair.isalnum() and not _UNSPACED_SCRIPT.search(pair)
 
 
 def _with_punctuation(text: str, span: Span, value: str) -> Span:
@@ -506,14 +512,14 @@ def _with_punctuation(text: str, span: Span, value: str) -> Span:
     """
     # `_edge` reads the start of a text, so a text is reversed to read its end.
     start, end = span
-    start -= _marks_taken(_edge(text[:start][::-1]), _edge(value))
-    return start, end + _marks_taken(_edge(text[end:]), _edge(value[::-1]))
+    start -= _punctuation_taken(_edge(text[:start][::-1]), _edge(value))
+    return start, end + _punctuation_taken(_edge(text[end:]), _edge(value[::-1]))
 
 
-def _marks_taken(available: str, wanted: str) -> int:
+def _punctuation_taken(available: str, wanted: str) -> int:
     """Return how many characters of `available` hold as many punctuation marks as `wanted`."""
     # If a block ends right at the span's edge, take nothing from beyond it.
     available = available.partition(LINE)[0] if LINE in available.lstrip(" ")[:1] else available
-    marks = [index + 1 for index, mark in enumerate(available) if mark not in " \0\n"]
-    taken = marks[: len(wanted.replace(" ", ""))]
+    ends = [index + 1 for index, each in enumerate(available) if each not in (" ", SEAM, LINE)]
+    taken = ends[: len(wanted.replace(" ", ""))]
     return taken[-1] if taken else 0

@@ -16,6 +16,7 @@ from extraction_pipeline.common.records import Values
 from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.structured_data import as_list
 from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.yaml_file import suggestion
@@ -86,7 +87,7 @@ def _parsed_objects(name: str, field: Field, texts: Sequence[str], page: Page) -
         example = f"{name}{index}.{next(iter(field.fields or ()))}"
         raise UsageError(f"Give `{name}` as JSON, or name one part, as in `{example}`.") from None
     # A list can be typed as one JSON array, or as one JSON object for each item.
-    raw = decoded if field.many and not isinstance(decoded[0], list) else decoded[0]
+    raw = [item for each in decoded for item in as_list(each)] if field.many else decoded[0]
     schema = Schema({name: field})
     values, rejections = sanitize_records(schema, [{name: raw}], page.locale, url="")
     if rejections:

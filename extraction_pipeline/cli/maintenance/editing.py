@@ -66,10 +66,11 @@ def rename_source(settings: Settings, old: str, new: str) -> None:
         archive.copy_to(archive, {path: path.replace(f"/{old}/", f"/{new}/", 1) for path in paths})
     for path in files.get(old, ()):
         path.rename(path.with_name(new + "".join(path.suffixes[-1:])))
-    warehouse.rename(old, new)
-    warehouse.publish()
     if outbox_path(settings, old).exists() and not outbox_path(settings, new).exists():
         outbox_path(settings, old).replace(outbox_path(settings, new))
+    # From here on the command cannot be repeated, so only tidying up may follow.
+    warehouse.rename(old, new)
+    warehouse.publish()
     # On some disks, names that differ only in case are one folder.
     if old.casefold() != new.casefold():
         for top in (*FILED_BY_SOURCE, "work"):  # "work" has the files of runs, and is not moved

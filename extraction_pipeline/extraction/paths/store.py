@@ -1,5 +1,7 @@
 """Keep the paths that a `PathReader` has learned, from one visit to the next.
 
+A path is a JMESPath into one row of JSON, a feed or a table, such as `offers[0].price`.
+
 They are stored in the same form as learned CSS selectors, as one template whose locators are
 paths. So the `selectors` commands show, pin and roll back both alike. The template's `landmarks`
 hold all the paths that the data had on the first visit.
@@ -38,8 +40,10 @@ class PathStore:
 
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.repairs: list[Repair] = []
-        self.edits = 0  # counts the changes to paths during this visit
-        self.notation_edits = 0  # counts those to how a column writes its numbers and dates
+        # The reader compares these counts before and after a page, to see whether it must read
+        # earlier pages again.
+        self.edits = 0  # changes to paths during this visit
+        self.notation_edits = 0  # changes to how a column writes its numbers and dates
         self._schema = schema
         self._state = load_selector_set(stored)
         # Start afresh if the source's `records` or `path` has changed, and drop the paths of fields
@@ -135,8 +139,8 @@ class PathStore:
             return
         if SPARSE not in rule.profile.flags and None in rows.raw(path):
             rule.profile.flags.append(SPARSE)
-        # Only numbers and dates that are written as texts have a notation. It is "proven" as far
-        # as the column's values show it, now or on an earlier page or visit.
+        # Only numbers and dates that are written as texts have a notation. Only its proven parts
+        # are kept: "25/03/2026" proves that days come first, but "05/03/2026" proves nothing.
         if rows.is_textual(field, path):
             self._note_notation(rule.profile, rows.proven_notation(field, path))
 

@@ -121,7 +121,7 @@ class TemplateStore:
             if self.schema.fields[name].pinned or not self.target(name).profile
         }
         for name in self.schema.fields.keys() - rules.keys():
-            if self.is_pinned(name):
+            if self.is_pinned(name) and self.rules(name):
                 rules[name] = self.rules(name)[0]
         return Template(number, rules=rules, records=self.written.records)
 

@@ -174,6 +174,7 @@ def _send(
         options.message,
     )
     collected = outbox.collected or PendingSections(now)
+    # `read` moves the outbox's cursor on, and `due_digests` leaves in `collected` what must wait.
     digests = due_digests(collected, source.name, options.digest, digest_builder.read(now), now)
     outbox.collected = collected if options.digest else None
     yield from digest_builder.warnings

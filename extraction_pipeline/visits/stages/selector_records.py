@@ -4,9 +4,13 @@ A page whose bytes are unchanged keeps its last reading, as long as the code, th
 selectors are also unchanged. The other pages go to a `Reader`, which applies the preset, selectors
 or paths, and repairs them if it can. What is still unread is left to the model's stage.
 
-A page's "role" is "main" if it is listed, and "detail" if a record links to it. A reading is
-"whole" if it has all of its page's records, and `unread` names the fields that it could not
-extract.
+Many sites put *tokens* into every reply, such as `nonce="x7Kq2..."` or a timestamp, so that the
+bytes are never the same. Such a page is skipped too, once its tokens have proved harmless:
+
+1. On one visit, the page differs from its last copy only in tokens, and gives the same reading.
+   Every token must have changed, as one that stayed the same could be a value, such as a SKU.
+2. Its result then keeps a `tokenless_digest`, which is a hash of the page without its tokens.
+3. On later visits, a copy with that same hash (`tokens.rest`) reuses the reading.
 """
 
 import hashlib
@@ -31,8 +35,7 @@ from extraction_pipeline.visits.manifests import (
     VisitReadings,
 )
 
-# Tokens are strings that change on each request. If only they changed, a page's last reading is
-# reused, except that one such page in this many is read anyway.
+# Of the pages in which only tokens changed, one in this many is read anyway, as a spot check.
 CHECKED_ONE_IN = 50
 VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
@@ -49,12 +52,13 @@ def read_by_selectors(job: SourceJob, manifest: Manifest) -> Manifest:
         try:
             if not visit.live:  # it is a replay or an import
                 _teach_from_newest_pages(job, learned)
-            earlier = read_crawl(job, job.get(visit.crawl, Crawl), learned, earlier)
+            result = read_crawl(job, job.get(visit.crawl, Crawl), learned, earlier)
         except Exception as error:
             visit.failure = describe_error(error)
             continue
-        visit.result = job.put(f"{visit.id}.selected", earlier)
-        steps.update(count_readings(earlier))
+        visit.result = job.put(f"{visit.id}.selected", result)
+        steps.update(count_readings(result))
+        earlier = result  # a replay may have several visits, and each follows the one before
     path = job.put("learned.selected", learned)
     return msgspec.structs.replace(manifest, visits=visits, learned=path, facts=dict(steps))
 
@@ -103,8 +107,8 @@ def read_crawl(
             if url not in others
             and _was_missed(done.get(url), url in fetched or not crawl.complete)
         }
-    # If selectors changed meanwhile and some readings were reused, this clears the stamp, so that
-    # the next visit reads every page.
+    # `result` began with the earlier stamp. It gets today's digest, unless a repair has changed
+    # that while some readings were reused. `restamp` then blanks it, so the next visit reuses none.
     result.restamp(reading_digest(job, learned))
     return result
 
@@ -120,8 +124,7 @@ def _reused(before: PageResult | None, page: FetchedPage) -> PageResult | None:
     """Return the last result if the page is the same, but for tokens that made no difference."""
     if not before or not before.digest:
         return None
-    # `tokens.rest` is a digest of the page without its tokens. `tokenless_digest` has it once they
-    # are known not to matter. That is never assumed of the model, which may have read from a token.
+    # Tokens never count as harmless for a reading by the model, which may have read from one.
     tokenless = "" if before.step == "model" else before.tokenless_digest
     is_sampled = int(page.digest, 16) % CHECKED_ONE_IN == 0
     has_new_tokens_only = page.tokens and page.tokens.rest == tokenless
@@ -132,7 +135,7 @@ def _reused(before: PageResult | None, page: FetchedPage) -> PageResult | None:
 
 def _ignores_tokens(reading: Reading, tokens: Tokens, before: PageResult | None) -> bool:
     """Return True if all of a page's tokens are new, and none shows in a value or its evidence."""
-    # `renewed_since` is the digest of the previous copy, if every token has changed since that.
+    # `renewed_since` is the last copy's digest if every token has changed since, and else empty.
     if not before or not before.digest or before.digest != tokens.renewed_since:
         return False
     return reading.whole and _as_shown(reading) == _as_shown(before.reading)

@@ -121,9 +121,10 @@ class PromptLines:
         blocks: list[Block] = []
         last_header = ""
         for number, lines in groupby(map(self.lines.__getitem__, sorted(numbers)), _block_of):
-            block = self._view.shown[number]
+            block = self._view.shown[number]  # as in `view.blocks`, but with long URLs shortened
             rows = block.text.split("\n")
             text = "\n".join(rows[line.row] for line in lines)
+            # A blank line sets each block apart, except for the further rows of one table.
             if block.header and block.header != last_header:
                 text = f"\n{block.header}\n{text}"
             elif not block.header:
@@ -143,8 +144,9 @@ class PromptLines:
         for number, block in enumerate(blocks):
             # Pair each row with the index of its element on the page, or with -1 if it has none.
             rows = zip(block.text.split("\n"), chain(block.elements, repeat(-1)), strict=False)
-            # A table's head counts as a part of each of its rows, so it gets no line of its own. It
-            # stands in the block before the first row, and is that row's `header`.
+            # A table's head, such as "| Name | Price |" and its rule, is part of each row's
+            # `header`, so it gets no line of its own. If the next block starts a table, the head's
+            # lines are in this block.
             following = blocks[number + 1].header if number + 1 < len(blocks) else ""
             head = following.split("\n") if following != block.header else []
             for row, (raw, element_index) in enumerate(rows):
