@@ -26,8 +26,8 @@ _TRACKING_NAMES = """
 """
 _TRACKING = frozenset(_TRACKING_NAMES.split())
 _TRACKING_PREFIXES = ("utm_", "pd_rd_", "pf_rd_", "mtm_", "pk_c", "hsa_", "aspsessionid")
-# Beside a `/ref=` path segment, these describe the search that led to the item. They are dropped
-# only from Amazon's product addresses, which have "/dp/" in their path.
+# These parameters describe the search that led to the item, as `/ref=` in a path does. They are
+# dropped only from Amazon's product addresses, which have "/dp/" in their path.
 _REFERRAL = frozenset("ref qid sr keywords crid sprefix dib dib_tag content-id _encoding".split())
 # "/ref=sr_1_3", perhaps followed by a session number.
 _REFERRAL_SEGMENT = re.compile(r"/ref=[^/]*(?:/[0-9]{3}-[0-9]{7}-[0-9]{7})?$")
@@ -43,7 +43,8 @@ _DROPPING_AMBIGUOUS = Lexicon(((DROPPED, ("ref", *_AMBIGUOUS)),))
 _TOKEN = re.compile(
     r"(?=.*[0-9])(?![a-z]+(?:[-_][a-z]+)+[-_][0-9]+$)(?:.{16,}|(?=.*[a-f])[0-9a-f]{12,})"
 )
-# Short hex such as "3fa9", which counts as a token only if the URL has other parameters.
+# Short hex with a digit before a letter, such as "3fa9". It counts as a token only if the URL has
+# other parameters, since otherwise it may be all that names the page.
 _SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")
 # "/ref=AB-1234", where `ref` is the item's own reference.
 _ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")

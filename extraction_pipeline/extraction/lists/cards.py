@@ -81,7 +81,8 @@ def _other_cells(
         """Return True for fixed words beside a value, such as "Posted by" or "reviews"."""
         if cell.text not in usual or _is_value(page, cell):
             return False
-        # A lead-in's element holds the value after it. A unit's lies inside the value before it.
+        # A lead-in's element holds the value after it, as "by" does in `<p>by <b>Ann</b></p>`. A
+        # unit's element lies inside that of the value before it, as in `<p>5 <i>kg</i></p>`.
         is_lead_in = after is not None and cell.element.holds(after.element)
         is_unit = before and before.text not in usual and cell.element.parent is before.element
         if is_lead_in or is_unit or cell.element.is_named("label_markup"):

@@ -17,10 +17,16 @@ from extraction_pipeline.history.observations import Observation
 def merge_replay(earlier: Observation, replay: Observation) -> Observation:
     """Merge a replay into the stored observation, keeping old values wherever it read nothing.
 
-    An observation is what one visit read. Its `held_keys` are those of records that are on the
-    pages but could not be used, and `unkeyed` has the rows whose key could not be read. Its
-    `rereading` has the previous visit's records as an upgrade or an edited definition reads them,
-    and `listed` tells which pages the source's `url_lists` named.
+    An observation is what one visit read. Beside its records it has these notes:
+
+    - `held_keys` are the keys of records that are on the pages but could not be used, and `unkeyed`
+      has the rows whose key could not be read. Both keep a stored record from being removed.
+    - `rereading` exists only on the first visit after an upgrade or an edit of the source. It is
+      the previous visit's pages, read again by the new code. The diff uses it to tell the site's own
+      changes from those that the upgrade or edit caused.
+    - `listed` tells which pages the source's `url_lists` named.
+
+    The replay's `rereading` and `listed` are newer, so they are taken if it has them.
     """
     if earlier.layout.key != replay.layout.key:
         # The two readings' records cannot be paired, so prefer the one that is complete.
@@ -34,7 +40,7 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
         for name, column in earlier.layout.columns.items()
         if column.declaration == columns[name].declaration
     ]
-    held = set(replay.held_keys)
+    unusable = set(replay.held_keys)
     records = packed_if_long(_merged(earlier, replay, unchanged_columns))
     # A replay may repair selectors that the original visit did not. Ignore that repair if the
     # values are the same, so that the causes of changes do not depend on when the pages were read.
@@ -47,7 +53,9 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
         replay,
         layout=replace(replay.layout, columns=columns),
         complete=replay.complete or earlier.complete,
-        held_keys=replay.held_keys if replay.complete else sorted(held | set(earlier.held_keys)),
+        held_keys=replay.held_keys
+        if replay.complete
+        else sorted(unusable | set(earlier.held_keys)),
         unkeyed=replay.unkeyed if replay.complete else earlier.unkeyed,
         repaired=sorted(repaired),
         records=records,
@@ -66,7 +74,7 @@ def _merged(
 ) -> Iterator[Record]:
     """Yield the replay's records, then the earlier ones that it does not prove absent."""
     unpaired = RecordMap(earlier.records)
-    held = set(replay.held_keys)
+    unusable = set(replay.held_keys)
     # Another release may spell the same address otherwise.
     unread = set(unpaired).difference(each.key for each in replay.records)
     respelt = {bare_url(key): key for key in unread}
@@ -75,7 +83,7 @@ def _merged(
         yield _filled(record, unpaired.pop(key, None), unchanged_columns)
     for key, record in unpaired.items():
         # Filling an empty record keeps only the values whose field was not edited since.
-        if key in held or not replay.complete:
+        if key in unusable or not replay.complete:
             yield _filled(
                 Record(record.url, {}, key=key, traits=record.traits), record, unchanged_columns
             )

@@ -30,9 +30,12 @@ _LETTERS = {
     "range_to": "r",  # "to"
     "count_words": "w",  # "showing"
 }
-_RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")  # "Showing 1 to 12 of 24"
-_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr])")  # "Showing 12 of 24"
-_TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")  # the total comes first, as in "24件中 1-12"
+# "Showing 1 to 12 of 24", but not if the 24 begins a range of its own.
+_RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")
+# "Showing 12 of 24", but not if a number or a range follows, and not "Showing 1 of 9 pages".
+_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr]|p$)")
+# The total comes first, and then a range or a single number: "24件中 1-12" or "24件中 12".
+_TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")
 _TOTAL = re.compile(r"w*nw*tw*|w*tw*n")  # "24 results" or "Results: 24"
 # The class names and ids of boxes that count something other than the list.
 _OTHER_COUNT = re.compile(

@@ -79,7 +79,9 @@ class PagerLink(NamedTuple):
     node: LexborNode
     wording: ControlKind
     url: str | None  # None if only a script knows
-    step: PageStep  # with no `url`, it is ELSEWHERE unless `data-page` shows that it leads BACK
+    # Where it leads. Without a `url` that is unknown, which is written as ELSEWHERE. But a button
+    # such as `data-page="1"` on page 2 is known to lead BACK.
+    step: PageStep
 
 
 class _PageWithLists(AnalyzedPage, Protocol):
@@ -188,8 +190,8 @@ class Pager:
 
         This finds the next page in a language that the lexicon lacks, and in a <select>.
 
-        Of several later offsets, the lowest is the next page. Links by number are filed under the
-        current offset, so they come first.
+        If links have several later offsets, as in `?start=20` and `?start=40`, only those with the
+        lowest are returned. A link to the next page number wins over them all.
         """
         own, lexicon = self._own, self._page.lexicon
         by_offset: dict[int, list[PagerLink]] = {}

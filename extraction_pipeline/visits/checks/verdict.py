@@ -1,8 +1,9 @@
 """Judge whether a visit is complete, incomplete or failed, and say why.
 
-A visit is complete if it fetched and read all of its pages, and only then can a row of a list be
-removed. If a list says "48 products" and gave 24, the visit is incomplete. A visit that gave no
-records has failed, unless its lists are really empty. `sanitized_records` calls `judge_visit`.
+A visit is complete if it fetched and read all of its listed pages, and only then can a row be
+removed. A failed detail page does not count, as it hides no row. If a list says "48 products" and
+gave 24, the visit is incomplete. A visit that gave no records has failed, unless its lists are
+really empty. `sanitized_records` calls `judge_visit`.
 
 A page's role is "main" if it is listed, and "detail" if `follow` opens it. A reading is "whole" if
 it has all of its page's records. A listing has a "gap" if it gave fewer rows than it should have.

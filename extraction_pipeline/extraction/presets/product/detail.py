@@ -78,7 +78,12 @@ def check_is_product(
 
 
 def _is_enough(features: dict[str, float]) -> bool:
-    """Return True if the features' weighted sum reaches the minimum for a product's page."""
+    """Return True if the features' weighted sum reaches the minimum for a product's page.
+
+    The weights and the minimum are in `extraction/ranking/weights.toml`, under `[product_page]`. A
+    declared offer is enough by itself, and so is a buy button with a price by the heading. A price
+    alone is not.
+    """
     return rank([Candidate(None, features, None)], "product_page").best is not None
 
 
@@ -88,10 +93,10 @@ def product_features(
     """Return the features for and against the page being that of one product."""
     page, title = product_page.page, product_page.title
     start = title.start if title else 0
-    # `own_amounts` still has the amounts in other products' cards, which `is_own` leaves out.
+    # `content_amounts` includes those in other products' cards, which `is_own` leaves out.
     by_heading = [
         amount
-        for amount in product_page.own_amounts
+        for amount in product_page.content_amounts
         if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_in_sentence
         if title and product_page.nearness(amount.position) >= NEAR
         if product_page.is_own(amount.element)
@@ -106,7 +111,7 @@ def product_features(
     # Whether a short page shows an amount of money from its title on, outside any sentence.
     has_sum = any(
         each.position >= start and not each.is_in_sentence and product_page.is_own(each.element)
-        for each in product_page.own_amounts
+        for each in product_page.content_amounts
         if is_brief
     )
     # An error page says "unavailable" too, though not of a product. So a notice with that word
@@ -217,7 +222,8 @@ def _claims_matching_title(
     named = [claim for claim, score in zip(claims, scores, strict=True) if score >= least]
     nameless = [claim for claim in claims if not claim.name]
     priced = [claim for claim in named if any(offer.price for offer in claim.offers)]
-    if len({claim.sku for claim in priced}) > 1:  # each variant is a product of its own
+    # Some shops declare each variant as a product, with its own SKU. Join those into one claim.
+    if len({claim.sku for claim in priced}) > 1:
         options = [claim.with_offer(offer) for claim in priced for offer in claim.offers]
         return [
             DeclaredProduct(

@@ -54,7 +54,7 @@ def product_prices(
     page = product_page.page
     buttons = [button.start for button in product_page.buy_buttons[:10]]
 
-    amounts = product_page.own_amounts
+    amounts = product_page.content_amounts
     declared = {offer.price.value for claim in claims for offer in claim.offers if offer.price}
     current = [
         amount

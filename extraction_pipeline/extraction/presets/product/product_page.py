@@ -43,7 +43,7 @@ class ProductPage:
         ]
 
     @cached_property
-    def own_amounts(self) -> list[Amount]:
+    def content_amounts(self) -> list[Amount]:
         """Return the amounts in the main content and sidebars, including those in cards."""
         return [amount for amount in self.page.amounts if not self.is_aside(amount.element)]
 

@@ -131,7 +131,7 @@ def _sources_of(reading: Reading, product_page: ProductPage) -> list[Element]:
     # Reversed, so that a text that is repeated maps to its first element.
     shown = {text.text: text.element for text in reversed(product_page.outline.texts)}
     found = [element for text, element in shown.items() if text in snippets or text in values]
-    found += [amount.element for amount in product_page.own_amounts if amount.value in values]
+    found += [amount.element for amount in product_page.content_amounts if amount.value in values]
     labels = product_page.page.labels
     found += [pair.element for name in _LABELS for pair in islice(labels.find(name), 2)]
     found += [image for image in product_page.outline.by_kind["image"] if _shows(image, values)]
