@@ -31,6 +31,7 @@ def source_status(
     Changes, repairs and spend are those from `since` on, as in the report. Without it, changes are
     the last good visit's, and the others cover 30 days.
     """
+    since = since and _in_utc(since)
     rows = [_row(health) for health in read_health(settings, names, datetime.now(UTC), since)]
     if since:
         counts = count_changes(Warehouse(settings), [row["source"] for row in rows], since)
@@ -55,7 +56,7 @@ def write_report(
     now = datetime.now(UTC)
     # In whole minutes, so that the commands that the page quotes cover exactly its period.
     since = since or (now - DEFAULT_PERIOD).replace(second=0, microsecond=0)
-    since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
+    since = _in_utc(since)
     contents = read_contents(settings, names, since, now, browse=browse)
     blocks = packed_blocks(settings, contents) if browse else None
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
@@ -87,3 +88,8 @@ def _row(health: SourceHealth) -> Row:
 def _next_run(health: SourceHealth) -> str | None:
     schedule = health.source.options.schedule if health.source else None
     return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
+
+
+def _in_utc(moment: datetime) -> datetime:
+    """Convert a time to UTC. One without a zone is taken to be in UTC already."""
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -22,8 +22,8 @@ def merge_replay(earlier: Observation, replay: Observation) -> Observation:
     - `held_keys` are the keys of records that are on the pages but could not be used, and `unkeyed`
       has the rows whose key could not be read. Both keep a stored record from being removed.
     - `rereading` exists only on the first visit after an upgrade or an edit of the source. It is
-      the previous visit's pages, read again by the new code. The diff uses it to tell the site's own
-      changes from those that the upgrade or edit caused.
+      the previous visit's pages, read again by the new code. The diff uses it to tell the site's
+      own changes from those that the upgrade or edit caused.
     - `listed` tells which pages the source's `url_lists` named.
 
     The replay's `rereading` and `listed` are newer, so they are taken if it has them.

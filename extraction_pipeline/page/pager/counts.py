@@ -32,8 +32,8 @@ _LETTERS = {
 }
 # "Showing 1 to 12 of 24", but not if the 24 begins a range of its own.
 _RANGE = re.compile(r"[wto]*nrn[wt]*ow*n(?!r)")
-# "Showing 12 of 24", but not if a number or a range follows, and not "Showing 1 of 9 pages".
-_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr]|p$)")
+# "Showing 12 of 24", but not if a number or a range follows.
+_PART = re.compile(r"[wt]*n[wt]*ow*n(?![nr])")
 # The total comes first, and then a range or a single number: "24件中 1-12" or "24件中 12".
 _TOTAL_FIRST = re.compile(r"[wt]*nf[wp]*(?:nt?r)?n")
 _TOTAL = re.compile(r"w*nw*tw*|w*tw*n")  # "24 results" or "Results: 24"

@@ -37,6 +37,7 @@ def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
         for usual in memory.usual.values():
             usual.unseen.clear()
             usual.unlearnable.clear()
+    # Mark this run as under way, so that neither `prune` nor another run deletes its files.
     open_folder(job.archive, source.name, job.run)
     # `memory.result` is the archive path of the last visit's readings, which may have been deleted.
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
@@ -55,6 +56,8 @@ def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
         facts={
             "previous snapshot": previous.version,
             "previous visit": str(previous.observed_at or "none"),
+            # `answers` lists the pages whose last answer from the model is kept, with a hash of
+            # each paragraph or card that it read.
             "pages with block digests": sum(len(each.answers) for each in memory.usual.values()),
             "selector sets": len(context.selectors),
             "context": [{"name": k, "value": v} for k, v in source.options.context.items()],
