@@ -11,10 +11,13 @@ from msgspec import Struct, field
 
 
 class SourceStatistics(Struct):
-    """Hold what is usual for one kind of page. It changes each visit, so it has no versions."""
+    """Hold what is usual for one kind of page.
 
-    # For data that is read by JSON paths or columns: by selector set, and then by each field whose
-    # key or column has vanished, the fetch time of the last page that lacked it.
+    It changes with each visit, so it is not stored in numbered versions as the selectors are.
+    """
+
+    # {selector set: {field: time}}, for fields whose JSON key or table column has vanished. The
+    # time is when the last page without it was fetched. Only a later fetch confirms the loss.
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Fields that the model did not find, and is no longer asked about.
     unseen: set[str] = field(default_factory=set)

@@ -23,7 +23,7 @@ KEY_SAMPLE_ROWS = 200
 # The usual names of key columns, each group with its best name first.
 CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
 ADDRESSES = ("url", "slug")
-LABELS = ("name", "title")
+LABELS = ("name", "title")  # only the usual names; `_is_label` accepts many other columns
 
 # "12 min", "4.5/5", "1:02:33", "3rd" and "$5-$10", but not the code "24-100" or "1A".
 _MEASUREMENT = re.compile(
@@ -98,6 +98,9 @@ def _candidates(
     """Yield the possible keys, the best first.
 
     A *label* is a column that says which row this is, such as a town, and does not measure it.
+
+    The order is: an id that ends its row's address; a column named as a code, an address or a
+    title; up to three labels without dates; any other id; labels with dates; and more labels.
     """
     usable = [name for name, values in columns.items() if not _is_position(name, values)]
 
@@ -151,6 +154,7 @@ def _is_label(name: str, field: Field, values: list[Any]) -> bool:
 
 
 def _is_code(name: str) -> bool:
+    """Return True if a name is that of an id or of any other code, not only one of `CODES`."""
     return names.is_identifier(name) or bool(LEXICON["key_code"].search(key_words(name)))
 
 

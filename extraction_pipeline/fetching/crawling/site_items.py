@@ -105,7 +105,11 @@ class SiteItems:
         return url in self._stored_names and self._stored_names[url] != self._name_checksum(url)
 
     def is_side_page(self, url: str) -> bool:
-        """Return True if a more usual kind of page has the same `?id=`, as for a reviews page."""
+        """Return True if a related address has a route with more item pages, and both have queries.
+
+        So `/reviews.php?id=15` is a side page of `/product.php?id=15`, if `/product.php` is the
+        more frequent route.
+        """
         own = self._routes[route_of(url)]
         others = self._related(url) if "?" in url else []
         return any("?" in other and self._routes[route_of(other)] > own for other in others)
@@ -118,7 +122,8 @@ class SiteItems:
             earlier = (kept_as[other] for other in self._same_as(url) if other in kept_as)
             kept_as[url] = min(earlier, key=self._preference, default=url)
         if self._compares_addresses:
-            # Then merge each remaining page that only speaks of an item into that item's page.
+            # Then merge each remaining page about an item, such as its reviews or a list with no
+            # other entry, into that item's page.
             for url in [url for url, kept in kept_as.items() if url == kept]:
                 kept_as[url] = kept_as[self._subject_of(url) or self._only_entry_of(url) or url]
         # Look up twice, since the page that a copy was merged into may itself have been merged.
@@ -225,14 +230,20 @@ class DuplicateSkipper:
         (self._skipped if showed_item else self._to_retry).extend(waiting)
 
     def try_bare_address(self, link: SiteLink) -> None:
-        """Try a few items without their other parameters, to see early which ones matter."""
+        """Try a few items without their other parameters, to see early which ones matter.
+
+        A bare address is a guess, whereas a short one lacks only what is known not to matter.
+        """
         url = link.request.url
         if self._trials[link.pattern] < ENOUGH_ITEMS and (bare := self._addresses.bare(url)) != url:
             self._trials[link.pattern] += 1
             self._guess(bare, link)
 
     def review(self, new_items: set[str]) -> None:
-        """Queue the short forms of new items' URLs, and check the skipped links again."""
+        """Queue the short forms of new items' URLs, and check the skipped links again.
+
+        This is for the end of a crawl, when more is known about which parts of an address matter.
+        """
         for url in sorted(new_items):
             if (shortened := self._addresses.shortened(url)) != url:
                 self._guess(shortened, self._queue.links[url])

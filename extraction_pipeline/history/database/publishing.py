@@ -29,6 +29,7 @@ from extraction_pipeline.history.database.files import (
 COPIES = "copies"
 IN_PLACE = "in-place"  # the folder of the last copy that stood at the published path itself
 KEPT_PREFIX = "your-tables-"
+# Lists a file's tables and views. The views in `latest` and `history` are the pipeline's own.
 OBJECTS = """
     SELECT schema_name || '.' || table_name FROM duckdb_tables()
     WHERE database_name = current_database()
@@ -98,6 +99,7 @@ def _link(published: Path, fresh: Path) -> bool:
 
 
 def _is_open_for_writing(file: Path) -> bool:
+    """Try to read the file. DuckDB refuses a reader its lock only while a writer has one."""
     import duckdb
 
     try:

@@ -5,7 +5,7 @@ that came, went or changed their stock. Both cover all sources. Each source then
 other changed values.
 
 A net change is the difference between a value at the period's start and now. `nets` has them by
-source and key, and a `pick` is one that competes for a place in a list.
+source and key, and a `pick` is a `RankedChange`, which competes for a place in a list.
 """
 
 import heapq
@@ -127,6 +127,7 @@ def read_period_changes(
     movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
     turnover = {each: _take_turns(found[each], "source", MOST_RECORDS) for each in TURNOVER}
     shown = {pick.place for pick in chain(*movers.values(), *turnover.values())}
+    # `rest` has each source's remaining changes, and `others` those that fit its share of the rows.
     rest = {name: list(_other_values(name, nets, columns[name], shown)) for name in nets}
     share = PAGE_ROWS // max(sum(map(bool, rest.values())), 1)
     most = min(max(share, FEWEST_ROWS), MOST_ROWS)
@@ -250,9 +251,9 @@ class _LineWriter:
         elif name != columns.stock and columns.is_sold_out(line.label.values):
             line.remarks.append("sold out")
         currency = columns.currency(name, line.label.values)
-        currency_net = record.fields.get(columns.currencies.get(name, ""))
-        is_shown = currency_net and currency_net.cause in SHOWN_CAUSES
-        old_currency = currency_net.old if currency_net and is_shown else None
+        currency_change = record.fields.get(columns.currencies.get(name, ""))
+        is_shown = currency_change and currency_change.cause in SHOWN_CAUSES
+        old_currency = currency_change.old if currency_change and is_shown else None
         line.field, line.old, line.new, percent, line.parts = word_change(
             name, net.old, net.new, columns.fields, currency, old_currency, separators=True
         )
@@ -290,7 +291,10 @@ class _LineWriter:
         return line
 
     def _line(self, pick: RankedChange, *, is_price: bool) -> ChangeLine:
-        """Begin a line with what names its record, and with when that was last read."""
+        """Begin a line with what names its record, and with when that was last read.
+
+        If the line may show a price (`is_price`), the time is when that price was last read.
+        """
         source, key = pick.source, pick.key
         hint = self._hints[source].get(key, "")
         line = ChangeLine(source, key, self._labels[source][key], hint, pick.at, remarks=[])

@@ -42,8 +42,9 @@ _LETTER = re.compile(r"[^\W\d]")
 _IN_A_CODE = re.compile(r"(?<=\w-)[A-Za-z]+\d|[A-Za-z]+\d+[A-Za-z]")  # "V36-RP091W" is no rupiah
 
 _NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")  # "1,299.00" or "12,-"
-_WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}([.,]| ?€)?$")  # "1.299", "12," or "12 €"
-_CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")  # "99", ",99" or "99 €"
+_WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}(?P<mark>[.,]| ?€)?$")  # "1.299", "12," or "12 €"
+# "99", ",99" or "99 €".
+_CENTS = re.compile(r"(?P<mark>[.,€])? ?(?P<digits>\d\d)(?!\d)(?P<rest>[^\d%]{0,6})")
 _AFTER_SIGN = re.compile("[/*(]")  # as in "€/kg" and "€*"
 _MAX_PART_LENGTH = 9  # characters in a part of a split sum, such as its sign or its cents
 _MAX_TEXTS = 12  # in the element that holds all parts
@@ -160,12 +161,12 @@ def _amounts_in(
     around = list(element.upwards(levels=4, size=2 * BESIDE))
     has_price_markup = any(each.is_named("price_markup") for each in around)
     sums = [found for found in _sums_in(text, locale) if found.currency or is_bare]
-    for number, found in enumerate(sums):
+    for index, found in enumerate(sums):
         if float(found.value) <= 0 or _IN_A_CODE.match(text, found.start):
             continue
-        before, after = _words_around(outline, span, text, sums, number, locale)
+        before, after = _words_around(outline, span, text, sums, index, locale)
         cue = _choose_cue(around or [element], before, after, locale)
-        if not cue and _ends_a_range(outline, span, before, number, locale):
+        if not cue and _ends_a_range(outline, span, before, index, locale):
             cue = Cue(PriceRole.OTHER)
         snippet = text[max(found.start - _SNIPPET_REACH, 0) : found.end + _SNIPPET_REACH]
         other_words = snippet.replace(text[found.start : found.end], "", 1)
@@ -202,15 +203,15 @@ def _is_currency_word(word: str) -> bool:
 
 
 def _words_around(
-    outline: Outline, span: range, text: str, sums: list[FoundValue], number: int, locale: Locale
+    outline: Outline, span: range, text: str, sums: list[FoundValue], index: int, locale: Locale
 ) -> tuple[str, str]:
-    """Return the words before and after `sums[number]`, from a neighbouring text if it has none."""
+    """Return the words before and after `sums[index]`, from a neighbouring text if it has none."""
     texts = outline.texts
-    found = sums[number]
-    is_last = number + 1 == len(sums)
-    before = text[sums[number - 1].end if number else 0 : found.start][-_MAX_WORDS_LENGTH:]
-    after = text[found.end : None if is_last else sums[number + 1].start][:_MAX_WORDS_LENGTH]
-    if not number and span.start and not _LETTER.search(before):
+    found = sums[index]
+    is_last = index + 1 == len(sums)
+    before = text[sums[index - 1].end if index else 0 : found.start][-_MAX_WORDS_LENGTH:]
+    after = text[found.end : None if is_last else sums[index + 1].start][:_MAX_WORDS_LENGTH]
+    if not index and span.start and not _LETTER.search(before):
         before = f"{_label_before(outline, span.start, locale)} {before}"
     if is_last and not _LETTER.search(after) and span.stop < len(texts):
         sequel = texts[span.stop]
@@ -254,12 +255,12 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
     return words if cue.role in kinds_of_price or " " not in words else ""
 
 
-def _ends_a_range(outline: Outline, span: range, before: str, number: int, locale: Locale) -> bool:
+def _ends_a_range(outline: Outline, span: range, before: str, index: int, locale: Locale) -> bool:
     """Return True for the upper end of a range such as "$10 to $14", which is not the price.
 
-    `before` has the words before the sum, and `number` is its index among the sums of its text.
+    `before` has the words before the sum, and `index` is its place among the sums of its text.
     """
-    if number:  # the lower end is in the same text
+    if index:  # the lower end is in the same text
         return bool(locale.lexicon["range"].fullmatch(before))
     # The lower end is in the two texts before. Join those with `before`, unless that was taken from
     # the last of them. The result must end in a sum and a word such as "to": a digit in the 6
@@ -391,16 +392,14 @@ def _join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range,
         place = end + 1 if own_mark else end
         cents = _CENTS.fullmatch(part(place))
         if cents and not ("€" in text and "€" in cents[0]):  # two signs mean two sums
-            # `units[2]` is a mark that ends the whole units. The groups of `cents` are a mark
-            # before them, the two digits, and what follows them.
-            mark = (units[2] or own_mark or cents[1] or "").strip()
-            is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
+            mark = (units["mark"] or own_mark or cents["mark"] or "").strip()
+            is_signed = is_sign(cents["rest"]) or is_sign(part(place + 1))
             # The two digits are clearly cents after a decimal mark, or if the sum's only currency
             # sign follows them, as in "24" "90" "€". Otherwise their styling must show it.
             is_clear = mark in (".", ",") or (is_signed and not mark and start == position)
             if is_clear or _is_set_as_cents(texts[place]):
-                amount = with_cents(text.rstrip("., €"), cents[2])
-                text, end = amount + ("€" if mark == "€" else cents[3]), place + 1
+                amount = with_cents(text.rstrip("., €"), cents["digits"])
+                text, end = amount + ("€" if mark == "€" else cents["rest"]), place + 1
                 following = part(end)
     if start == position and _NUMBER_ALONE.fullmatch(text) and is_sign(following):
         text, end = f"{text} {following}", end + 1

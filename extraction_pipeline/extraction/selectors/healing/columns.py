@@ -70,6 +70,7 @@ class ColumnSearch(Search):
         return agreeing > len(pairs) / 2
 
     def is_suspicious(self, ranked: list[Candidate[Any]]) -> bool:
+        """Return True if any column may be the field, which then cannot be called absent."""
         return bool(ranked)
 
     def _candidate(self, name: str) -> Candidate[Any] | None:
@@ -105,6 +106,8 @@ class ColumnSearch(Search):
         }
         # With such evidence, the values need to resemble the samples less.
         is_vouched = target.is_money or any(map(features.get, ("label", "wording", "title")))
+        # `weigh` adds to `features` in place. It gives None if the values are too unlike the
+        # samples.
         candidate = self.weigh(column, values, features, is_vouched=is_vouched)
         # The column's name is the candidate's value, by which the ranker tells rivals apart.
         return candidate and Candidate(name, features, column)
@@ -164,8 +167,8 @@ def may_be_field(scope: Scope, cell: Cell, target: TargetField) -> bool:
     """Return False for a number that is marked as outdated, or labelled as something else."""
     if not target.is_numeric:
         return True
-    headings, heading = headings_over(scope.page, cell.element)
-    if label := heading or cell.label:
+    table_headings, own_heading = headings_over(scope.page, cell.element)
+    if label := own_heading or cell.label:
         role = role_for_field(label) if target.is_money else PriceRole.CURRENT
         if role not in target.roles | {PriceRole.CURRENT}:
             return False
@@ -173,7 +176,7 @@ def may_be_field(scope: Scope, cell: Cell, target: TargetField) -> bool:
         # price, or that matches the field's name, or that may be a synonym.
         states_special_role = role is target.role and role is not PriceRole.CURRENT
         # An unknown heading may be the field's in other words, unless another heading names it.
-        may_be_synonym = heading and not any(label_score(each, target) for each in headings)
+        may_be_synonym = own_heading and not any(label_score(h, target) for h in table_headings)
         if not (states_special_role or label_score(label, target) or may_be_synonym):
             return False
     return roles.fits_role(scope, cell.element.node, cell.value, target)
