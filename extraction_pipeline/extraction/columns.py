@@ -42,10 +42,10 @@ class ValuePair(NamedTuple):
 class ColumnProfile:
     """Hold a field's values at the last good reading and now."""
 
-    sample: list[Any]  # of the last values of the whole source, with nulls
-    before: list[Any]  # on the pages that gave records both times, without nulls
-    now: list[Any]  # likewise
-    cells: list[ValuePair]  # of the pages with one record
+    sample: list[Any]  # some stored values from across the whole source, with nulls
+    before: list[Any]  # the old values of the pages that gave records both times, without nulls
+    now: list[Any]  # the new values of those same pages, without nulls
+    cells: list[ValuePair]  # a pair for each page that gave exactly one record both times
 
     @classmethod
     def of(cls, name: str, readings: Mapping[str, Reading], pages: PageSet) -> "ColumnProfile":
@@ -117,7 +117,8 @@ def withhold_vanished(
 ) -> set[str]:
     """Withhold the fields that all records lose at once, as when a back end fails. Return them.
 
-    Those that had vanished `earlier`, at the last visit, are now confirmed and left as they are.
+    `earlier` names the fields that this returned at the last visit. They are not withheld again, so
+    one that is still gone becomes absent.
     """
     vanished = set()
     for name in schema.fields.keys() - earlier:
@@ -128,8 +129,9 @@ def withhold_vanished(
         column = ColumnProfile.of(name, readings, pages)
         if len(column.before) < MANY_RECORDS:
             continue
-        # A sale price may vanish everywhere at once, since all sales can end on one day. A price
-        # counts as one if many records lacked it, or it is named like a former price.
+        # A sale price may vanish everywhere at once, since all sales can end on one day. A money
+        # field is taken for a sale price if many records lacked it, or if it is named like a former
+        # price.
         is_sale = not column.is_usual or role_for_field(name) is PriceRole.FORMER
         if schema.fields[name].datatype.is_money and is_sale:
             continue

@@ -4,7 +4,8 @@ A wall is a login form, consent banner or robot check that is shown in place of 
 
 `_says("error_notice", text)` and the like search for a concept of the lexicon, which lists the
 phrases for it in many languages. A *thing* is a product, an article or the like: a page that
-describes one is unlikely to be a mere notice.
+describes one is unlikely to be a mere notice. `_text` is the whole page's text, and `_main_text`
+leaves out menus, sidebars and the like. Both are in lower case.
 """
 
 import html
@@ -101,15 +102,10 @@ class PageHealth:
         if self.certain_fault or self._page.format != "html":
             return self.certain_fault
         text = self._main_text
-        # An announced fault stands. Without one, a page that describes a thing, has much text or
-        # says that its list is empty is real, and None is returned.
-        if (
-            self._announced_fault
-            or self._describes_a_thing
-            or len(text) >= _SHORT_TEXT
-            or self.is_empty
-        ):
+        if self._announced_fault:
             return self._announced_fault
+        if self._describes_a_thing or len(text) >= _SHORT_TEXT or self.is_empty:
+            return None
         is_bare = len(text) < _BARE_TEXT
         announced_by_first_lines = filter(
             None, map(self._fault_in_heading, self._main_lines[:3] if is_bare else [])
@@ -206,7 +202,7 @@ class PageHealth:
         ends_in_text = not self.has_end and not body[-TAIL_BYTES:].rstrip().endswith(b">")
         if ends_in_text and re.search(rb"<html|<!doctype", body[:1024].lower()):
             return self.stops_midway
-        # Second sign: it stops inside a value of one of its records.
+        # Second sign: it stops inside a value of a list, as in `<li><b>$15</b></li><li><b>$12`.
         if ends_inside_a_value(tail) and self.stops_midway:
             return True
         # Third sign: an error message is the last thing written, after the main content. On a
@@ -221,12 +217,14 @@ class PageHealth:
                 continue
             # After a crash nothing more is written, so at most one closing tag follows the message.
             containers_closed_after = -count_unclosed_tags(text[found.end() :].encode())
-            is_last = containers_closed_after <= 1
-            # A complete page may end in an unused error message, so then require an unclosed list.
-            is_sure = concept == "crash_notice" or not self.has_end
-            if is_last and (
-                self.stops_midway if is_sure else count_unclosed_tags(body, lists_only=True) > 0
-            ):
+            if containers_closed_after > 1:
+                continue
+            if concept == "crash_notice" or not self.has_end:
+                is_unfinished = self.stops_midway
+            else:
+                # A complete page may end in an unused error message, so require an unclosed list.
+                is_unfinished = count_unclosed_tags(body, lists_only=True) > 0
+            if is_unfinished:
                 # The message counts only if a visitor sees it.
                 return _normalized(found[0]) in self._text[-TAIL_BYTES:]
         return False

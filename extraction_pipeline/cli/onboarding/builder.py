@@ -73,7 +73,8 @@ class Draft:
 class SourceBuilder:
     """Draft a source for an address, try it, and write its file.
 
-    Nothing is written unless the file is valid and its page can be fetched.
+    `platform_draft`, `api_draft` and `draft` are alternatives, and the caller passes the result of
+    one to `write`. Nothing is written unless the file is valid and its page can be fetched.
     """
 
     def __init__(self, settings: Settings, options: AddOptions, progress: Progress) -> None:
@@ -125,6 +126,8 @@ class SourceBuilder:
         # A copy of a Page has only its bytes. This frees the parsed form, which is large for a long
         # table, before the trial fetches and parses the page again.
         self._page = replace(self._page)
+        # `draft.plan` has the user's flags and the default key filled in. `plan` is kept without
+        # them, and each new trial starts from it.
         plan, draft = self._with_reliable_key(plan, self._try(plan))
         # A column that selectors cannot tell from the others would fail on every visit.
         needed = {*draft.source.table.key, *self._options.types}
@@ -209,8 +212,10 @@ class SourceBuilder:
     def _is_list_of_links(self) -> bool:
         """Return True if the address is a file that lists the pages to visit."""
         options = self._options
-        if options.compare_by or "://" in options.address:
-            return bool(options.compare_by)
+        if options.compare_by:
+            return True
+        if "://" in options.address:
+            return False
         # It is a local file. Loading it as a source tells whether it is a list of links or a page.
         return bool(self._load(PLACEHOLDER, AddOptions(options.url)).options.url_lists)
 
@@ -331,8 +336,8 @@ class SourceBuilder:
             is_prose.append(may_be_documents and is_document(page, kind))
             return kind if wanted in (None, kind) else "other"
 
-        blank = SourcePlan(preset="document" if wanted == "document" else "product")
-        source = self._load(blank, replace(self._options, examples=(), key=()))
+        stand_in = SourcePlan(preset="document" if wanted == "document" else "product")
+        source = self._load(stand_in, replace(self._options, examples=(), key=()))
         site = survey_site(source, self._settings, kind_of, progress=self._progress)
         is_mostly_prose = len(is_prose) > 1 and sum(is_prose) > len(is_prose) / 2
         if site.kind in (None, "article") and is_mostly_prose:

@@ -39,7 +39,8 @@ class RequestMonitor:
     """
 
     def __init__(self, client: HttpClient, url: URL, private: bool) -> None:
-        self.private = private  # the document is on a private IP address, so its requests may be
+        # True if the document is on a private IP address. Only then may it request such addresses.
+        self.private = private
         self.response: Response | None = None  # the response for the tab's latest document
         self.refusal: PageError | None = None  # set if the tab's own navigation was blocked
         self.failures: list[str] = []  # the error of each failed request for the site's own data
@@ -49,7 +50,9 @@ class RequestMonitor:
         self._socket_opened = 0.0  # when a WebSocket opened, until its first message comes
         self.ignores_robots = False  # set for a sign-in page, which the user has named
         self._client = client
-        self._asked = str(url)  # the address that the tab was asked for, before any redirect
+        # The address before any redirect. With it, `admit` can report a redirect to a sign-in page
+        # as the cause when robots.txt forbids that page.
+        self._asked = str(url)
         self._site = _site_of(url)  # follows the tab to each document that it opens
         self._open: dict[Request, float] = {}  # each with the time at which it started
         self._hops = 0  # redirects of the current navigation

@@ -1,9 +1,13 @@
 """Decide which of a whole site's links to fetch next.
 
-Items come first, and then the pages nearest to them, so that an endless calendar comes last. A link
-is "doubtful" if it may only repeat another page, as `/kettles?colour=red` may. Its "doubts" name
-the reasons, here {"colour"}. Doubtful links wait until all else is done, and are then tried one at
-a time. Once SAMPLES links in a row with one doubt have led to no new item, the rest are skipped.
+An "item" is a page with a record, such as a product's page. Items come first, and then the pages
+nearest to them, so that an endless calendar comes last.
+
+A link is "doubtful" if it may only repeat another page, as `/kettles?colour=red` may. Its "doubts"
+name the reasons, here {"colour"}. Doubtful links wait until `take` has no other link. The crawler
+then tries them one at a time: it calls `release_doubtful`, fetches until `take` is empty again, and
+calls `judge_sample`. Once SAMPLES links in a row that share a doubt have led to no new item, the
+rest with that doubt are skipped.
 
 A link with an ordinary address is also doubtful if it is `nofollow`, or was found on an item's page
 or on a doubtful page. Its one doubt is then its URL pattern, such as {"/reviews/*"}.
@@ -49,7 +53,9 @@ class SiteQueue:
         self._sample: SiteLink | None = None  # the doubtful link that is being tried
         # For each URL pattern: the number of item pages, minus the number of other pages.
         self._item_surplus: Counter[str] = Counter()
-        self._most_items = 0  # the largest surplus; a sum might count an item twice
+        # The largest surplus, as an estimate of the site's items. A sum would count an item twice
+        # if it has addresses of two patterns.
+        self._most_items = 0
         self._fruitless: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
     @property
@@ -89,7 +95,7 @@ class SiteQueue:
         if link.doubts and inherited:
             # Try the links found on a sampled page first, before its kind is given up.
             self._doubtful.appendleft(link)
-        elif link.doubts == {link.pattern}:
+        elif link.doubts == {link.pattern}:  # an ordinary address, doubted for where it was found
             self._doubtful_by_origin.append(link)
         elif link.doubts:
             self._doubtful.append(link)

@@ -12,9 +12,14 @@ from extraction_pipeline.history.tables.last_seen import mark_unseen_from_files
 from extraction_pipeline.history.tables.queries import HELD
 from extraction_pipeline.history.tables.views import refresh_views
 
-# `internal.comparison` has the fields of ComparedOffer, as of the last publishing. The one row of
-# `internal.compared` says what that was worked out from, and its `problem` is any fault in
-# compare.yaml. The view's UNION adds no row: it only raises that problem as an error.
+# The view `compare` shows each product's prices across shops. `Warehouse.publish` fills its tables
+# (see `history/comparison/index.py`):
+# - `internal.comparison` has a row for each ComparedOffer. A null `last_seen_at` stands for the
+#   source's last good visit.
+# - `internal.compared` has one row. `digest` says what the comparison was worked out from, and
+#   `problem` is any fault in compare.yaml. The view's UNION adds no row: it only raises that fault.
+# - `internal.offer_codes` has the codes that offers are matched by, such as GTINs. `version` is a
+#   hash of the rows that they came from.
 COMPARE = """
     DROP VIEW IF EXISTS compare;
     CREATE OR REPLACE TABLE internal.comparison (

@@ -24,8 +24,9 @@ Columns = Mapping[str, Column]
 
 # The columns that are copied from the attributes of a `Change`.
 FROM_CHANGE = ("key", "kind", "field", "old", "new")
-# Make the temporary table `found` the changes of the source $1 and the visit $2: retract the logged
-# rows that it lacks, and add those that are new. $3 is the last sequence number that was used.
+# The caller has put the right changes of the source $1 and the visit $2 in the temporary table
+# `found`. This retracts the logged rows that `found` lacks, and adds those that only `found` has.
+# $3 is the last sequence number that was used.
 CORRECT = """
     INSERT INTO feed BY NAME
     WITH logged AS (FROM changes WHERE source = $1 AND visit = $2)
@@ -108,6 +109,7 @@ class FeedWriter:
             if self._last_used is None:
                 self._last_used = int(scalar(self._db, LAST_USED))
             batch = sorted(unsorted, key=attrgetter("key"))
+            # The keys are only labels. Values are inserted by position, in the table's own order.
             new_rows = {
                 "sequence": range(self._last_used + 1, self._last_used + 1 + len(batch)),
                 "source": self._source,
@@ -119,6 +121,7 @@ class FeedWriter:
                 "live": live,
                 "correction": False,
                 "retracts": None,
+                # A change to a whole record has no field, and so no parts.
                 "parts": [c.field and _parts(c.field, c.old, c.new, columns) for c in batch],
             }
             append_columns(self._db, table, list(new_rows.values()))
