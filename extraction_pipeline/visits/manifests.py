@@ -1,7 +1,8 @@
 """Define what the stages of a visit pass to one another, and save it between Dagster's steps.
 
 Dagster passes only a small `Manifest` from asset to asset. The pages and records stay in the
-archive, and the manifest has their paths, so that the stages can run on different machines:
+archive, and the manifest has their paths, so that the stages can run on different machines. A stage
+loads them through its run's `SourceJob`:
 
     crawl = job.get(manifest.visits[0].crawl, Crawl)
 
@@ -75,9 +76,9 @@ class CarriedState(Struct):
     some_keys: list[str] = field(default_factory=list)
     code: str = ""  # a digest of the code that read the pages
     stamp: str = ""  # a digest of the code, definition, examples and selectors
-    # When the last live visit ended, not counting visits that overlapped the one before them. A run
-    # requested before this time overlaps that visit, and both may have seen the same glitch. So it
-    # cannot confirm a held change or a removal.
+    # When the last live visit that could confirm a held change or a removal ended. If that was at
+    # 9:05, a run requested at 9:03 overlaps it and may have seen the same glitch. Such a run
+    # confirms nothing, and leaves this time as it is.
     evidence_at: datetime | None = None
 
 
@@ -155,6 +156,8 @@ def manifest_of_run(archive: Archive, source: str, run: str, step: str) -> Manif
 
 def waiting_manifest(archive: Archive, source: str, day: date, step: str) -> Manifest | None:
     """Return the step's newest manifest for this day, unless its work is over.
+
+    A step uses it as its input when its own run has not made that manifest.
 
     Work is over once it is committed. A live visit is also over once a newer one reaches this step.
     """

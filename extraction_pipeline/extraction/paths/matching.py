@@ -4,8 +4,9 @@
 the field `price`, `path_by_name` accepts "price", "unitPrice" or "Preis (EUR)". `path_by_values`
 accepts any path that gives the prices that are known. Both return None rather than guess.
 
-A path *fits* a field if most of its values are of the field's type. `mostly_fits` tries the first
-rows before all of them, and `shows` says that some row has a value at the path.
+A path is a JMESPath expression, such as `offer.price`. It *fits* a field if most of its values are
+of the field's type. `PageRows.fits` judges that by all rows, and `PageRows.mostly_fits` also
+accepts a path that fits in the first rows. `PageRows.shows` says that some row has a value there.
 """
 
 from collections.abc import Iterable, Sequence
@@ -40,9 +41,11 @@ def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> st
     # Try the paths from the surest name to the loosest, and among equals the least nested.
     # For `price`, the three groups could hold "price", "Price" and "Preis".
     exact, respelt, synonyms = paths_named(name, rows.paths)
-    # In a table, the column that `add` would give this name is the exact match.
+    # The `add` command names a table's fields after its headings. The column that it would give
+    # this name is the exact match.
     if heading := rows.field_paths.get(name):
         exact = [heading]
+    # The one exact match wins, even if it is empty in every row, unless its values do not fit.
     if len(exact) == 1 and (rows.mostly_fits(field, exact[0]) or not rows.shows(exact[0])):
         return _readable(rows, field, exact[0])
     for group in (respelt, synonyms, paths_ending_in(name, rows.paths) if nested else []):

@@ -3,6 +3,8 @@
 A "list" is a category page, or all the sitemaps together. An item that has left all of them is
 "unlisted". That removes nothing by itself, but it counts as evidence if the item's own page also
 seems gone (see `visits/stages/second_look.py`).
+
+A "notice" is a line that a list shows and its healthy copy did not, such as "quota exceeded".
 """
 
 from collections import defaultdict
@@ -22,7 +24,7 @@ class SiteLists:
     """Collect the addresses that a site's sitemaps and category pages name during one crawl."""
 
     def __init__(self, fetcher: Fetcher, pages: Mapping[str, FetchedPage], last: Crawl) -> None:
-        """Start empty. The crawler adds each page that it fetches to `pages`, by its URL."""
+        """Start empty. The crawler fills `entries`, `listed` and `pages` (by URL) as it goes."""
         self.entries: defaultdict[str, set[str]] = defaultdict(set)  # by the list's address
         self.listed: set[str] = set()  # the entries, and the other addresses of their items
         self._fetcher, self._pages, self._last = fetcher, pages, last.memory
@@ -62,12 +64,14 @@ class SiteLists:
         if (page.outcome, page.kind) != ("ok", "html"):
             return True
         if not last or (last.outcome, last.kind) != ("ok", "html"):
-            return False  # its last failure was obvious, and it has recovered
+            return False  # it works now, and there is no healthy copy to compare it with
         try:
             now, before = (self._fetcher.document(FetchedDocument(each)) for each in (page, last))
             if url in self._last.get("doubted lists", ()):
-                # The list has recovered once the notice from the last visit is gone.
-                return not new_notices(before, healthy=now)
+                # The last copy is the suspect one, so the comparison is reversed. If that copy has
+                # a line that today's lacks, the notice is gone and the list has recovered.
+                has_recovered = bool(new_notices(before, healthy=now))
+                return not has_recovered
             # A fault shows as a line that the list did not have before, or as missing menus.
             return bool(new_notices(now, healthy=before)) or not has_menus_of(now, before)
         except PipelineError:

@@ -6,10 +6,17 @@ An "item" is a page on which the source's readers find a record, such as a produ
 removes no record.
 
 A link's "pattern" is its URL with the varying parts starred, such as `/products/*`. Its "distance"
-is how many links it lies from a page that led to items, and the nearest is fetched first. Its
-"doubts" are signs that it only repeats a page, such as a filter (see `site_queue.py`). A "list" is
-a category page or the sitemaps, and an item is "listed" if one links to it. `private` says that a
-page came from a private IP address, so that its links may lead to such addresses too.
+is how many links it lies from a page that led to items, and the nearest is fetched first. A "list"
+is a category page or the sitemaps, and an item is "listed" if one links to it. `private` says that
+a page came from a private IP address, so that its links may lead to such addresses too.
+
+A link's "doubts" name the signs that it only repeats a page, such as {"colour"} for
+`/kettles?colour=red`. Doubtful links wait until all else is done, and are then tried one at a time.
+Once several in a row with one doubt have led to no new item, the queue skips the rest with it.
+
+One item may have several addresses. One of them is kept, and the others are its "copies". If `path`
+makes no difference, the short form `/product.php?id=15` is fetched as the "stand-in" for a link to
+`/product.php?path=5&id=15`. Such a derived address is a "guess" if no link had led to it yet.
 """
 
 import asyncio
@@ -44,7 +51,9 @@ UNANSWERED = ("failed", "blocked", "deferred")  # outcomes after which a page's 
 class SitePage:
     """Hold what the crawl learns from one page: whether it is an item, and where it leads."""
 
-    is_item: bool | None = False  # None: an item only if other pages with its URL pattern are
+    # None means that the page shows only some of an item's fields. It then counts as an item only
+    # if other pages with its URL pattern do, which `_result` decides at the end.
+    is_item: bool | None = False
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
     buying: set[str] = field(default_factory=set)  # the links that say "Buy now"
@@ -71,10 +80,10 @@ class SiteCrawler:
         self._options = options = session.source.options
         self._lexicon = session.source.table.lexicon
         # Each page of a manual is an item, and also leads to further ones.
-        self._documents = options.preset == "document"
-        self._items_lead_on = self._documents or session.source.table.many
+        self._is_manual = options.preset == "document"
+        self._items_lead_on = self._is_manual or session.source.table.many
         exclude = options.whole_site.exclude if options.whole_site else None
-        self._scope = SiteScope(exclude, self._lexicon, documents=self._documents)
+        self._scope = SiteScope(exclude, self._lexicon, documents=self._is_manual)
         self._budget = self._pages_left = sample or options.max_pages
         self._last = last = session.previous or Crawl()
         # `_known` has the last visit's items, and those that its budget did not reach.
@@ -271,6 +280,7 @@ class SiteCrawler:
         # A page with only part of an item, such as an enquiry form, does not count as finding one.
         if found.is_item:
             self._found += is_new
+            # A side page, such as an item's reviews, has the `?id=` of a more usual kind of page.
             self.queue.note(link, is_item=not self._site_items.is_side_page(url))
         if original and original.url != url:
             self._lists.listed.add(original.url)
@@ -285,14 +295,14 @@ class SiteCrawler:
     def _read(self, link: SiteLink, fetched: FetchedDocument) -> SitePage:
         """Find out whether a page is an item, and collect its links. This blocks."""
         url, page = link.request.url, fetched.page
-        if page.outcome != "ok" or (page.kind != "html" and not self._documents):
+        if page.outcome != "ok" or (page.kind != "html" and not self._is_manual):
             return SitePage()
         # A known item's unchanged page is not parsed, unless it is a manual's and so leads on.
-        if url in self._known and not self._documents and self._session.fetcher.is_unchanged(page):
+        if url in self._known and not self._is_manual and self._session.fetcher.is_unchanged(page):
             return SitePage(is_item=True)
         try:
             document = self._session.fetcher.document(fetched)
-            if self._documents and document.format != "html":
+            if self._is_manual and document.format != "html":
                 return SitePage(is_item=url in self._known or self._is_item_page(document))
             links = document.links
             # Leave out the links that change the visitor's currency or language.
@@ -356,8 +366,8 @@ class SiteCrawler:
         """Record a link found on a list. Return False if some list already links to its item."""
         if url in self._lists.listed:
             return False
-        # `same` has the addresses that may show this item. `linked` adds the longer ones that were
-        # skipped in their favour, which are their `stand_ins`.
+        # `same` has the addresses that may show this item. `stand_ins` maps a stand-in to the links
+        # that it replaced, and `linked` adds those.
         addresses = self._site_items.addresses
         same = {url, *addresses.related(url)}
         linked = same.union(*(self._duplicates.stand_ins.get(each, ()) for each in same))
@@ -379,10 +389,13 @@ class SiteCrawler:
         if (doubts := self._scope.doubts(request.url)) is None:
             return None
         inherited: frozenset[str] = frozenset()
-        # An ordinary address is doubted for where it was found. Its pattern names that doubt.
+        # A link with an ordinary address is still doubtful if it is `nofollow`, or is on an item's
+        # page or a doubtful one. Its doubt is its pattern, such as {"/reviews/*"}, so that links
+        # of one pattern are given up together.
         if not doubts and (from_item or nofollow or parent.doubts):
             doubts = {address_pattern(request.url)}
-            # If it leads to new items, the queue also credits the doubtful pages that led to it.
+            # If it leads to new items, the queue also goes on trying links with the doubts of the
+            # pages that led to it.
             inherited = parent.doubts | parent.inherited
         distance = max(parent.distance, 0) + 1  # FIRST is negative, and counts as 0 here
         self.queue.put(request, distance, frozenset(doubts), inherited)
@@ -424,7 +437,8 @@ class SiteCrawler:
             is_kept = is_item or (url in self._known and url not in self._copies)
             (crawl.pages if is_kept else crawl.navigation).append(page)
             # A failed navigation page makes the visit incomplete, unless its URL was a guess, or it
-            # failed last time too and has never worked. `ends` is set once a whole copy has come.
+            # failed last time too and has never worked. `page.ends` is carried from visit to visit,
+            # and says that its last healthy copy had a closing </body> or </html>.
             has_never_worked = not page.ends and url in failed_before
             is_excused = has_never_worked or url in self._duplicates.guesses
             if url in self._starts:

@@ -3,6 +3,9 @@
 A crawler opens one session with `open_session`, and calls its `fetch` for each page. That passes
 through these layers, outermost first: reuse of a recent copy, renewal of the login, the choice
 between browser and plain HTTP, and the download itself.
+
+A "shortcut" reuses a page's last copy because its sitemap's `lastmod` is unchanged, or because the
+server answers 304.
 """
 
 import asyncio
@@ -123,7 +126,7 @@ async def open_session(
 ) -> AsyncIterator[FetchSession]:
     """Open the client and browser for a visit.
 
-    `listed` are the pages that the source names, and `previous` is the last visit's manifest.
+    `listed` are the pages that the source names, and `previous` is the last visit's crawl.
     `has_data` and `read_values` ask the source's readers about a page, to tell whether it needs a
     browser or a new login. Without `takes_shortcuts`, every page is downloaded in full.
 
@@ -140,7 +143,7 @@ async def open_session(
 
     access = Credentials(source, (target for target in listed if target.address))
     politeness = Politeness(source.options.fetch, shard)
-    # Workers beyond the host's limit archive their pages while the others fetch.
+    # Run two tasks more than the host's limit, so that some archive pages while the others fetch.
     frontier = Frontier(politeness.concurrency + 2, source.options.max_pages)
     async with (
         HttpClient(source.options.fetch, access, politeness) as client,
@@ -154,8 +157,8 @@ async def open_session(
             # Marks are the texts and links that only signed-in pages have. They are not needed if
             # the form has a `signed_in` selector. None means that they have yet to be looked for.
             known = previous.memory.get("signed in") if previous else None
-            # If no marks were found, the login may have been stale. Look again once the request
-            # settings change.
+            # An empty `known` means that a search found no marks, perhaps because the login was
+            # stale. Look again once the request settings change.
             if not known and not shortcuts.is_same_request:
                 known = None
             marks = None if form and form.signed_in else SignedInMarkers(fetcher, as_visitor, known)

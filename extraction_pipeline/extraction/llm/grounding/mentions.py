@@ -41,7 +41,7 @@ from extraction_pipeline.sources import Field
 
 SNIPPET_CHARACTERS = 200
 TEXT = Field()  # for searching a value as plain text
-MOST_PLACES = 50  # of one value that are judged; more would say nothing new
+MOST_PLACES = 50  # callers judge only so many places of one value; more would say nothing new
 
 # What follows a match that is only the start of a code or number, such as "-XL" or ".5".
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
@@ -152,24 +152,25 @@ class Mentions:
         datatype = field.datatype
         nodes = [element.node for element in within]
         found = self.page.find(value, field, nodes)
-        if datatype.is_address:  # which may also be written out
+        if datatype.is_address:  # a URL that is in no link may be written out as text
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
         if datatype.is_flag:  # a boolean: keep only the innermost elements that match
             outer = ancestors_of(found)
             return [each for each in found if each.element not in outer]
-        # Within one element, `page.find` stops at the first match of a number or date, and at the
-        # second match of a verbatim value (a text or a choice). It also skips long elements. But
-        # one element may hold many records, so those where it may have missed a match are searched
-        # again. It missed none if the value is verbatim and no element matched twice.
+        # One element may hold many records, and `page.find` can miss matches in it. Within an
+        # element, it stops at the first match of a number or date, and at the second match of a
+        # verbatim value (a text or a choice). So search the elements with a match again, unless
+        # the value is verbatim and none of them matched twice.
         holders = [each.element for each in found if each.span and not each.attribute]
         missed_none = datatype.is_verbatim and len(set(holders)) == len(holders)
-        again = dict.fromkeys([] if missed_none else holders)
+        to_rescan = dict.fromkeys([] if missed_none else holders)
+        # `page.find` also skips long elements altogether.
         for element in self._long_elements:
             if not within or any(root.holds(element) for root in within):
-                again[element] = None
+                to_rescan[element] = None
         # The second search replaces the matches that were a part of those elements' text.
-        found = [o for o in found if o.attribute or not o.span or o.element not in again]
-        found += [o for element in again for o in self._in_text(field, value, element)]
+        found = [o for o in found if o.attribute or not o.span or o.element not in to_rescan]
+        found += [o for element in to_rescan for o in self._in_text(field, value, element)]
         if not datatype.is_verbatim:
             return found
         if exact := [each for each in found if _is_exact(each, value)]:

@@ -260,6 +260,7 @@ class OwnTexts:
             is_top_list = schema and not (self._schema.many or lineage)
             if schema and value and (is_top_list or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
+            # A top-level list's items have their own lines, so the record does not share them.
             if not is_top_list and (lines := self._value_lines(item, name, own, bounds)):
                 item.shared[name] = lines
         if item.anchor is None:
@@ -302,13 +303,19 @@ class OwnTexts:
     ) -> list[set[int]]:
         """Give each anchor the lines of its element, and those between it and its neighbours.
 
-        The lines of the element are its core. The lines after a core always count, except after
-        the last of several records that are each one element. The lines before it count only if
-        records start before their anchors, as with a date above each title.
+        The lines of the element are its core. `before` and `after` are the lines beside the core,
+        as far as the neighbouring core or a heading. After a core that has a heading, they run on
+        through headings of lower rank. A body is its core, plus what three rules add:
 
-        Lines between cores stop at a heading, though those after a core that has a heading run on
-        through headings of lower rank. A record with no heading of its own that is alone under one
-        takes that heading and the lines on both sides.
+        1. A record with no heading of its own that is alone under one takes that heading, `before`
+           and `after`.
+        2. A record takes `after`. But where the records are elements that follow one another with
+           no gap, such as <li>s, text after the last one belongs to the page.
+        3. If records start before their anchors, each takes `before` too.
+
+        In these lines, with only the names as cores, Kettle gets 0 to 3 and Mug gets 2 to 5:
+
+            0 "3 May"   1 "Kettle"   2 "Boils fast."   3 "4 May"   4 "Mug"   5 "Holds tea."
         """
         cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
         cores = self._cores(anchors, cards)
@@ -317,33 +324,36 @@ class OwnTexts:
         bodies, content = [], parent.body & self.content
         starts_before_anchor = bounds.has_values_before_anchors
         for number, (anchor, card, core) in enumerate(zip(anchors, cards, cores, strict=True)):
-            # The body stays within the list's element and between the neighbouring cores. The last
-            # record's `ceiling` is out of reach, so that `reaches_next` is false for it.
-            around = self._lines_in((card and card.parent) or anchor.element)
-            floor = max(around.start, cores[number - 1].stop if number else 0)
-            ceiling = cores[number + 1].start if number + 1 < len(cores) else around.stop + 1
+            # The body stays within the list's element and between the neighbouring cores.
+            list_lines = self._lines_in((card and card.parent) or anchor.element)
+            is_last = number + 1 == len(cores)
+            start = max(list_lines.start, cores[number - 1].stop if number else 0)
+            # The last record has no next core, so use a line past the list, which `after` misses.
+            next_core = list_lines.stop + 1 if is_last else cores[number + 1].start
             # The level of the core's highest heading, such as 2 for "##", or 0 if it has none.
             level = min(filter(None, map(self._level, core)), default=0)
-            before = self._up_to_heading(reversed(range(floor, core.start)), level=0)
-            after = self._up_to_heading(range(core.stop, min(ceiling, around.stop)), level)
+            before = self._up_to_heading(reversed(range(start, core.start)), level=0)
+            after = self._up_to_heading(range(core.stop, min(next_core, list_lines.stop)), level)
             heading = core.start - len(before) - 1  # the line at which `before` stopped
-            reaches_next = core.stop + len(after) == ceiling
+            # Nothing, such as a heading, parts this record's lines from the next record's core.
+            reaches_next = core.stop + len(after) == next_core
             opens_with_heading = bool(core) and self._level(core.start) > 0
             # Where records extend past their elements, text above the first shows that they start
-            # before their anchors, unless that record opens with a heading.
+            # before their anchors, unless that record opens with a heading. This then holds for
+            # all later records.
             if number == 0 and has_gaps and before and not opens_with_heading:
                 starts_before_anchor = True
             body = set(core)
-            is_under_heading = heading >= floor and heading != self.lines.title
-            if is_under_heading and not (level or reaches_next):
-                body.update([heading], before, after)  # it is the only record under its heading
-            # What follows the last record is the page's own only if each record is one element.
+            is_first_under_heading = heading >= start and heading != self.lines.title
+            has_own_heading = level > 0
+            if is_first_under_heading and not has_own_heading and not reaches_next:  # rule 1
+                body.update([heading], before, after)
             is_one_element = (
                 card and len(cores) > 1 and not any(gaps) and not self._is_heading(core)
             )
-            if reaches_next or not is_one_element:
+            if reaches_next or not is_one_element:  # rule 2
                 body.update(after)
-            if starts_before_anchor:
+            if starts_before_anchor:  # rule 3
                 body.update(before)
             bodies.append((body & content) | (set(core) & parent.body))
         return bodies
