@@ -25,7 +25,7 @@ from extraction_pipeline.fetching import crawl, open_page
 from extraction_pipeline.fetching.browser.launching import launch
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import require_source
-from extraction_pipeline.visits.stages.pages import ReaderProbe
+from extraction_pipeline.visits.probe import ReaderProbe
 
 TABS, CARDS = 4, 48
 MENU = "".join(f'<li><a href="/c/{number}">Range {number}</a></li>' for number in range(200))

@@ -32,9 +32,9 @@ from extraction_pipeline.visits.manifests import (
     Manifest,
     VisitReadings,
 )
+from extraction_pipeline.visits.probe import ReaderProbe
 from extraction_pipeline.visits.stages.llm_records import read_by_model
 from extraction_pipeline.visits.stages.page_markdown import convert_pages
-from extraction_pipeline.visits.stages.pages import ReaderProbe
 from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 
