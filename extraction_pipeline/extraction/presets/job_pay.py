@@ -175,12 +175,19 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
 
 def _are_joined(text: str, first: FoundValue, second: FoundValue, locale: Locale) -> bool:
     """Return True if two sums in a text are the ends of one range."""
-    between = text[first.end : second.start]
+    lexicon = locale.lexicon
+    between, after = text[first.end : second.start], text[second.end :].lstrip()
+    # A bare number after a sum may count something else, as in "$18 per hour - 40 hours" and
+    # "$90,000 and 401k". So it must repeat the sum's period, if any, and "and" does not join it.
+    is_bare = bool(first.currency) and not second.currency
     for period in _PERIODS:  # "$20/hr - $25/hr"
-        between = locale.lexicon[f"per_{period}"].sub("", between)
+        words = lexicon[f"per_{period}"]
+        if not is_bare or words.match(after):
+            between = words.sub("", between)
     # Drop the ",-" that stands for zero cents, as in "4.200,- bis 4.800,-".
     between = re.sub(r"^[,.]-+ ", "", between).strip()
-    return not between or bool(locale.lexicon["range", "and"].fullmatch(between))
+    joiners = lexicon["range"] if is_bare else lexicon["range", "and"]
+    return not between or bool(joiners.fullmatch(between))
 
 
 def _qualifies(concept: str, before: str, after: str, locale: Locale) -> bool:

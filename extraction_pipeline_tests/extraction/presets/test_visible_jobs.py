@@ -183,6 +183,22 @@ def test_a_salary_for_each_of_several_places_is_not_extracted():
     assert "salary_min" not in job("<h1>Taster</h1>", SECTIONS + ranges)
 
 
+@pytest.mark.parametrize(
+    ("text", "pay"),
+    [
+        ("$18 per hour - 40 hours per week", (18, 18, "hour")),
+        ("£12 per hour and 28 days holiday", (12, 12, "hour")),
+        ("$90,000 and 401k", (90_000, 90_000, None)),
+        ("$20/hr - 25/hr", (20, 25, "hour")),
+        ("between $20 and $25 per hour", (20, 25, "hour")),
+        ("$60 - 70k a year", (60_000, 70_000, "year")),
+    ],
+)
+def test_a_bare_number_ends_a_range_only_if_it_counts_the_same(text, pay):
+    found = read_pay(text, Locale())
+    assert (float(found.low), float(found.high), found.period) == pay
+
+
 def test_hybrid_work_is_not_remote():
     assert job("<h1>Taster</h1><p>Hybrid remote · Full-time</p>")["remote"] is None
 
