@@ -175,3 +175,15 @@ def test_an_unused_count_near_the_title_is_read_once_it_is_zero(count, is_read):
     usage.learn(first, read_preset(SCHEMA, first))
     texts = [text.text for text in usage.excerpt(later).outline.texts]
     assert (f"{count} on the shelf" in texts) is is_read
+
+
+def test_a_hidden_notice_that_a_later_page_shows_is_read():
+    def page(number, is_sold_out=False):
+        padding = '<div class="spacer"></div>' * 15
+        notice = f'<p class="stock"{"" if is_sold_out else " hidden"}>Sold out</p>'
+        box = f'<div class="messages">{padding}{notice}{padding}</div>'
+        return product(number).replace('<div class="story">', f'{box}<div class="story">')
+
+    found, whole, _ = read([*map(page, range(12)), page(12, is_sold_out=True)])
+    assert found == whole
+    assert [records[0]["in_stock"] for records in found[-2:]] == [True, False]

@@ -20,6 +20,7 @@ from extraction_pipeline.extraction.presets.product.product_page import ProductP
 from extraction_pipeline.page import Element, Outline, Page
 from extraction_pipeline.page.content.titles import element_name
 from extraction_pipeline.page.dom.elements import Attributes
+from extraction_pipeline.page.dom.visibility import UNSEEN_TAGS, hides_content
 
 _LABELS = [
     f"{name}_label" for name in ("sku", "model", "gtin", "brand", "mpn", "maker", "condition")
@@ -70,6 +71,12 @@ class TemplateUsage:
         # An element's `start` and `end` count the page's texts, and so do `first` and `last`.
         title_start = product_page.title.start if product_page.title else 0
         first, last = max(title_start - _TEXTS_BEFORE, 0), title_start + _TEXTS_AFTER
+        # Another page may show a notice that this one hides, with no change to any text.
+        used.update(
+            element
+            for element in outline.elements
+            if first <= element.start and element.end <= last and _hides_text(element)
+        )
         labelled = {pair.element for pair in product_page.page.labels.pairs}
 
         needed, around_labels = _with_ancestors(used), _with_ancestors(labelled)
@@ -118,6 +125,12 @@ def _places_in(outline: Outline) -> Iterator[tuple[Element, int]]:
             place = places.add(node, node.tag or "", node.attributes, parent)
             if element := outline.element_of(node):
                 yield element, place
+
+
+def _hides_text(element: Element) -> bool:
+    """Return True if an element has a hidden child with text, such as a "Sold out" notice."""
+    children = (child for child in element.node.iter() if child.tag not in UNSEEN_TAGS)
+    return any(hides_content(child) and child.text(strip=True) for child in children)
 
 
 def _with_ancestors(elements: set[Element]) -> set[Element]:
