@@ -13,6 +13,7 @@ from statistics import median, mode
 from typing import Any, NamedTuple
 
 from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.page.formats.pdf import overprinted_ids
 
 # A line whose length is in this range is taken to be wrapped, so the next line continues it.
 WRAPPED_LENGTHS = range(50, 101)
@@ -77,11 +78,17 @@ def pdf_markdown(body: bytes) -> str:
     with pdfplumber.open(io.BytesIO(body)) as pdf:
         for number, page in enumerate(pdf.pages):
             # A gap of over 0.15 times the type's size separates two words.
-            found = page.dedupe_chars().extract_text_lines(x_tolerance_ratio=0.15)
+            found = _without_repeats(page).extract_text_lines(x_tolerance_ratio=0.15)
             pages.append([line for each in found if (line := _line(each, number)).text])
             page.close()
     lines = _without_margins(pages)
     return "\n\n".join(_paragraphs(lines)) if lines else ""
+
+
+def _without_repeats(page: Any) -> Any:
+    """Return a page without the characters that are printed twice, as for bold type."""
+    repeated = overprinted_ids(page.chars)
+    return page.filter(lambda each: id(each) not in repeated)
 
 
 def _line(found: dict[str, Any], page: int) -> _Line:

@@ -133,7 +133,7 @@ def _lay_out(page: Any) -> None:
 
 def _without_overprints(page: Any) -> Any:
     """Return the page without overprinted characters, and without the marks of footnotes."""
-    dropped = _overprints(page.chars)
+    dropped = overprinted_ids(page.chars)
     before = ""  # the last few ordinary characters
     for base, raised in _raised_runs([char for char in page.chars if id(char) not in dropped]):
         before = before[-10:] + base["text"]
@@ -150,7 +150,7 @@ def _without_overprints(page: Any) -> Any:
     return page.filter(lambda each: id(each) not in dropped) if dropped else page
 
 
-def _overprints(chars: list[Any]) -> set[int]:
+def overprinted_ids(chars: list[Any]) -> set[int]:
     """Return the `id` of each character that is printed again, for bold type or for a shadow."""
     from pdfplumber.utils.clustering import cluster_objects
     from pdfplumber.utils.text import dedupe_chars
